@@ -1,0 +1,1 @@
+"""Dunnage: a node autoscaler for Amazon EKS that runs on AWS Lambda."""

@@ -1,0 +1,1 @@
+"""EC2, EKS, SSM and prices. SDK errors become our own here."""

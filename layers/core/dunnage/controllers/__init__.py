@@ -1,0 +1,1 @@
+"""What each function does: read, plan, act."""

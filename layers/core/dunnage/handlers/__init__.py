@@ -1,0 +1,1 @@
+"""Lambda entry points: parse the event, wire the clients, call one controller."""

@@ -1,0 +1,1 @@
+"""The DynamoDB table that makes caps hard."""

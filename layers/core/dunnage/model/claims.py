@@ -1,0 +1,109 @@
+"""A claim: one node's slot under the caps, from before its launch until EC2 has ended it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from dunnage.model.caps import Charges
+from dunnage.model.resources import NOTHING, Resources
+
+
+class State(StrEnum):
+    HELD = "held"  # has taken over the slot of a node that it replaces at a cap
+    RESERVED = "reserved"
+    LAUNCHED = "launched"
+    REGISTERED = "registered"
+    READY = "ready"
+    DRAINING = "draining"
+    TERMINATING = "terminating"
+    GONE = "gone"
+
+
+ARRIVING = frozenset({State.HELD, State.RESERVED, State.LAUNCHED, State.REGISTERED})
+LEAVING = frozenset({State.DRAINING, State.TERMINATING})
+
+
+class Reason(StrEnum):
+    """Why a node leaves. A plan gives one of the first seven."""
+
+    EMPTY = "Empty"
+    UNDERUTILIZED = "Underutilized"
+    GROW_AT_CAP = "GrowAtCap"
+    EXPIRED = "Expired"
+    DRIFTED = "Drifted"
+    UNHEALTHY = "Unhealthy"
+    INTERRUPTED = "Interrupted"
+    REQUESTED = "Requested"
+    NEVER_JOINED = "NeverJoined"
+    ORPHANED = "Orphaned"
+    ENDED = "Ended"  # stopped or terminated by someone else
+    REFUSED = "Refused"  # EC2 never launched it
+
+
+class Notice(StrEnum):
+    """Word from outside the reconciler that a node must go. Later members outrank earlier ones."""
+
+    REBALANCE = "rebalance"
+    OPERATOR = "operator"
+    HEALTH = "health"
+    SPOT = "spot"
+    STOPPING = "stopping"
+
+
+@dataclass(frozen=True, slots=True)
+class Departure:
+    reason: Reason
+    message: str
+    since: datetime
+    waits_for: tuple[str, ...] = ()  # claims that must be ready before any eviction
+    successor: str | None = None  # the held claim that gets its slot
+    deadline: datetime | None = None  # when it goes whatever is left on it
+    tainted_at: datetime | None = None
+    evicting_since: datetime | None = None
+    emptied_at: datetime | None = None
+    blocker: str = ""  # what it is waiting for
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    id: str
+    pool: str
+    node_class: str
+    state: State
+    created_at: datetime
+    zone: str
+    subnet: str
+    capacity_type: str
+    # Until an instance is bound, these five describe the alternative that the plan expects.
+    instance_type: str
+    hourly_cost: float = 0.0  # instance and EBS
+    disk_gib: int = 0
+    image: str = ""
+    allocatable: Resources = NOTHING
+
+    charges: Charges = field(default_factory=dict, hash=False)
+    launch: str = ""
+    why: str = ""  # it was launched
+    labels: Mapping[str, str] = field(default_factory=dict, hash=False)  # pinned by its launch
+    bought_for: Mapping[str, int] = field(default_factory=dict, hash=False)  # shape digest: pods
+    awaits: tuple[str, ...] = ()  # extended resources that must show before it counts as ready
+    pool_digest: str = ""  # empty when not known, which is never drift
+    class_digest: str = ""
+    security_groups: tuple[str, ...] = ()
+    reservation: str | None = None
+    address: str | None = None  # Elastic IP allocation
+
+    instance_id: str | None = None
+    node: str | None = None
+    launched_at: datetime | None = None
+    ready_at: datetime | None = None
+    seen: bool = False  # DescribeInstances has listed it
+    missing_since: datetime | None = None
+    pods_digest: str = ""
+    quiet_since: datetime | None = None  # when a pod last came or went
+    spared_until: datetime | None = None  # after a drain was called off
+    notice: Notice | None = None
+    noticed_at: datetime | None = None
+    leaving: Departure | None = None
+    revision: int = 0

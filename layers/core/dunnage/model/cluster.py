@@ -1,0 +1,63 @@
+"""One complete reading of a cluster. A reading that fails part-way never becomes one of these."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from dunnage.model.constraints import PodSelector
+from dunnage.model.nodes import Node
+from dunnage.model.pods import Pod
+from dunnage.model.requirements import Requirements
+from dunnage.model.taints import Taint
+
+
+@dataclass(frozen=True, slots=True)
+class PodBudget:
+    """A PodDisruptionBudget."""
+
+    key: str
+    selector: PodSelector
+    allowed: int  # evictions that it allows now
+    always_allows_unready: bool = False
+
+    def covers(self, pod: Pod) -> bool:
+        return self.selector.matches(pod.namespace, pod.labels, {})
+
+
+@dataclass(frozen=True, slots=True)
+class Rival:
+    """A pool that a live Karpenter still launches for. Pods that it could serve are left to it."""
+
+    name: str
+    requirements: Requirements  # with its template's labels and its own name
+    taints: tuple[Taint, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cluster:
+    nodes: tuple[Node, ...] = ()
+    pods: tuple[Pod, ...] = ()
+    daemons: tuple[Pod, ...] = ()  # the pod that each DaemonSet would put on a new node
+    budgets: tuple[PodBudget, ...] = ()
+    namespaces: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # name: labels
+    image_sizes: Mapping[str, int] = field(default_factory=dict)  # as a pod names it: bytes
+    rivals: tuple[Rival, ...] = ()
+
+    @cached_property
+    def pending(self) -> tuple[Pod, ...]:
+        return tuple(pod for pod in self.pods if pod.pending)
+
+    @cached_property
+    def _by_node(self) -> Mapping[str | None, list[Pod]]:
+        pods = defaultdict(list)
+        for pod in self.pods:
+            pods[pod.node].append(pod)
+        return pods
+
+    def pods_on(self, node: str) -> tuple[Pod, ...]:
+        return tuple(self._by_node.get(node, ()))
+
+    @cached_property
+    def node_of_instance(self) -> Mapping[str, Node]:
+        return {node.instance_id: node for node in self.nodes if node.instance_id}

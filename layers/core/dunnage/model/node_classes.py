@@ -1,0 +1,76 @@
+"""An EC2NodeClass once it has been validated and its defaults filled in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from dunnage.model.disks import StoragePolicy, Volume
+
+
+class Family(StrEnum):
+    AL2023 = "AL2023"
+    AL2 = "AL2"
+    BOTTLEROCKET = "Bottlerocket"
+    CUSTOM = "Custom"
+
+
+@dataclass(frozen=True, slots=True)
+class SelectorTerm:
+    """Finds AWS resources. All the fields that are set must match; a tag value may hold `*`."""
+
+    id: str | None = None
+    name: str | None = None
+    owner: str | None = None
+    tags: tuple[tuple[str, str], ...] = ()
+    alias: str | None = None  # images only, such as al2023@latest
+    ssm_parameter: str | None = None  # images only
+    match_criteria: str | None = None  # capacity reservations only: open or targeted
+
+
+@dataclass(frozen=True, slots=True)
+class KubeletConfig:
+    """The class's `kubelet`. Quantities and percentages are as the user wrote them."""
+
+    max_pods: int | None = None
+    pods_per_core: int | None = None
+    kube_reserved: Mapping[str, str] = field(default_factory=dict)
+    system_reserved: Mapping[str, str] = field(default_factory=dict)
+    eviction_hard: Mapping[str, str] = field(default_factory=dict)
+    other: Mapping[str, Any] = field(default_factory=dict)  # by KubeletConfiguration's field names
+
+
+@dataclass(frozen=True, slots=True)
+class MetadataOptions:
+    endpoint: str = "enabled"
+    ipv6: str = "disabled"
+    hop_limit: int = 1
+    tokens: str = "required"
+
+
+@dataclass(frozen=True, slots=True)
+class NodeClass:
+    name: str
+    digest: str = ""  # of the fields that the user set and that a running node cannot change
+    family: Family = Family.AL2023
+    image_terms: tuple[SelectorTerm, ...] = ()
+    subnet_terms: tuple[SelectorTerm, ...] = ()
+    security_group_terms: tuple[SelectorTerm, ...] = ()
+    address_terms: tuple[SelectorTerm, ...] = ()
+    reservation_terms: tuple[SelectorTerm, ...] = ()
+    role: str | None = None
+    instance_profile: str | None = None
+    volumes: tuple[Volume, ...] = ()  # as written; empty for the family's default
+    storage: StoragePolicy = field(default_factory=StoragePolicy)
+    instance_store_raid: bool = False
+    kubelet: KubeletConfig = field(default_factory=KubeletConfig)
+    user_data: str = ""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    metadata: MetadataOptions = field(default_factory=MetadataOptions)
+    public_ip: bool | None = None
+    detailed_monitoring: bool = False
+    ip_prefix_count: int | None = None
+    fleet_context: str | None = None
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.digest))

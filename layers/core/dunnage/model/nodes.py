@@ -1,0 +1,32 @@
+"""Kubernetes nodes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from dunnage.model.labels import COMPUTE_TYPE
+from dunnage.model.pods import EPOCH
+from dunnage.model.resources import NOTHING, Resources
+from dunnage.model.taints import Taint
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    labels: Mapping[str, str] = field(default_factory=dict, hash=False)
+    allocatable: Resources = NOTHING
+    capacity: Resources = NOTHING
+    taints: tuple[Taint, ...] = ()
+    instance_id: str | None = None  # from providerID
+    uid: str = ""
+    created_at: datetime = EPOCH
+    ready: bool = True
+    ready_changed_at: datetime = EPOCH
+    cordoned: bool = False
+    deleting: bool = False
+    protected: bool = False  # `karpenter.sh/do-not-disrupt`
+    attachment_limits: tuple[tuple[str, int], ...] = ()  # CSI driver, volumes; from its CSINode
+
+    @property
+    def is_fargate(self) -> bool:
+        return self.labels.get(COMPUTE_TYPE) == "fargate"

@@ -1,0 +1,84 @@
+"""Pods, reduced to what placement and eviction depend on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from hashlib import sha256
+
+from dunnage.model.constraints import Affinity, HostPort, Spread
+from dunnage.model.requirements import UNCONSTRAINED, Requirements
+from dunnage.model.resources import Resources
+from dunnage.model.taints import Toleration
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+FOREVER = datetime.max.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class PodShape:
+    """Equal requests and constraints. Readers intern shapes, so equal ones are mostly identical."""
+
+    requests: Resources  # effective requests, with one pod slot
+    node_terms: tuple[Requirements, ...] = (UNCONSTRAINED,)  # any one; the node selector is in each
+    volume_terms: tuple[Requirements, ...] = (UNCONSTRAINED,)  # any one; where its volumes can be
+    preferred_terms: tuple[tuple[int, Requirements], ...] = ()  # weight, term
+    tolerations: tuple[Toleration, ...] = ()
+    spreads: tuple[Spread, ...] = ()
+    affinities: tuple[Affinity, ...] = ()
+    anti_affinities: tuple[Affinity, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    attachments: tuple[tuple[str, int], ...] = ()  # CSI driver, volumes
+    images: tuple[str, ...] = ()
+    image_bytes: int = 0  # from the `dunnage/image-size` annotation: all its images together
+    priority: int = 0
+    unsupported: str = ""  # why its needs cannot be modelled
+
+    @cached_property
+    def digest(self) -> str:
+        """A short name for the shape that is the same in every process."""
+        terms = [str(term) for term in self.node_terms + self.volume_terms]
+        rules = [
+            (rule.key, str(rule.selector.labels), sorted(rule.selector.namespaces))
+            for rule in self.spreads + self.affinities + self.anti_affinities
+        ]
+        parts = (self.requests, terms, rules, self.tolerations, self.host_ports, self.attachments)
+        return sha256(repr((parts, self.images, self.priority)).encode()).hexdigest()[:12]
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.requests, self.node_terms, self.spreads, self.images))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    """A pod that has not finished."""
+
+    namespace: str
+    name: str
+    shape: PodShape
+    labels: Mapping[str, str] = field(default_factory=dict, hash=False)
+    uid: str = ""
+    node: str | None = None
+    pending: bool = False  # unschedulable, and neither gated, preempting nor a daemon
+    owner_kind: str = ""  # of its controller; "Node" for a static pod; empty when it has none
+    created_at: datetime = EPOCH
+    ready: bool = False
+    terminating: bool = False
+    protected_until: datetime | None = None  # `karpenter.sh/do-not-disrupt`; FOREVER for "true"
+    grace_seconds: int = 30
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def belongs_to_node(self) -> bool:
+        """Daemon and static pods go down with their node, and need no place elsewhere."""
+        return self.owner_kind in ("DaemonSet", "Node")
+
+    def is_protected(self, now: datetime) -> bool:
+        return self.protected_until is not None and now < self.protected_until

@@ -1,0 +1,34 @@
+"""Everything that a plan depends on."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from dunnage.model.caps import Cap, Charges
+from dunnage.model.catalog import Catalog
+from dunnage.model.claims import Claim
+from dunnage.model.cluster import Cluster
+from dunnage.model.configuration import Config, Pauses
+from dunnage.model.supply import Supply
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    now: datetime
+    cluster: Cluster
+    config: Config
+    catalog: Catalog
+    supply: Supply
+    claims: tuple[Claim, ...] = ()
+    used: Charges = field(default_factory=dict)  # with nodes that are not ours, for the cluster cap
+    pauses: Pauses = field(default_factory=Pauses)
+
+    def limit(self, cap: Cap) -> int | None:
+        if not cap.addresses:
+            return self.config.limit(cap)
+        found = self.supply.classes.get(cap.addresses)
+        return None if found is None or found.addresses is None else len(found.addresses)
+
+    def room(self, cap: Cap) -> int | None:
+        """What may still be reserved on a counter; None when it has no limit."""
+        limit = self.limit(cap)
+        return None if limit is None else max(0, limit - self.used.get(cap, 0))

@@ -1,0 +1,108 @@
+"""What AWS can deliver right now, as far as discovery and experience tell."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from dunnage.model.requirements import UNCONSTRAINED, Requirements
+
+ANY = "*"
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterInfo:
+    """What a node must be told in order to join."""
+
+    name: str
+    endpoint: str
+    certificate: str  # base64
+    service_cidr: str
+    version: str
+
+
+@dataclass(frozen=True, slots=True)
+class Subnet:
+    id: str
+    zone: str
+    free_addresses: int | None = None  # None when not known
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    id: str
+    requirements: Requirements = UNCONSTRAINED  # on the labels of the types that can run it
+    name: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    """An on-demand capacity reservation."""
+
+    id: str
+    instance_type: str
+    zone: str
+    available: int
+
+
+@dataclass(frozen=True, slots=True)
+class ClassSupply:
+    """What a class's selectors found."""
+
+    subnets: tuple[Subnet, ...]
+    images: tuple[Image, ...] = (Image(""),)  # best first: a type runs the first that it matches
+    security_groups: tuple[str, ...] = ()
+    addresses: tuple[str, ...] | None = None  # Elastic IP allocations; None when it uses none
+    reservations: tuple[Reservation, ...] = ()
+
+    def image_for(self, type_labels: Mapping[str, str]) -> Image | None:
+        return next((i for i in self.images if i.requirements.matches(type_labels)), None)
+
+
+class Stock(NamedTuple):
+    """Offerings that can run out together. Any field may be ANY."""
+
+    instance_type: str
+    zone: str
+    capacity_type: str
+    subnet: str = ANY
+
+
+@dataclass(frozen=True, slots=True)
+class Shortage:
+    code: str  # EC2's error code
+    until: datetime
+    strikes: int = 1
+
+
+class Build(NamedTuple):
+    """Nodes of one build offer the same amount of a resource."""
+
+    class_digest: str
+    instance_type: str
+    image: str
+    disk_gib: int = 0  # 0 for memory, which does not depend on the disk
+
+
+@dataclass(frozen=True, slots=True)
+class Supply:
+    classes: Mapping[str, ClassSupply] = field(default_factory=dict)
+    # Classes that may not launch, and why: discovery failed, or the breaker is open.
+    blocked: Mapping[str, str] = field(default_factory=dict)
+    # Classes whose latest nodes failed to start. No working node is traded for one of theirs.
+    failing: frozenset[str] = frozenset()
+    shortages: Mapping[Stock, Shortage] = field(default_factory=dict)  # only those in force
+    observed: Mapping[Build, int] = field(default_factory=dict)  # allocatable bytes
+
+    def shortage(self, stock: Stock) -> Shortage | None:
+        if not self.shortages:
+            return None
+        for covering in (
+            stock._replace(subnet=ANY),
+            Stock(stock.instance_type, ANY, stock.capacity_type),
+            Stock(ANY, ANY, stock.capacity_type),
+            Stock(ANY, ANY, ANY, stock.subnet),
+        ):
+            if covering in self.shortages:
+                return self.shortages[covering]
+        return None

@@ -1,0 +1,60 @@
+"""Taints and tolerations."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+NO_SCHEDULE = "NoSchedule"
+NO_EXECUTE = "NoExecute"
+PREFER_NO_SCHEDULE = "PreferNoSchedule"
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Taint:
+    key: str
+    effect: str
+    value: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Toleration:
+    """An empty key or effect matches any."""
+
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.key in ("", taint.key)
+            and self.effect in ("", taint.effect)
+            and (self.operator == "Exists" or self.value == taint.value)
+        )
+
+
+def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> Taint | None:
+    """The first taint that keeps a pod with these tolerations off a node."""
+    for taint in taints:
+        if taint.effect != PREFER_NO_SCHEDULE and not any(t.tolerates(taint) for t in tolerations):
+            return taint
+    return None
+
+
+# Nodes join with this one. Registration lifts it once their labels are right.
+UNREGISTERED = Taint("dunnage/unregistered", NO_EXECUTE)
+# Karpenter's own drain taint: the EBS CSI driver watches for it to let volumes detach.
+DISRUPTED = Taint("karpenter.sh/disrupted", NO_SCHEDULE)
+
+# Taints that a healthy node sheds by itself while it starts.
+TRANSIENT_KEYS = frozenset(
+    {
+        UNREGISTERED.key,
+        "node.kubernetes.io/not-ready",
+        "node.kubernetes.io/unreachable",
+        "node.kubernetes.io/network-unavailable",
+        "node.cloudprovider.kubernetes.io/uninitialized",
+    }
+)
