@@ -1,0 +1,27 @@
+"""The whole plan, launches and removals together, as `dunnage plan` shows it."""
+
+from dataclasses import replace
+
+from dunnage.model.plan import Plan
+from dunnage.model.situation import Situation
+from dunnage.planning.provisioning import Provisioner
+from dunnage.planning.removal.decide import plan_removals
+
+
+def plan(situation: Situation) -> Plan:
+    """Every pending pod is in it once: in a launch, placed or unplaced."""
+    provisioner = Provisioner(situation)
+    provisioned = provisioner.plan()
+    removing = plan_removals(situation, provisioner, provisioned)
+    # Growth at a cap serves pods that provisioning alone could not.
+    served = {pod.key for launch in removing.launches for pod in launch.pods}
+    return replace(
+        removing,
+        launches=provisioned.launches + removing.launches,
+        placed=tuple(placed for placed in provisioned.placed if placed.pod.pending),
+        unplaced=tuple(
+            left for left in provisioned.unplaced if left.pod.pending and left.pod.key not in served
+        ),
+        lower_bound=provisioned.lower_bound,
+        notes=provisioned.notes + removing.notes,
+    )
