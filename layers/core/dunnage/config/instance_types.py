@@ -1,0 +1,199 @@
+"""One item of EC2's DescribeInstanceTypes, as an InstanceType with Karpenter's labels."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from dunnage.model.catalog import InstanceType
+from dunnage.model.labels import ARCH, INSTANCE_PREFIX, INSTANCE_TYPE, OS
+from dunnage.model.resources import (
+    AMD_GPU,
+    EFA,
+    GAUDI,
+    NEURON,
+    NEURON_CORE,
+    NVIDIA_GPU,
+    POD_ENI,
+    Resources,
+)
+
+Item = Mapping[str, Any]
+
+_DEVICE = ("Name", "Manufacturer", "Count")
+# Every field that this module reads. A stored catalog keeps only these, to fit one table item.
+_FIELDS = (
+    "InstanceType",
+    "Hypervisor",
+    "BareMetal",
+    "BurstablePerformanceSupported",
+    "VCpuInfo.DefaultVCpus",
+    "MemoryInfo.SizeInMiB",
+    "ProcessorInfo.Manufacturer",
+    "ProcessorInfo.SupportedArchitectures",
+    "ProcessorInfo.SustainedClockSpeedInGhz",
+    "NetworkInfo.DefaultNetworkCardIndex",
+    "NetworkInfo.EfaInfo.MaximumEfaInterfaces",
+    "NetworkInfo.EncryptionInTransitSupported",
+    "NetworkInfo.Ipv4AddressesPerInterface",
+    "NetworkInfo.MaximumNetworkInterfaces",
+    "NetworkInfo.NetworkCards.BaselineBandwidthInGbps",
+    "NetworkInfo.NetworkCards.MaximumNetworkInterfaces",
+    "EbsInfo.AttachmentLimitType",
+    "EbsInfo.EbsOptimizedInfo.BaselineIops",
+    "EbsInfo.EbsOptimizedInfo.BaselineThroughputInMBps",
+    "EbsInfo.EbsOptimizedInfo.MaximumBandwidthInMbps",
+    "EbsInfo.EbsOptimizedSupport",
+    "EbsInfo.MaximumEbsAttachments",
+    "InstanceStorageInfo.Disks.Count",
+    "InstanceStorageInfo.NvmeSupport",
+    "InstanceStorageInfo.TotalSizeInGB",
+    "GpuInfo.Gpus.MemoryInfo.SizeInMiB",
+    "NeuronInfo.NeuronDevices.CoreInfo.Count",
+    *(f"GpuInfo.Gpus.{name}" for name in _DEVICE),
+    *(f"NeuronInfo.NeuronDevices.{name}" for name in _DEVICE),
+    *(f"InferenceAcceleratorInfo.Accelerators.{name}" for name in _DEVICE),
+)
+_KEPT = {".".join(f.split(".")[:n]) for f in _FIELDS for n in range(1, f.count(".") + 2)}
+
+_ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
+_GPUS = {"NVIDIA": NVIDIA_GPU, "AMD": AMD_GPU, "Habana": GAUDI}
+_CATEGORY_AND_GENERATION = re.compile(r"([a-z]+)(?:-[0-9]+tb)?([0-9]+)?")
+
+# EC2's API does not give the number of branch interfaces. These are (vCPUs, interfaces) of the
+# c, m and r families, whose later generations have as many or more.
+_POD_ENIS = ((16, 54), (8, 38), (4, 18), (2, 9), (1, 4))
+
+
+def trimmed(value: Any, path: str = "") -> Any:
+    """An item without the fields that we do not read."""
+    if isinstance(value, list):
+        return [trimmed(each, path) for each in value]
+    if isinstance(value, Mapping):
+        return {k: trimmed(v, f"{path}{k}.") for k, v in value.items() if path + k in _KEPT}
+    return value
+
+
+def instance_type_from(item: Item) -> InstanceType | None:
+    """None for a type that runs no Linux node, such as a Mac."""
+    architectures = item["ProcessorInfo"]["SupportedArchitectures"]
+    if isinstance(architectures, str):
+        raise TypeError("SupportedArchitectures must be a list")
+    arch = next((_ARCHITECTURES[a] for a in architectures if a in _ARCHITECTURES), None)
+    if arch is None:
+        return None
+    name, network, ebs = item["InstanceType"], item["NetworkInfo"], item.get("EbsInfo", {})
+    cards = network.get("NetworkCards")
+    card = cards[network.get("DefaultNetworkCardIndex", 0)] if cards else network
+    nitro = item.get("Hypervisor") != "xen"
+    local = _local_nvme(item)
+    local_disks = sum(int(disk["Count"]) for disk in local.get("Disks", ()))
+    shared = nitro and ebs.get("AttachmentLimitType") != "dedicated"
+    # Where slots are shared, EC2's figure is already net of the first interface and local disks.
+    taken = 1 + local_disks if shared else 0
+    slots = int(ebs["MaximumEbsAttachments"]) + taken if "MaximumEbsAttachments" in ebs else 28
+    bandwidth = ebs.get("EbsOptimizedInfo", {})
+    labels = {INSTANCE_PREFIX + k: _label(v) for k, v in _traits(item).items() if v is not None}
+    return InstanceType(
+        name=name,
+        vcpus=_positive(item["VCpuInfo"], "DefaultVCpus"),
+        memory_mib=_positive(item["MemoryInfo"], "SizeInMiB"),
+        arch=arch,
+        labels={INSTANCE_TYPE: name, ARCH: arch, OS: "linux", **labels},
+        extended=_extended(item),
+        interfaces=_positive(card, "MaximumNetworkInterfaces"),
+        addresses_per_interface=_positive(network, "Ipv4AddressesPerInterface"),
+        nitro=nitro,
+        metal=bool(item.get("BareMetal")),
+        burstable=bool(item.get("BurstablePerformanceSupported")),
+        local_disks=local_disks,
+        local_gb=int(local.get("TotalSizeInGB", 0)),
+        attachment_slots=slots,
+        slots_are_shared=shared,
+        ebs_mb_per_second=float(bandwidth.get("BaselineThroughputInMBps", 0)),
+        ebs_iops=int(bandwidth.get("BaselineIops", 0)),
+    )
+
+
+def _positive(fields: Item, key: str) -> int:
+    value = fields[key]
+    if type(value) is not int or value < 1:
+        raise ValueError(f"{key} must be a whole number above 0, not {value!r}")
+    return value
+
+
+def _local_nvme(item: Item) -> Item:
+    local: Item = item.get("InstanceStorageInfo", {})
+    return {} if local.get("NvmeSupport") == "unsupported" else local
+
+
+def _label(value: object) -> str:
+    return str(value).lower().replace(" ", "-")
+
+
+def _traits(item: Item) -> dict[str, object]:
+    """The `instance-*` labels, without their prefix. None where the type has no such label."""
+    family, _, size = item["InstanceType"].partition(".")
+    scheme = _CATEGORY_AND_GENERATION.match(family)
+    if scheme is None or not size:
+        raise ValueError("InstanceType must be a name such as m6i.large")
+    processor, network, ebs = item["ProcessorInfo"], item["NetworkInfo"], item.get("EbsInfo", {})
+    gbps = sum(card.get("BaselineBandwidthInGbps", 0) for card in network.get("NetworkCards", ()))
+    optimized = ebs.get("EbsOptimizedInfo") if ebs.get("EbsOptimizedSupport") == "default" else None
+    traits = {
+        "category": scheme[1],
+        "generation": scheme[2],
+        "family": family,
+        "size": size,
+        "capability-flex": "-flex" in family,
+        "cpu": item["VCpuInfo"]["DefaultVCpus"],
+        "cpu-manufacturer": processor.get("Manufacturer"),
+        "cpu-sustained-clock-speed-mhz": round(processor.get("SustainedClockSpeedInGhz", 0) * 1000)
+        or None,
+        "memory": item["MemoryInfo"]["SizeInMiB"],
+        "ebs-bandwidth": (optimized or {}).get("MaximumBandwidthInMbps"),
+        "network-bandwidth": round(gbps * 1000) or None,
+        "encryption-in-transit-supported": network.get("EncryptionInTransitSupported", False),
+        "hypervisor": item.get("Hypervisor", ""),  # empty on metal
+        "local-nvme": _local_nvme(item).get("TotalSizeInGB"),
+        "tenancy": "default",
+    }
+    if len(gpus := _gpus(item)) == 1:
+        traits |= _device_traits("gpu", gpus[0])
+        traits["gpu-memory"] = gpus[0].get("MemoryInfo", {}).get("SizeInMiB")
+    accelerators = _neurons(item) or item.get("InferenceAcceleratorInfo", {}).get("Accelerators")
+    if accelerators and len(accelerators) == 1:
+        traits |= _device_traits("accelerator", {"Manufacturer": "AWS", **accelerators[0]})
+    return traits
+
+
+def _device_traits(kind: str, device: Item) -> dict[str, object]:
+    return {f"{kind}-{name.lower()}": device.get(name) for name in _DEVICE}
+
+
+def _gpus(item: Item) -> list[Item]:
+    return list(item.get("GpuInfo", {}).get("Gpus", ()))
+
+
+def _neurons(item: Item) -> list[Item]:
+    return list(item.get("NeuronInfo", {}).get("NeuronDevices", ()))
+
+
+def _extended(item: Item) -> Resources:
+    amounts = {
+        NEURON: sum(device["Count"] for device in _neurons(item)),
+        NEURON_CORE: sum(d["Count"] * d["CoreInfo"]["Count"] for d in _neurons(item)),
+        EFA: int(item["NetworkInfo"].get("EfaInfo", {}).get("MaximumEfaInterfaces", 0)),
+        POD_ENI: _pod_enis(item),
+    }
+    for gpu in _gpus(item):
+        if resource := _GPUS.get(gpu["Manufacturer"]):
+            amounts[resource] = amounts.get(resource, 0) + gpu["Count"]
+    return Resources(amounts)
+
+
+def _pod_enis(item: Item) -> int:
+    """A floor. A type that we are unsure of has none, so that no pod is bought a node in vain."""
+    family = item["InstanceType"].partition(".")[0]
+    if not re.fullmatch(r"[cmr][5-8][agi]?d?", family):
+        return 0
+    return next((n for vcpus, n in _POD_ENIS if item["VCpuInfo"]["DefaultVCpus"] >= vcpus), 0)
