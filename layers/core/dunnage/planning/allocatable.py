@@ -1,0 +1,204 @@
+"""What a node of a given type will offer its pods, and what it will cost."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+from dunnage.config.kubelet_settings import kubelet_settings
+from dunnage.model.caps import node_charges
+from dunnage.model.catalog import InstanceType
+from dunnage.model.disks import Disk
+from dunnage.model.node_classes import Family, NodeClass
+from dunnage.model.plan import KubeletSizing, Option
+from dunnage.model.pools import Pool
+from dunnage.model.quantity import GIB, MIB
+from dunnage.model.resources import CPU, MEMORY, PODS, STORAGE, Resources
+from dunnage.model.situation import Situation
+from dunnage.model.supply import Build, Subnet
+from dunnage.planning.allocatable_reserves import RESERVED_STORAGE, reserves_of
+from dunnage.planning.disks import size_disk, spare_slots
+
+_HYPERVISOR_SHARE = 0.075
+_ARM_CMA_MIB = 64
+_ADDRESSES_PER_PREFIX = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    """A type as one class boots it: everything but storage, which depends on the disk."""
+
+    image: str
+    kubelet: KubeletSizing
+    capacity: Resources
+    allocatable: Resources
+
+
+def machine_of(
+    situation: Situation, node_class: NodeClass, instance_type: InstanceType
+) -> Machine | None:
+    """None when none of the class's images runs on the type."""
+    image = _image(situation, node_class, instance_type)
+    if image is None:
+        return None
+    settings = situation.config.settings
+    observed = situation.supply.observed.get(Build(node_class.digest, instance_type.name, image))
+    return _machine(
+        node_class,
+        instance_type,
+        image,
+        settings.reserved_enis,
+        settings.prefix_delegation,
+        observed,
+    )
+
+
+def storage_allocatable(
+    situation: Situation, node_class: NodeClass, instance_type: InstanceType, image: str, disk: Disk
+) -> int:
+    """As observed on a disk of this very size, or else as estimated."""
+    build = Build(node_class.digest, instance_type.name, image, disk.filesystem_gib)
+    observed = situation.supply.observed.get(build)
+    return _estimated_storage(node_class, disk) if observed is None else observed
+
+
+def disk_for(
+    situation: Situation,
+    node_class: NodeClass,
+    instance_type: InstanceType,
+    image: str,
+    requested: int,
+    image_bytes: int = 0,
+) -> Disk | None:
+    """As `size_disk`, but passes over sizes that have been seen to offer too little."""
+    asked = requested
+    while disk := size_disk(node_class, instance_type, asked, image_bytes):
+        shortfall = requested - storage_allocatable(
+            situation, node_class, instance_type, image, disk
+        )
+        if shortfall <= 0:
+            return disk
+        asked = _estimated_storage(node_class, disk) + shortfall
+    return None
+
+
+def make_option(
+    situation: Situation,
+    pool: Pool,
+    instance_type: InstanceType,
+    subnet: Subnet,
+    capacity_type: str,
+    disk: Disk,
+) -> Option | None:
+    """None when the type is not sold there, or has no image."""
+    node_class = situation.config.classes[pool.node_class]
+    price = situation.catalog.price(instance_type.name, subnet.zone, capacity_type)
+    machine = machine_of(situation, node_class, instance_type)
+    if price is None or machine is None:
+        return None
+    storage = storage_allocatable(situation, node_class, instance_type, machine.image, disk)
+    filesystem = max(disk.filesystem_gib * GIB, storage)
+    return Option(
+        instance_type=instance_type,
+        price=price,
+        disk=disk,
+        image=machine.image,
+        kubelet=machine.kubelet,
+        capacity=Resources([*machine.capacity.items(), (STORAGE, filesystem)]),
+        allocatable=Resources([*machine.allocatable.items(), (STORAGE, storage)]),
+        charges=node_charges(
+            pool=pool.name,
+            zone=subnet.zone,
+            subnet=subnet.id,
+            instance_type=instance_type,
+            hourly_cost=price + disk.hourly_cost,
+            disk_gib=disk.filesystem_gib,
+            addresses=node_class.name if node_class.address_terms else "",
+        ),
+    )
+
+
+def attachment_limit(instance_type: InstanceType, disk: Disk) -> int:
+    """How many EBS volumes the node's pods may attach."""
+    return max(0, spare_slots(instance_type, disk))
+
+
+def _image(situation: Situation, node_class: NodeClass, instance_type: InstanceType) -> str | None:
+    found = situation.supply.classes.get(node_class.name)
+    image = found.image_for(instance_type.labels) if found else None
+    return image.id if image else None
+
+
+def _estimated_storage(node_class: NodeClass, disk: Disk) -> int:
+    return reserves_of(node_class).storage.left_of(disk.filesystem_gib * GIB)
+
+
+@lru_cache(maxsize=16384)
+def _machine(
+    node_class: NodeClass,
+    instance_type: InstanceType,
+    image: str,
+    reserved_enis: int,
+    prefix_delegation: bool,
+    observed_memory: int | None,
+) -> Machine:
+    reserves = reserves_of(node_class)
+    pods = _pod_slots(node_class, instance_type, reserved_enis, prefix_delegation)
+    # Amazon Linux reserves memory by the interfaces' limit, whatever maxPods is.
+    counted = pods if node_class.family is Family.BOTTLEROCKET else _addresses(instance_type) + 2
+    usual = {
+        CPU: _reserved_millicores(instance_type.vcpus),
+        MEMORY: (255 + 11 * counted) * MIB,
+        STORAGE: RESERVED_STORAGE,
+    }
+    kube = Resources(usual | reserves.kube)
+
+    cpu = instance_type.vcpus * 1000
+    free_cpu = max(0, cpu - kube[CPU] - reserves.system[CPU])
+    kept = reserves.memory_eviction.plus(kube[MEMORY] + reserves.system[MEMORY])
+    if observed_memory is None:
+        memory = _estimated_memory(instance_type)
+        free_memory = kept.left_of(memory)
+    else:
+        memory, free_memory = kept.capacity_for(observed_memory), observed_memory
+    common = [*instance_type.extended.items(), (PODS, pods)]
+    return Machine(
+        image,
+        KubeletSizing(pods, kube),
+        Resources([*common, (CPU, cpu), (MEMORY, memory)]),
+        Resources([*common, (CPU, free_cpu), (MEMORY, free_memory)]),
+    )
+
+
+def _estimated_memory(instance_type: InstanceType) -> int:
+    mib = instance_type.memory_mib - (_ARM_CMA_MIB if instance_type.arch == "arm64" else 0)
+    return (mib - math.ceil(mib * _HYPERVISOR_SHARE)) * MIB
+
+
+def _reserved_millicores(vcpus: int) -> int:
+    """6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest."""
+    return 50 + 5 * min(vcpus, 2) + 5 * min(vcpus, 4) + 5 * max(0, vcpus - 4) // 2
+
+
+def _addresses(instance_type: InstanceType, reserved_enis: int = 0) -> int:
+    """Each interface keeps its first address for itself."""
+    usable = max(0, instance_type.interfaces - reserved_enis)
+    return usable * (instance_type.addresses_per_interface - 1)
+
+
+def _pod_slots(
+    node_class: NodeClass, instance_type: InstanceType, reserved_enis: int, prefix_delegation: bool
+) -> int:
+    kubelet = kubelet_settings(node_class)
+    addresses = _addresses(instance_type, reserved_enis)
+    if kubelet.max_pods is not None:
+        slots = kubelet.max_pods
+    elif not addresses:
+        slots = 0
+    elif prefix_delegation and (instance_type.nitro or instance_type.metal):
+        recommended = 250 if instance_type.vcpus > 30 else 110
+        slots = min(addresses * _ADDRESSES_PER_PREFIX + 2, recommended)
+    else:
+        slots = addresses + 2  # aws-node and kube-proxy use the host's address
+    if kubelet.pods_per_core:
+        return min(slots, kubelet.pods_per_core * instance_type.vcpus)
+    return slots

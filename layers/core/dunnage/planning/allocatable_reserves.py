@@ -1,0 +1,64 @@
+"""What kubelet keeps back from pods."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+
+from dunnage.config.kubelet_settings import kubelet_settings
+from dunnage.model.node_classes import NodeClass
+from dunnage.model.quantity import GIB, parse_quantity
+from dunnage.model.resources import CPU, MEMORY, STORAGE, Resources, parse_amount
+
+RESERVED_STORAGE = GIB
+
+
+@dataclass(frozen=True, slots=True)
+class Reserve:
+    """A number of bytes, and a share of the capacity."""
+
+    amount: int
+    share: Fraction = Fraction(0)
+
+    def left_of(self, capacity: int) -> int:
+        return max(0, capacity - self.amount - math.ceil(capacity * self.share))
+
+    def capacity_for(self, wanted: int) -> int:
+        """The least capacity that leaves `wanted`."""
+        return math.ceil((wanted + self.amount) / (1 - self.share))
+
+    def plus(self, amount: int) -> "Reserve":
+        return Reserve(self.amount + amount, self.share)
+
+
+@dataclass(frozen=True, slots=True)
+class Reserves:
+    """The part that a class fixes. What kubelet reserves of cpu and memory depends on the type."""
+
+    kube: dict[str, int]  # what the user set, which may be 0
+    system: Resources
+    memory_eviction: Reserve
+    storage: Reserve  # all of it
+
+
+@lru_cache(maxsize=256)
+def reserves_of(node_class: NodeClass) -> Reserves:
+    kubelet = kubelet_settings(node_class)
+    kube, system = (
+        {name: parse_amount(name, given[name]) for name in (CPU, MEMORY, STORAGE) if name in given}
+        for given in (kubelet.kube_reserved, kubelet.system_reserved)
+    )
+    storage = kube.get(STORAGE, RESERVED_STORAGE) + system.get(STORAGE, 0)
+    return Reserves(
+        kube,
+        Resources(system),
+        _threshold(kubelet.eviction_hard["memory.available"]),
+        _threshold(kubelet.eviction_hard["nodefs.available"]).plus(storage),
+    )
+
+
+def _threshold(text: str) -> Reserve:
+    if not text.endswith("%"):
+        return Reserve(math.ceil(parse_quantity(text)))
+    share = parse_quantity(text.removesuffix("%")) / 100
+    return Reserve(0) if share == 1 else Reserve(0, share)  # to kubelet, 100% means off
