@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from dunnage.model.caps import Charges
@@ -22,6 +22,8 @@ class State(StrEnum):
 
 ARRIVING = frozenset({State.HELD, State.RESERVED, State.LAUNCHED, State.REGISTERED})
 LEAVING = frozenset({State.DRAINING, State.TERMINATING})
+
+STUCK_AFTER = timedelta(minutes=20)
 
 
 class Reason(StrEnum):
@@ -64,6 +66,9 @@ class Departure:
     emptied_at: datetime | None = None
     blocker: str = ""  # what it is waiting for
 
+    def is_stuck(self, now: datetime) -> bool:
+        return bool(self.blocker) and now - self.since > STUCK_AFTER
+
 
 @dataclass(frozen=True, slots=True)
 class Claim:
@@ -93,12 +98,12 @@ class Claim:
     security_groups: tuple[str, ...] = ()
     reservation: str | None = None
     address: str | None = None  # Elastic IP allocation
+    has_address: bool = False  # it has been associated
 
     instance_id: str | None = None
     node: str | None = None
     launched_at: datetime | None = None
     ready_at: datetime | None = None
-    seen: bool = False  # DescribeInstances has listed it
     missing_since: datetime | None = None
     pods_digest: str = ""
     quiet_since: datetime | None = None  # when a pod last came or went

@@ -66,6 +66,7 @@ class Stock(NamedTuple):
     zone: str
     capacity_type: str
     subnet: str = ANY
+    pool: str = ANY
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,9 +99,10 @@ class Supply:
         if not self.shortages:
             return None
         for covering in (
-            stock._replace(subnet=ANY),
+            Stock(stock.instance_type, stock.zone, stock.capacity_type),
             Stock(stock.instance_type, ANY, stock.capacity_type),
             Stock(ANY, ANY, stock.capacity_type),
+            Stock(ANY, ANY, stock.capacity_type, pool=stock.pool),
             Stock(ANY, ANY, ANY, stock.subnet),
         ):
             if covering in self.shortages:

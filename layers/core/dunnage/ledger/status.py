@@ -1,0 +1,46 @@
+"""What the last pass found, for `dunnage status` and for the next pass."""
+
+from dataclasses import asdict, dataclass
+from datetime import datetime
+
+from dunnage.ledger.table import Table, Write, time_of
+from dunnage.model.pods import EPOCH
+
+_ROW = ("control", "status")
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    passed_at: datetime | None = None  # the last pass, whatever came of it
+    succeeded_at: datetime | None = None  # the last one with no problem
+    problems: tuple[str, ...] = ()  # what was missing, or could not be read
+    # The rest is from the last full reading of the cluster.
+    fingerprint: str = ""  # of the cheap readings; while it holds, nothing has changed
+    review_at: datetime = EPOCH
+    pending: int = 0
+    pending_since: datetime | None = None
+    capped: int = 0  # pods that a cap leaves pending
+    open_breakers: int = 0
+    notes: tuple[str, ...] = ()
+
+
+def read_status(table: Table) -> Status:
+    row = table.get(*_ROW)
+    if row is None:
+        return Status()
+    return Status(
+        passed_at=time_of(row, "passed_at"),
+        succeeded_at=time_of(row, "succeeded_at"),
+        problems=tuple(row["problems"]),
+        fingerprint=row["fingerprint"],
+        review_at=datetime.fromisoformat(row["review_at"]),
+        pending=int(row["pending"]),
+        pending_since=time_of(row, "pending_since"),
+        capped=int(row["capped"]),
+        open_breakers=int(row["open_breakers"]),
+        notes=tuple(row["notes"]),
+    )
+
+
+def write_status(table: Table, status: Status) -> None:
+    table.write(Write("Put", *_ROW, asdict(status)))

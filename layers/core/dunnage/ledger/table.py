@@ -1,0 +1,187 @@
+"""Plain rows in and out of DynamoDB. Every read is consistent."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, Literal
+
+from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
+from botocore.exceptions import BotoCoreError, ClientError
+
+if TYPE_CHECKING:
+    from types_boto3_dynamodb import DynamoDBClient
+
+Row = dict[str, Any]
+
+SCHEMA = 1
+MAX_WRITES = 100  # DynamoDB's limit on one transaction
+
+_TRIES = 5
+_CONTENTION = {
+    "TransactionConflict",
+    "TransactionConflictException",
+    "ThrottlingError",
+    "ProvisionedThroughputExceeded",
+}
+_serialize = TypeSerializer().serialize
+_deserialize = TypeDeserializer().deserialize
+
+
+class LedgerError(Exception):
+    """The table did not answer. A write may or may not have been made."""
+
+
+class ConflictError(LedgerError):
+    """A condition failed: what the writer had read is out of date."""
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """An expression in which `#x` is the attribute x, and `:y` is `values["y"]`."""
+
+    expression: str
+    values: Mapping[str, Any] = field(default_factory=dict)
+
+
+ABSENT = Condition("attribute_not_exists(#id)")
+
+
+def at_revision(revision: int) -> Condition:
+    """The row is as it was read. Revision 0 is a row that has never been written."""
+    return Condition("#revision = :read", {"read": revision}) if revision else ABSENT
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    action: Literal["Put", "Update", "Delete", "ConditionCheck"]
+    kind: str
+    id: str
+    values: Mapping[str, Any] = field(default_factory=dict)  # the whole row, or what to set
+    add: Mapping[str, int | Decimal] = field(default_factory=dict)
+    when: Condition | None = None
+
+
+class Table:
+    def __init__(
+        self, client: "DynamoDBClient", name: str, sleep: Callable[[float], None] = lambda _: None
+    ) -> None:
+        self._client = client
+        self._name = name
+        self._sleep = sleep
+
+    def get(self, kind: str, row_id: str) -> Row | None:
+        key = _encode({"kind": kind, "id": row_id})
+        reply = self._call("get_item", TableName=self._name, Key=key, ConsistentRead=True)
+        return _decode(reply["Item"]) if "Item" in reply else None
+
+    def rows(self, kind: str) -> list[Row]:
+        rows: list[Row] = []
+        page: dict[str, Any] = {}
+        while True:
+            reply = self._call(
+                "query",
+                TableName=self._name,
+                KeyConditionExpression="#kind = :kind",
+                ExpressionAttributeNames={"#kind": "kind"},
+                ExpressionAttributeValues={":kind": {"S": kind}},
+                ConsistentRead=True,
+                **page,
+            )
+            rows += map(_decode, reply["Items"])
+            if "LastEvaluatedKey" not in reply:
+                return rows
+            page = {"ExclusiveStartKey": reply["LastEvaluatedKey"]}
+
+    def write(self, *writes: Write) -> None:
+        """Makes all the writes or none of them."""
+        if len(writes) == 1:
+            self._call(f"{writes[0].action.lower()}_item", **self._arguments(writes[0]))
+        elif writes:
+            items = [{write.action: self._arguments(write)} for write in writes]
+            self._call("transact_write_items", TransactItems=items)
+
+    def update(self, write: Write) -> Row:
+        """Returns the row as the update left it."""
+        reply = self._call("update_item", **self._arguments(write), ReturnValues="ALL_NEW")
+        return _decode(reply["Attributes"])
+
+    def _arguments(self, write: Write) -> dict[str, Any]:
+        key = {"kind": write.kind, "id": write.id}
+        attributes = {**write.values, "schema": SCHEMA}
+        arguments: dict[str, Any] = {"TableName": self._name}
+        values: dict[str, Any] = {}
+        if write.action == "Put":
+            present = {name: value for name, value in attributes.items() if value is not None}
+            arguments["Item"] = _encode(present | key)
+        else:
+            arguments["Key"] = _encode(key)
+        if write.action == "Update":
+            arguments["UpdateExpression"], values = _update(attributes, write.add)
+        if write.when:
+            arguments["ConditionExpression"] = write.when.expression
+            values |= write.when.values
+        text = f"{arguments.get('UpdateExpression', '')} {arguments.get('ConditionExpression', '')}"
+        words = text.translate(str.maketrans("(),", "   ")).split()
+        if names := {word: word[1:] for word in words if word.startswith("#")}:
+            arguments["ExpressionAttributeNames"] = names
+        if values:
+            arguments["ExpressionAttributeValues"] = _encode({f":{k}": values[k] for k in values})
+        return arguments
+
+    def _call(self, operation: str, **arguments: Any) -> Any:
+        for attempt in range(_TRIES):
+            try:
+                return getattr(self._client, operation)(**arguments)
+            except BotoCoreError as error:
+                raise LedgerError(str(error)) from error
+            except ClientError as error:
+                codes = _codes(error)
+                if "ConditionalCheckFailed" in codes or "ConditionalCheckFailedException" in codes:
+                    raise ConflictError(str(error)) from error
+                # Contention says nothing about a cap, and boto3 does not retry it.
+                if _CONTENTION.isdisjoint(codes):
+                    raise LedgerError(str(error)) from error
+            self._sleep(0.05 * 2**attempt)
+        raise LedgerError(f"{operation} met contention {_TRIES} times")
+
+
+def _codes(error: ClientError) -> Sequence[str]:
+    response: Mapping[str, Any] = error.response
+    reasons = response.get("CancellationReasons", ())
+    return [response["Error"]["Code"], *(reason.get("Code", "") for reason in reasons)]
+
+
+def _update(attributes: Mapping[str, Any], add: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    assigned = {name: value for name, value in attributes.items() if value is not None}
+    clauses = {
+        "SET": [f"#{name} = :{name}" for name in assigned],
+        "ADD": [f"#{name} :{name}" for name in add],
+        "REMOVE": [f"#{name}" for name in attributes if name not in assigned],
+    }
+    text = " ".join(f"{verb} {', '.join(parts)}" for verb, parts in clauses.items() if parts)
+    return text, {**assigned, **add}
+
+
+def _encode(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _serialize(_storable(value)) for name, value in values.items()}
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, datetime):
+        # Of fixed width, so that conditions can compare times as text.
+        return value.astimezone(UTC).isoformat(timespec="microseconds")
+    if isinstance(value, str):
+        return str(value)
+    return Decimal(repr(value)) if isinstance(value, float) else value
+
+
+def _decode(item: Mapping[str, Any]) -> Row:
+    row = {name: _deserialize(value) for name, value in item.items()}
+    if row.get("schema", SCHEMA) > SCHEMA:
+        raise LedgerError(f"{row['kind']} row {row['id']} was written by a newer Dunnage")
+    return row
+
+
+def time_of(row: Row, name: str) -> datetime | None:
+    return datetime.fromisoformat(row[name]) if name in row else None
