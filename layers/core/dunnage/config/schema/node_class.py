@@ -1,0 +1,241 @@
+"""Karpenter's v1 EC2NodeClass, with our additions."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, ConfigDict, Field, ValidationInfo, field_validator
+
+from dunnage.config.digests import digest
+from dunnage.config.schema.kubelet import Kubelet
+from dunnage.config.schema.section import Metadata, Section, left_out
+from dunnage.config.schema.selectors import (
+    FAMILY_OF_ALIAS,
+    NO_WINDOWS,
+    AddressTerm,
+    ImageTerm,
+    ReservationTerm,
+    SecurityGroupTerm,
+    SubnetTerm,
+)
+from dunnage.config.schema.storage import BlockDeviceMapping, EphemeralStorage
+from dunnage.config.schema.values import Natural, Text, Whole, Word, matching
+from dunnage.model import labels, node_classes
+from dunnage.model.node_classes import Family, NodeClass
+
+# EC2 allows 50 tags on an instance; the rest are kept for ours.
+MAX_TAGS = 40
+
+_KARPENTERS = "Karpenter would take an instance with this tag for its own"
+_RESERVED_TAG_PREFIXES = {
+    "aws:": "AWS keeps tags that start with aws: for itself",
+    "dunnage:": "Dunnage knows its instances by the tags that start with dunnage:",
+    "kubernetes.io/cluster": "Dunnage sets the cluster's tag itself",
+    "eks:eks-cluster-name": "Dunnage sets the cluster's tag itself",
+    labels.POOL: _KARPENTERS,
+    labels.KARPENTER_NODE_CLASS: _KARPENTERS,
+    "karpenter.sh/nodeclaim": _KARPENTERS,
+    "karpenter.sh/managed-by": _KARPENTERS,
+    "karpenter.sh/provisioner-name": _KARPENTERS,
+}
+
+# A node drifts from a selector by what it finds, not by how it is written.
+_NOT_IN_DIGEST = {
+    "ami_family",
+    "ami_selector_terms",
+    "subnet_selector_terms",
+    "security_group_selector_terms",
+    "capacity_reservation_selector_terms",
+    "ip_prefix_count",
+}
+
+
+def _tag_key(key: str) -> str:
+    for prefix, why in _RESERVED_TAG_PREFIXES.items():
+        if key.lower().startswith(prefix):
+            raise ValueError(f"this tag may not be set: {why}")
+    return key
+
+
+TagKey = Annotated[
+    Text, matching("(?s).{1,128}", "a tag key of 1 to 128 characters"), AfterValidator(_tag_key)
+]
+TagValue = Annotated[Text, matching("(?s).{0,256}", "a tag value of up to 256 characters")]
+IamName = Annotated[
+    Text, matching(r"[\w+=,.@/-]{1,128}", "an IAM name (give no ARN)", or_placeholder=True)
+]
+Switch = Literal["enabled", "disabled"]
+
+
+class MetadataOptions(Section):
+    endpoint: Switch = Field("enabled", alias="httpEndpoint")
+    ipv6: Switch = Field("disabled", alias="httpProtocolIPv6")
+    hop_limit: Annotated[Whole, Field(ge=1, le=64)] = Field(
+        1, alias="httpPutResponseHopLimit", description="2 lets pods reach the metadata service."
+    )
+    tokens: Literal["required", "optional"] = Field("required", alias="httpTokens")
+
+
+def _family_of_alias(terms: tuple[ImageTerm, ...]) -> Family | None:
+    alias = terms[0].alias
+    return FAMILY_OF_ALIAS[alias.partition("@")[0]] if alias else None
+
+
+def _unsupported(description: str) -> Any:
+    return Field(None, exclude=True, description=description)
+
+
+class EC2NodeClassSpec(Section):
+    hints: ClassVar = {
+        "subnetSelector": "in v1 it is subnetSelectorTerms, a list of {tags: ...} or {id: ...}",
+        "securityGroupSelector": "in v1 it is securityGroupSelectorTerms, a list",
+        "amiSelector": "in v1 it is amiSelectorTerms, a list",
+        "launchTemplate": "v1 has no such field; launch templates are made from the class",
+    }
+
+    ami_selector_terms: tuple[ImageTerm, ...] = Field(
+        min_length=1,
+        max_length=30,
+        description="Images that match any term. An alias stands alone.",
+    )
+    ami_family: Family | None = Field(
+        None,
+        validate_default=True,
+        description="The form of user data and the default volumes. Required without an alias.",
+    )
+    subnet_selector_terms: tuple[SubnetTerm, ...] = Field(
+        min_length=1, max_length=30, description="Subnets that match any term."
+    )
+    security_group_selector_terms: tuple[SecurityGroupTerm, ...] = Field(
+        min_length=1, max_length=30, description="Nodes get every group that matches any term."
+    )
+    capacity_reservation_selector_terms: tuple[ReservationTerm, ...] = Field(
+        (), max_length=30, description="Reservations, for pools that allow the `reserved` type."
+    )
+    elastic_ip_selector_terms: tuple[AddressTerm, ...] = Field(
+        (),
+        alias="elasticIPSelectorTerms",
+        max_length=30,
+        description="Each node takes one of these Elastic IPs, so their number is a cap. "
+        "*Dunnage only.*",
+    )
+    instance_profile: IamName | None = Field(None, description="In place of `role`.")
+    role: IamName | None = Field(
+        None, validate_default=True, description="The nodes' IAM role, by name."
+    )
+    block_device_mappings: tuple[BlockDeviceMapping, ...] = Field(
+        (), max_length=50, description="EBS volumes; the family's own when left out."
+    )
+    ephemeral_storage: EphemeralStorage = Field(
+        default_factory=EphemeralStorage,
+        description="How the filesystem behind kubelet is sized; see [storage](storage.md). "
+        "*Dunnage only.*",
+    )
+    instance_store_policy: Literal["RAID0"] | None = Field(
+        None, description="Types with local NVMe disks keep pods' storage on those."
+    )
+    kubelet: Kubelet = Field(default_factory=Kubelet)
+    user_data: str = Field("", description="Merged with the generated bootstrap.")
+    tags: dict[TagKey, TagValue] = Field(
+        {}, max_length=MAX_TAGS, description="Put on instances, volumes and interfaces."
+    )
+    metadata_options: MetadataOptions = Field(default_factory=MetadataOptions)
+    associate_public_ip_address: bool | None = Field(
+        None, alias="associatePublicIPAddress", description="The subnet decides when left out."
+    )
+    detailed_monitoring: bool = Field(False, description="CloudWatch metrics every minute.")
+    ip_prefix_count: Natural | None = Field(None, description="IP prefixes assigned at launch.")
+    context: Word | None = Field(None, description="Handed to EC2 Fleet.")
+    network_interfaces: list[Any] | None = _unsupported("Not applied; gives a warning.")
+    connection_tracking: dict[str, Any] | None = _unsupported("Not applied; gives a warning.")
+    placement_group_selector: dict[str, Any] | None = _unsupported("Refused.")
+    cpu_options: dict[str, Any] | None = _unsupported("Refused unless it enables nothing.")
+    enclave_options: dict[str, Any] | None = _unsupported("Refused unless it enables nothing.")
+
+    @field_validator("ami_selector_terms")
+    @classmethod
+    def _alias_stands_alone(cls, terms: tuple[ImageTerm, ...]) -> tuple[ImageTerm, ...]:
+        if len(terms) > 1 and any(term.alias for term in terms):
+            raise ValueError("an alias must be the only term")
+        return terms
+
+    @field_validator("ami_family", mode="before")
+    @classmethod
+    def _is_linux(cls, family: Any) -> Any:
+        if str(family).startswith("Windows"):
+            raise ValueError(NO_WINDOWS)
+        return family
+
+    @field_validator("ami_family")
+    @classmethod
+    def _suits_the_alias(cls, family: Family | None, info: ValidationInfo) -> Family | None:
+        if "ami_selector_terms" not in info.data:
+            return family
+        implied = _family_of_alias(info.data["ami_selector_terms"])
+        if not (family or implied):
+            raise ValueError("is required unless amiSelectorTerms has an alias")
+        if implied and family not in (None, implied, Family.CUSTOM):
+            raise ValueError(f"must be {implied} or Custom to go with the alias, not {family}")
+        return family or implied
+
+    @field_validator("role")
+    @classmethod
+    def _is_the_one_identity(cls, role: str | None, info: ValidationInfo) -> str | None:
+        if role is None and left_out(info, "instance_profile"):
+            raise ValueError("either role or instanceProfile is required")
+        if role and info.data.get("instance_profile"):
+            raise ValueError("give either role or instanceProfile, not both")
+        return role
+
+    @field_validator("placement_group_selector", "cpu_options", "enclave_options")
+    @classmethod
+    def _asks_for_nothing(cls, fields: dict[str, Any] | None) -> dict[str, Any] | None:
+        if any(value not in (None, False, "disabled") for value in (fields or {}).values()):
+            raise ValueError("is not supported: nodes would start without it")
+        return fields
+
+
+class ClassStatus(Section):
+    """What `dunnage apply` has resolved. A status in an input file is not read."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    instance_profile: str | None = None
+
+
+class EC2NodeClass(Section):
+    """How a node is built: its image, network, identity and disks."""
+
+    api_version: Literal["karpenter.k8s.aws/v1"]
+    kind: Literal["EC2NodeClass"]
+    metadata: Metadata
+    spec: EC2NodeClassSpec
+    status: ClassStatus = Field(default_factory=ClassStatus)
+
+    def compiled(self) -> NodeClass:
+        spec = self.spec
+        assert spec.ami_family is not None
+        fixed_at_launch = spec.model_dump(
+            mode="json", by_alias=True, exclude_defaults=True, exclude=_NOT_IN_DIGEST
+        )
+        return NodeClass(
+            name=self.metadata.name,
+            digest=digest(fixed_at_launch | {"amiFamily": spec.ami_family}),
+            family=spec.ami_family,
+            image_terms=tuple(term.compiled() for term in spec.ami_selector_terms),
+            subnet_terms=tuple(term.compiled() for term in spec.subnet_selector_terms),
+            security_group_terms=tuple(t.compiled() for t in spec.security_group_selector_terms),
+            address_terms=tuple(term.compiled() for term in spec.elastic_ip_selector_terms),
+            reservation_terms=tuple(t.compiled() for t in spec.capacity_reservation_selector_terms),
+            role=spec.role,
+            instance_profile=spec.instance_profile or self.status.instance_profile,
+            volumes=tuple(mapping.compiled() for mapping in spec.block_device_mappings),
+            storage=spec.ephemeral_storage.compiled(),
+            instance_store_raid=spec.instance_store_policy is not None,
+            kubelet=spec.kubelet.compiled(),
+            user_data=spec.user_data,
+            tags=spec.tags,
+            metadata=node_classes.MetadataOptions(**spec.metadata_options.model_dump()),
+            public_ip=spec.associate_public_ip_address,
+            detailed_monitoring=spec.detailed_monitoring,
+            ip_prefix_count=spec.ip_prefix_count,
+            fleet_context=spec.context,
+        )

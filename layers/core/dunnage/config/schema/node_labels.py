@@ -1,0 +1,58 @@
+"""Which label keys a pool may set or select on."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from dunnage.config.faults import suggestion
+from dunnage.config.schema.values import LabelKey
+from dunnage.model import labels
+
+_TYPE_TRAITS = """
+    category family generation size cpu cpu-manufacturer cpu-sustained-clock-speed-mhz memory
+    ebs-bandwidth network-bandwidth pods local-nvme hypervisor encryption-in-transit-supported
+    capability-flex tenancy gpu-name gpu-manufacturer gpu-count gpu-memory
+    accelerator-name accelerator-manufacturer accelerator-count
+"""
+FAMILY = labels.INSTANCE_PREFIX + "family"
+OF_TYPE = frozenset(
+    {labels.INSTANCE_TYPE, labels.ARCH, labels.OS}
+    | {labels.INSTANCE_PREFIX + trait for trait in _TYPE_TRAITS.split()}
+)
+OF_PLACE = frozenset({labels.REGION, labels.ZONE, labels.ZONE_ID})
+WELL_KNOWN = OF_TYPE | OF_PLACE | {labels.CAPACITY_TYPE, labels.RESERVATION_ID}
+
+_OURS = "Dunnage sets this label itself"
+_REFUSED = {
+    labels.POOL: _OURS,
+    labels.NODE_CLASS: _OURS,
+    labels.HOSTNAME: "each node has its own hostname",
+    labels.KARPENTER_NODE_CLASS: "Karpenter would take a node with this label for its own",
+    labels.COMPUTE_TYPE: "EKS sets this label on the nodes that it manages",
+    "node.kubernetes.io/windows-build": "Windows nodes are not supported",
+    "karpenter.sh/provisioner-name": f"this is the v1alpha5 label; v1 has {labels.POOL}",
+}
+
+
+def _within(domain: str, *parents: str) -> bool:
+    return any(domain == parent or domain.endswith(f".{parent}") for parent in parents)
+
+
+def _node_label(written: str) -> str:
+    key = labels.ALIASES.get(written, written)
+    if key in WELL_KNOWN:
+        return key
+    if key in _REFUSED:
+        raise ValueError(f"{key} may not be used: {_REFUSED[key]}")
+    domain = key.rpartition("/")[0]
+    if _within(domain, "karpenter.sh", "karpenter.k8s.aws", "dunnage"):
+        raise ValueError(f"{key} is not a label that Dunnage knows{suggestion(key, WELL_KNOWN)}")
+    if _within(domain, "kubernetes.io", "k8s.io") and not _within(
+        domain, "kubelet.kubernetes.io", "node.kubernetes.io"
+    ):
+        advice = suggestion(key, WELL_KNOWN) or "; use a domain of your own"
+        raise ValueError(f"kubelet may not set {key}, so the node would never join{advice}")
+    return key
+
+
+NodeLabel = Annotated[LabelKey, AfterValidator(_node_label)]

@@ -1,0 +1,45 @@
+"""What every part of a document has in common.
+
+A rule that spans fields is a validator of the later field, not of the model: pydantic skips a
+model's validators once any field has failed, and we report every fault at once.
+"""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, ValidationInfo, model_validator
+from pydantic.alias_generators import to_camel
+
+from dunnage.config.schema.values import Name
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+    )
+
+    # What to say about fields that users are known to write here, by name; "*" for any other.
+    hints: ClassVar[Mapping[str, str]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_unset(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+class Metadata(Section):
+    """Only the name is read."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    name: Name
+
+
+def left_out(info: ValidationInfo, *fields: str) -> bool:
+    """Whether these earlier fields are all unset. One that failed is set, if wrongly."""
+    return all(field in info.data and info.data[field] in (None, (), {}) for field in fields)
