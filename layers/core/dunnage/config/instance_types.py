@@ -55,7 +55,7 @@ _FIELDS = (
 )
 _KEPT = {".".join(f.split(".")[:n]) for f in _FIELDS for n in range(1, f.count(".") + 2)}
 
-_ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
+ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 _GPUS = {"NVIDIA": NVIDIA_GPU, "AMD": AMD_GPU, "Habana": GAUDI}
 _CATEGORY_AND_GENERATION = re.compile(r"([a-z]+)(?:-[0-9]+tb)?([0-9]+)?")
 
@@ -78,7 +78,7 @@ def instance_type_from(item: Item) -> InstanceType | None:
     architectures = item["ProcessorInfo"]["SupportedArchitectures"]
     if isinstance(architectures, str):
         raise TypeError("SupportedArchitectures must be a list")
-    arch = next((_ARCHITECTURES[a] for a in architectures if a in _ARCHITECTURES), None)
+    arch = next((ARCHITECTURES[a] for a in architectures if a in ARCHITECTURES), None)
     if arch is None:
         return None
     name, network, ebs = item["InstanceType"], item["NetworkInfo"], item.get("EbsInfo", {})
