@@ -1,0 +1,1 @@
+"""A Kubernetes cluster in memory. It shares no code with the planner that it tests."""

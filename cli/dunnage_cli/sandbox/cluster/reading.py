@@ -1,0 +1,144 @@
+"""What Kubernetes reads out of pods, nodes and selectors."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from dunnage.kube.transport import Json
+from dunnage.model.resources import parse_amount
+
+Labels = Mapping[str, str]
+
+
+def labels_of(thing: Json) -> Labels:
+    return thing["metadata"].get("labels") or {}
+
+
+def has_condition(thing: Json, name: str) -> bool:
+    conditions = thing.get("status", {}).get("conditions", ())
+    return any(each["type"] == name and each["status"] == "True" for each in conditions)
+
+
+def node_of(pod: Json) -> str:
+    return pod["spec"].get("nodeName") or ""
+
+
+def is_terminating(pod: Json) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def has_finished(pod: Json) -> bool:
+    return pod["status"]["phase"] in ("Succeeded", "Failed")
+
+
+def owner_of(pod: Json) -> Json:
+    return next(iter(pod["metadata"].get("ownerReferences") or ()), {})
+
+
+def is_daemon(pod: Json) -> bool:
+    return owner_of(pod).get("kind") == "DaemonSet"
+
+
+def claims_of(pod: Json) -> list[str]:
+    """The keys of its PersistentVolumeClaims."""
+    return [
+        f"{pod['metadata']['namespace']}/{volume['persistentVolumeClaim']['claimName']}"
+        for volume in pod["spec"].get("volumes") or ()
+        if "persistentVolumeClaim" in volume
+    ]
+
+
+def amounts(quantities: Mapping[str, str] | None) -> Counter[str]:
+    return Counter({name: parse_amount(name, text) for name, text in (quantities or {}).items()})
+
+
+def _asked(holder: Json) -> Counter[str]:
+    resources = holder.get("resources") or {}
+    return amounts((resources.get("limits") or {}) | (resources.get("requests") or {}))
+
+
+def requests_of(pod: Json) -> Counter[str]:
+    spec = pod["spec"]
+    running: Counter[str] = Counter()
+    starting: Counter[str] = Counter()
+    for container in spec.get("initContainers") or ():
+        starting |= running + _asked(container)
+        if container.get("restartPolicy") == "Always":
+            running += _asked(container)
+    for container in spec["containers"]:
+        running += _asked(container)
+    total = Counter({**(running | starting), **_asked(spec), "pods": 1})
+    return total + amounts(spec.get("overhead"))
+
+
+def _holds(expression: Json, labels: Labels) -> bool:
+    value, values = labels.get(expression["key"]), expression.get("values") or []
+    match expression["operator"]:
+        case "In":
+            return value in values
+        case "NotIn":
+            return value not in values
+        case "Exists":
+            return value is not None
+        case "DoesNotExist":
+            return value is None
+        case operator:
+            if value is None or not value.isdigit():
+                return False
+            return int(value) > int(values[0]) if operator == "Gt" else int(value) < int(values[0])
+
+
+def selects(selector: Json | None, labels: Labels) -> bool:
+    if selector is None:
+        return False
+    return (selector.get("matchLabels") or {}).items() <= labels.items() and all(
+        _holds(expression, labels) for expression in selector.get("matchExpressions") or ()
+    )
+
+
+def matches_term(term: Json, node: Json) -> bool:
+    fields = {"metadata.name": node["metadata"]["name"]}
+    return (
+        any(term.values())
+        and selects(term, labels_of(node))
+        and all(_holds(expression, fields) for expression in term.get("matchFields") or ())
+    )
+
+
+def matches_any(required: Json | None, node: Json) -> bool:
+    return not required or any(matches_term(term, node) for term in required["nodeSelectorTerms"])
+
+
+def affinity(spec: Json, kind: str, strength: str = "required") -> Any:
+    rules = (spec.get("affinity") or {}).get(kind) or {}
+    return rules.get(f"{strength}DuringSchedulingIgnoredDuringExecution")
+
+
+def wants(spec: Json, node: Json) -> bool:
+    """Whether a pod's node selector and node affinity allow the node."""
+    return (spec.get("nodeSelector") or {}).items() <= labels_of(node).items() and matches_any(
+        affinity(spec, "nodeAffinity"), node
+    )
+
+
+def taints_of(node: Json) -> list[Json]:
+    return node["spec"].get("taints") or []
+
+
+def tolerates(spec: Json, taints: Iterable[Json]) -> bool:
+    return all(
+        taint["effect"] == "PreferNoSchedule"
+        or any(_covers(toleration, taint) for toleration in spec.get("tolerations") or ())
+        for taint in taints
+    )
+
+
+def _covers(toleration: Json, taint: Json) -> bool:
+    return (
+        (toleration.get("key") or taint["key"]) == taint["key"]
+        and (toleration.get("effect") or taint["effect"]) == taint["effect"]
+        and (
+            toleration.get("operator") == "Exists"
+            or (toleration.get("value") or "") == (taint.get("value") or "")
+        )
+    )

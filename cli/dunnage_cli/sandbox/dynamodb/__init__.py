@@ -1,0 +1,1 @@
+"""DynamoDB in memory, for the calls that the ledger makes."""

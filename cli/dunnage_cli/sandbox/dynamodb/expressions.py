@@ -1,0 +1,177 @@
+"""Condition and update expressions, on top-level attributes named by placeholders."""
+
+import operator
+import re
+from collections.abc import Callable, Mapping
+from decimal import Decimal, localcontext
+from functools import lru_cache
+from typing import Any
+
+Value = Mapping[str, Any]  # such as {"N": "3"}
+Item = dict[str, Value]
+Bindings = Mapping[str, Any]  # #name: attribute name, and :value: Value
+Test = Callable[[Item, Bindings], bool]
+
+_TOKEN = re.compile(r"[#:]?\w+|<>|<=|>=|\S")
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class InvalidRequest(Exception):
+    """What DynamoDB answers with a ValidationException."""
+
+
+@lru_cache(maxsize=1024)
+def placeholders(expression: str) -> frozenset[str]:
+    return frozenset(token for token in _TOKEN.findall(expression) if token[0] in "#:")
+
+
+class _Tokens:
+    def __init__(self, expression: str) -> None:
+        self._expression = expression
+        self.left: list[str] = _TOKEN.findall(expression)[::-1]
+
+    def accept(self, word: str) -> bool:
+        found = bool(self.left) and self.left[-1].upper() == word.upper()
+        if found:
+            self.left.pop()
+        return found
+
+    def take(self, *starts: str) -> str:
+        if not self.left or not self.left[-1].startswith(starts):
+            raise self.unexpected()
+        return self.left.pop()
+
+    def unexpected(self) -> InvalidRequest:
+        where = repr(self.left[-1]) if self.left else "the end"
+        return InvalidRequest(f"the sandbox cannot read {self._expression!r} at {where}")
+
+
+@lru_cache(maxsize=1024)
+def condition(expression: str) -> Test:
+    tokens = _Tokens(expression)
+    test = _either(tokens)
+    if tokens.left:
+        raise tokens.unexpected()
+    return test
+
+
+def _either(tokens: _Tokens) -> Test:
+    left = _both(tokens)
+    if not tokens.accept("OR"):
+        return left
+    right = _either(tokens)
+    return lambda item, bound: left(item, bound) or right(item, bound)
+
+
+def _both(tokens: _Tokens) -> Test:
+    left = _single(tokens)
+    if not tokens.accept("AND"):
+        return left
+    right = _both(tokens)
+    return lambda item, bound: left(item, bound) and right(item, bound)
+
+
+class _Bracketed:
+    def __init__(self, inner: Test) -> None:
+        if isinstance(inner, _Bracketed):
+            raise InvalidRequest("The expression has redundant parentheses")
+        self._inner = inner
+
+    def __call__(self, item: Item, bound: Bindings) -> bool:
+        return self._inner(item, bound)
+
+
+def _single(tokens: _Tokens) -> Test:
+    if tokens.accept("("):
+        inner = _Bracketed(_either(tokens))
+        tokens.take(")")
+        return inner
+    if (exists := tokens.accept("attribute_exists")) or tokens.accept("attribute_not_exists"):
+        _, name, _ = tokens.take("("), tokens.take("#"), tokens.take(")")
+        return lambda item, bound: (bound[name] in item) == exists
+    left, sign, right = tokens.take("#", ":"), tokens.take("<", "=", ">"), tokens.take("#", ":")
+    return lambda item, bound: _compare(
+        _operand(left, item, bound), sign, _operand(right, item, bound)
+    )
+
+
+def _operand(token: str, item: Item, bound: Bindings) -> Value | None:
+    return item.get(bound[token]) if token[0] == "#" else bound[token]
+
+
+def _compare(left: Value | None, sign: str, right: Value | None) -> bool:
+    if left is None or right is None or left.keys() != right.keys():
+        return sign == "<>"
+    [(kind, first)], [second] = left.items(), right.values()
+    if kind == "N":
+        first, second = Decimal(first), Decimal(second)
+    if sign in _ORDERINGS:
+        return bool(_ORDERINGS[sign](first, second))
+    return bool(first == second) == (sign == "=")
+
+
+@lru_cache(maxsize=1024)
+def _changes(expression: str) -> tuple[tuple[str, str, str], ...]:
+    """Each change as its verb, its #name and its :value, if it has one."""
+    tokens = _Tokens(expression)
+    verbs = ["SET", "ADD", "REMOVE"]
+    changes: list[tuple[str, str, str]] = []
+    while tokens.left or not changes:
+        verb = next((verb for verb in verbs if tokens.accept(verb)), None)
+        if verb is None:
+            raise tokens.unexpected()
+        verbs.remove(verb)
+        while True:
+            name = tokens.take("#")
+            if verb == "SET":
+                tokens.take("=")
+            changes.append((verb, name, "" if verb == "REMOVE" else tokens.take(":")))
+            if not tokens.accept(","):
+                break
+    return tuple(changes)
+
+
+def updated(item: Item, expression: str, bound: Bindings, *, keys: Item) -> Item:
+    result, touched = item | keys, set(keys)
+    for verb, placeholder, value in _changes(expression):
+        name = bound[placeholder]
+        if name in touched:
+            raise InvalidRequest(f"{name} is part of the key, or is updated twice")
+        touched.add(name)
+        if verb == "SET":
+            result[name] = bound[value]
+        elif verb == "REMOVE":
+            result.pop(name, None)
+        else:
+            result[name] = _sum(result.get(name, {"N": "0"}), bound[value])
+    return result
+
+
+def _sum(left: Value, right: Value) -> Value:
+    if "N" not in left or "N" not in right:
+        raise InvalidRequest("An operand in the update expression has an incorrect data type")
+    with localcontext(prec=38):
+        return {"N": str(Decimal(left["N"]) + Decimal(right["N"]))}
+
+
+def size_of(item: Mapping[str, Value]) -> int:
+    """Bytes, as DynamoDB counts them against its limits."""
+    return sum(len(name) + _size_of_value(value) for name, value in item.items())
+
+
+def _size_of_value(value: Value) -> int:
+    [(kind, content)] = value.items()
+    match kind, content:
+        case "S", str():
+            return len(content.encode())
+        case "N", str():
+            return len(content) // 2 + 2
+        case "B", bytes():
+            return len(content)
+        case "BOOL" | "NULL", bool():
+            return 1
+        case "L", list():
+            return 3 + sum(1 + _size_of_value(each) for each in content)
+        case "M", dict():
+            return 3 + len(content) + size_of(content)
+    raise InvalidRequest(f"{value!r} is not an attribute value that the sandbox knows")

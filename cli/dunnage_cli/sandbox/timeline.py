@@ -1,0 +1,88 @@
+"""Virtual time, and tasks that take turns in it."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from heapq import heappop, heappush
+from itertools import count
+
+from greenlet import getcurrent, greenlet
+
+START = datetime(2026, 3, 2, 9, 0, tzinfo=UTC)
+
+
+class Killed(BaseException):
+    """The process is gone. Not an Exception, so that no handler can clean up after it."""
+
+
+class Task:
+    """Code that runs until it sleeps. One task runs at a time, so every run can be repeated."""
+
+    def __init__(self, body: Callable[[], None]) -> None:
+        self.is_killed = False
+        self.thread = greenlet(body)
+
+    def resume(self) -> None:
+        if not self.thread.dead:
+            self.thread.parent = getcurrent()
+            self.thread.switch()
+
+    def kill(self) -> None:
+        """Ends it where it sleeps."""
+        self.is_killed = True
+        if self.thread is getcurrent():
+            raise Killed
+        self.resume()
+
+
+class Timeline:
+    """A clock that jumps from one action to the next, so that idle time costs nothing."""
+
+    def __init__(self, start: datetime = START) -> None:
+        self.start = start
+        self.elapsed = 0.0
+        self._agenda: list[tuple[float, int, Callable[[], object]]] = []
+        self._order = count()
+        self._tasks: dict[greenlet, Task] = {}
+
+    def now(self) -> datetime:
+        return self.start + timedelta(seconds=self.elapsed)
+
+    def after(self, seconds: float, action: Callable[[], object]) -> None:
+        """Actions that are due at the same moment run in the order they were given."""
+        heappush(self._agenda, (self.elapsed + max(seconds, 0), next(self._order), action))
+
+    def spawn(self, body: Callable[[], None]) -> Task:
+        def run() -> None:
+            try:
+                body()
+            finally:
+                del self._tasks[task.thread]
+
+        task = Task(run)
+        self._tasks[task.thread] = task
+        self.after(0, task.resume)
+        return task
+
+    def sleep(self, seconds: float) -> None:
+        """Within a task, lets everything else go on meanwhile. Outside one, runs it."""
+        task = self._tasks.get(getcurrent())
+        if task is None:
+            self.run_until(lambda: False, within=seconds)
+            return
+        if not task.is_killed:
+            self.after(seconds, task.resume)
+            assert task.thread.parent is not None
+            task.thread.parent.switch()
+        if task.is_killed:
+            raise Killed
+
+    def run_until(self, condition: Callable[[], object], *, within: float) -> bool:
+        """Whether the condition, tried after every action, came true in that many seconds."""
+        end = self.elapsed + within
+        while not condition():
+            if not self._agenda or self._agenda[0][0] > end:
+                self.elapsed = end
+                return False
+            self.elapsed, _, action = heappop(self._agenda)
+            action()
+        return True
