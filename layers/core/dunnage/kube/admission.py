@@ -1,0 +1,74 @@
+"""What the API server adds to a pod as it is created, for pods that it has not seen."""
+
+from dataclasses import dataclass, field
+
+from dunnage.kube.metadata import METADATA, namespace_of
+from dunnage.kube.placement import TOLERATIONS
+from dunnage.kube.requests import AMOUNTS, Thousandths
+from dunnage.kube.rules import LABELS, fields, flag, list_of, text, whole
+from dunnage.kube.transport import Json
+
+PRIORITY = whole(-(2**31))
+
+_BUILT_IN = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+# Each stands in for the next, where that is not stated.
+_REQUEST_SOURCES = ("min", "max", "default", "defaultRequest")
+
+_LIMIT = fields({"type": text, **dict.fromkeys(_REQUEST_SOURCES, AMOUNTS)})
+_LIMIT_RANGE = fields(
+    {"metadata": METADATA, "spec": fields({"limits": list_of(_LIMIT)})}, required=["metadata"]
+)
+_PRIORITY_CLASS = fields(
+    {"metadata": METADATA, "value": PRIORITY, "globalDefault": flag}, required=["metadata", "value"]
+)
+_RUNTIME_CLASS = fields(
+    {
+        "metadata": METADATA,
+        "overhead": fields({"podFixed": AMOUNTS}),
+        "scheduling": fields({"nodeSelector": LABELS, "tolerations": TOLERATIONS}),
+    },
+    required=["metadata"],
+)
+
+
+@dataclass
+class Admission:
+    _defaults: dict[str, Thousandths] = field(default_factory=dict)  # by namespace
+    _priorities: dict[str, int] = field(default_factory=_BUILT_IN.copy)  # "" is the default class
+    _runtimes: dict[str, Json] = field(default_factory=dict)
+
+    def add_limit_range(self, raw: Json) -> None:
+        found = _LIMIT_RANGE(raw)
+        requests: dict[str, int] = {}
+        for limit in found.get("spec", {}).get("limits", ()):
+            if limit.get("type") == "Container":
+                for source in _REQUEST_SOURCES:
+                    requests |= limit.get(source, {})
+        namespace = namespace_of(found["metadata"])
+        self._defaults[namespace] = {**requests, **self.default_requests(namespace)}
+
+    def add_priority_class(self, raw: Json) -> None:
+        found = _PRIORITY_CLASS(raw)
+        value: int = found["value"]
+        self._priorities[found["metadata"]["name"]] = value
+        if found.get("globalDefault"):
+            self._priorities[""] = min(value, self._priorities.get("", value))
+
+    def add_runtime_class(self, raw: Json) -> None:
+        found = _RUNTIME_CLASS(raw)
+        self._runtimes[found["metadata"]["name"]] = found
+
+    def default_requests(self, namespace: str) -> Thousandths:
+        return self._defaults.get(namespace, {})
+
+    def complete(self, spec: Json) -> Json:
+        """The spec with what its priority and runtime classes imply. What it states is kept."""
+        runtime = self._runtimes.get(spec.get("runtimeClassName", ""), {})
+        scheduling = runtime.get("scheduling", {})
+        return {
+            "priority": self._priorities.get(spec.get("priorityClassName", ""), 0),
+            "overhead": runtime.get("overhead", {}).get("podFixed", {}),
+            **spec,
+            "nodeSelector": scheduling.get("nodeSelector", {}) | spec.get("nodeSelector", {}),
+            "tolerations": scheduling.get("tolerations", ()) + spec.get("tolerations", ()),
+        }

@@ -1,0 +1,45 @@
+"""The sizes of images, as nodes report them."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from dunnage.kube.rules import TEXTS, fields, list_of, whole
+from dunnage.kube.transport import Json
+from dunnage.model.pods import Pod
+
+_IMAGE = fields({"names": TEXTS, "sizeBytes": whole(most=2**63)})
+_NODE = fields({"status": fields({"images": list_of(_IMAGE)})})
+
+
+def canonical(image: str) -> str:
+    """The name as the runtime spells it: `nginx` is `docker.io/library/nginx:latest`."""
+    name, _, digest = image.partition("@")
+    registry, slash, path = name.partition("/")
+    if not slash or not ("." in registry or ":" in registry or registry == "localhost"):
+        registry, path = "docker.io", name
+    if registry in ("docker.io", "index.docker.io"):
+        registry, path = "docker.io", path if "/" in path else f"library/{path}"
+    path, _, tag = path.partition(":")
+    return f"{registry}/{path}@{digest}" if digest else f"{registry}/{path}:{tag or 'latest'}"
+
+
+class ImageSizes:
+    def __init__(self) -> None:
+        self._sizes: dict[str, int] = {}
+
+    def add_node(self, raw: Json) -> None:
+        # Nodes list the same images over and over, so only news is parsed.
+        with suppress(KeyError, TypeError):
+            images = raw["status"]["images"]
+            if all(self._sizes[name] >= i["sizeBytes"] for i in images for name in i["names"]):
+                return
+        for image in _NODE(raw).get("status", {}).get("images", ()):
+            for name in image.get("names", ()):
+                self._sizes[name] = max(self._sizes.get(name, 0), image.get("sizeBytes", 0))
+
+    def of(self, pods: Iterable[Pod]) -> dict[str, int]:
+        """The known sizes, under the names that these pods use."""
+        by_size = sorted(self._sizes.items(), key=lambda item: item[1])
+        known = {canonical(name): size for name, size in by_size}
+        named = {image for pod in pods for image in pod.shape.images}
+        return {image: size for image in sorted(named) if (size := known.get(canonical(image)))}

@@ -1,0 +1,150 @@
+"""A cluster from files: `kubectl get` output and plain manifests, in any mix."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar, cast
+
+from dunnage.kube.admission import Admission
+from dunnage.kube.budgets import budget_from
+from dunnage.kube.images import ImageSizes
+from dunnage.kube.metadata import controller_of, namespace_of
+from dunnage.kube.namespaces import name_label, namespace_from
+from dunnage.kube.nodes import attachment_limits_from, node_from, with_limits
+from dunnage.kube.pods import FINISHED, PodParser
+from dunnage.kube.rules import Fault, Malformed, Path
+from dunnage.kube.templates import daemon_from
+from dunnage.kube.transport import Json
+from dunnage.kube.volumes import Volumes
+from dunnage.kube.workloads import Workloads
+from dunnage.model.cluster import Cluster
+from dunnage.model.nodes import Node
+from dunnage.model.pods import Pod
+
+T = TypeVar("T")
+
+# The kinds that are read, with their API groups: other projects have a Job or a Node too.
+KINDS = {
+    "Pod": "",
+    "Node": "",
+    "Namespace": "",
+    "LimitRange": "",
+    "PersistentVolume": "",
+    "PersistentVolumeClaim": "",
+    "Deployment": "apps",
+    "StatefulSet": "apps",
+    "DaemonSet": "apps",
+    "Job": "batch",
+    "PodDisruptionBudget": "policy",
+    "StorageClass": "storage.k8s.io",
+    "CSINode": "storage.k8s.io",
+    "PriorityClass": "scheduling.k8s.io",
+    "RuntimeClass": "node.k8s.io",
+}
+
+
+class ManifestFault(NamedTuple):
+    document: Mapping[str, Any]
+    path: Path
+    cause: str
+
+
+class BadManifests(Exception):  # noqa: N818
+    def __init__(self, faults: Iterable[ManifestFault]) -> None:
+        self.faults = tuple(faults)
+        super().__init__("\n".join(str(Fault(f.path, f.cause)) for f in self.faults))
+
+
+def cluster_from(objects: Iterable[Mapping[str, Any]]) -> Cluster:
+    """Raises BadManifests, with every fault. Objects of other kinds are skipped."""
+    documents = _Documents(objects)
+    admission, volumes, images = Admission(), Volumes(offline=True), ImageSizes()
+    documents.read("LimitRange", admission.add_limit_range)
+    documents.read("PriorityClass", admission.add_priority_class)
+    documents.read("RuntimeClass", admission.add_runtime_class)
+    documents.read("StorageClass", volumes.add_class)
+    documents.read("PersistentVolume", volumes.add_volume)
+    documents.read("PersistentVolumeClaim", volumes.add_claim)
+
+    def read_node(raw: Json) -> Node:
+        node = node_from(raw, offline=True)
+        images.add_node(raw)
+        return node
+
+    nodes = documents.read("Node", read_node)
+    limits = dict(documents.read("CSINode", attachment_limits_from))
+    parser = PodParser(admission, lambda: volumes, offline=True)
+    pods = _pods(documents, parser, Workloads(parser, volumes))
+    daemons = documents.read("DaemonSet", lambda raw: daemon_from(raw, parser))
+    budgets = documents.read("PodDisruptionBudget", lambda raw: budget_from(raw, pods))
+    namespaces = {name: name_label(name) for name in sorted({p.namespace for p in pods + daemons})}
+    namespaces.update(documents.read("Namespace", namespace_from))
+    if documents.faults:
+        raise BadManifests(documents.faults)
+    return Cluster(
+        nodes=with_limits(nodes, limits),
+        pods=pods,
+        daemons=daemons,
+        budgets=budgets,
+        namespaces=namespaces,
+        image_sizes=images.of(pods + daemons),
+    )
+
+
+class _Documents:
+    """The input by kind, and the faults found in it so far."""
+
+    def __init__(self, objects: Iterable[Mapping[str, Any]]) -> None:
+        self.faults: list[ManifestFault] = []
+        self._by_kind: dict[str, dict[object, Json]] = defaultdict(dict)
+        for raw in cast(Iterable[Json], objects):
+            kind, version = str(raw.get("kind")), raw.get("apiVersion")
+            if kind not in KINDS or (version and _is_foreign(kind, str(version))):
+                continue
+            # Dumps overlap, so an exact copy is harmless. Two versions of one object are not.
+            first = self._by_kind[kind].setdefault(_identity(raw), raw)
+            if first is not raw and first != raw:
+                cause = f"another {kind} of this name is in the input, and they differ"
+                self.faults.append(ManifestFault(raw, ("metadata", "name"), cause))
+
+    def read(self, kind: str, parse: Callable[[Json], T | None]) -> tuple[T, ...]:
+        parsed = []
+        for raw in self._by_kind[kind].values():
+            try:
+                if (value := parse(raw)) is not None:
+                    parsed.append(value)
+            except Malformed as error:
+                self.faults += (ManifestFault(raw, *fault) for fault in error.faults)
+        return tuple(parsed)
+
+
+def _is_foreign(kind: str, api_version: str) -> bool:
+    """Whether the object is of another project, whose group must have a dot in its name."""
+    group = api_version.rpartition("/")[0]
+    return "." in group and group != KINDS[kind]
+
+
+def _identity(raw: Json) -> object:
+    metadata = raw.get("metadata")
+    if isinstance(metadata, dict) and metadata.get("name"):
+        return str(namespace_of(metadata)), str(metadata["name"])
+    return id(raw)
+
+
+def _pods(documents: _Documents, parser: PodParser, workloads: Workloads) -> tuple[Pod, ...]:
+    def read_pod(raw: Json) -> Pod | None:
+        pod = parser.parse(raw)
+        workloads.note_pod(pod, controller_of(raw["metadata"]))
+        return None if (raw.get("status") or {}).get("phase") in FINISHED else pod
+
+    pods = {pod.key: pod for pod in documents.read("Pod", read_pod)}
+
+    def add_replicas(raw: Json) -> None:
+        for pod in workloads.replicas(raw):
+            # A StatefulSet's pod has the very name that its replica would: it is that replica.
+            if pods.setdefault(pod.key, pod) is not pod and raw["kind"] != "StatefulSet":
+                cause = f"its replica {pod.key} would have the name of another pod"
+                raise Malformed([Fault(("metadata", "name"), cause)])
+
+    for kind in ("StatefulSet", "Deployment", "Job"):
+        documents.read(kind, add_replicas)
+    return tuple(pods.values())

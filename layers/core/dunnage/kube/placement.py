@@ -1,0 +1,169 @@
+"""Where a pod may run: node affinity, tolerations, spreads, pod affinity and host ports."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from dunnage.kube.requests import is_sidecar
+from dunnage.kube.rules import TEXTS, Rule, fields, list_of, one_of, text, then, whole
+from dunnage.kube.selectors import (
+    LABEL_SELECTOR,
+    NODE_TERM,
+    NODE_TERMS,
+    both,
+    node_key,
+    node_labelled,
+)
+from dunnage.kube.transport import Json
+from dunnage.model.constraints import Affinity, HostPort, PodSelector, Spread
+from dunnage.model.requirements import UNCONSTRAINED, Requirements, ValueSet
+from dunnage.model.taints import NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_EFFECTS = (NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE)
+
+
+def _toleration(found: Json) -> Toleration:
+    operator = found.get("operator") or "Equal"
+    if operator == "Equal" and not found.get("key"):
+        raise ValueError("a toleration with no key needs `operator: Exists`")
+    return Toleration(
+        found.get("key", ""), operator, found.get("value", ""), found.get("effect", "")
+    )
+
+
+def _weighted(name: str, term: Rule[object]) -> Rule[tuple[Json, ...]]:
+    rules = {"weight": whole(1, 100), name: term}
+    return list_of(fields(rules, required=rules, closed=True))
+
+
+_TAINT_FIELDS = {"key": text, "value": text, "effect": one_of(*_EFFECTS)}
+TAINTS = list_of(then(fields(_TAINT_FIELDS, required=["key", "effect"]), lambda f: Taint(**f)))
+
+_TOLERATION = fields(
+    {
+        **_TAINT_FIELDS,
+        "effect": one_of("", *_EFFECTS),
+        "operator": one_of("", "Equal", "Exists"),
+        "tolerationSeconds": whole(-(2**63), 2**63),
+    },
+    closed=True,
+)
+TOLERATIONS = list_of(then(_TOLERATION, _toleration))
+
+_TOPOLOGY = {
+    "topologyKey": then(text, node_key),
+    "labelSelector": LABEL_SELECTOR,
+    "matchLabelKeys": TEXTS,
+}
+_POD_TERM = fields(
+    {
+        **_TOPOLOGY,
+        "mismatchLabelKeys": TEXTS,
+        "namespaces": TEXTS,
+        "namespaceSelector": LABEL_SELECTOR,
+    },
+    required=["topologyKey"],
+    closed=True,
+)
+_POD_AFFINITY = fields(
+    {_REQUIRED: list_of(_POD_TERM), _PREFERRED: _weighted("podAffinityTerm", _POD_TERM)},
+    closed=True,
+)
+_NODE_AFFINITY = fields(
+    {_REQUIRED: NODE_TERMS, _PREFERRED: _weighted("preference", NODE_TERM)}, closed=True
+)
+AFFINITY = fields(
+    {
+        "nodeAffinity": _NODE_AFFINITY,
+        "podAffinity": _POD_AFFINITY,
+        "podAntiAffinity": _POD_AFFINITY,
+    },
+    closed=True,
+)
+SPREADS = list_of(
+    fields(
+        {
+            **_TOPOLOGY,
+            "maxSkew": whole(1),
+            "minDomains": whole(1),
+            "whenUnsatisfiable": one_of("DoNotSchedule", "ScheduleAnyway"),
+            "nodeAffinityPolicy": one_of("Honor", "Ignore"),
+            "nodeTaintsPolicy": one_of("Honor", "Ignore"),
+        },
+        required=["topologyKey", "maxSkew"],
+        closed=True,
+    )
+)
+_PORT = whole(0, 65535)
+PORTS = list_of(
+    fields(
+        {
+            "containerPort": _PORT,
+            "hostPort": _PORT,
+            "hostIP": text,
+            "protocol": one_of("", "TCP", "UDP", "SCTP"),
+        }
+    )
+)
+
+
+def node_terms(selector: Mapping[str, str], node_affinity: Json) -> tuple[Requirements, ...]:
+    return both([node_labelled(selector)], node_affinity.get(_REQUIRED, (UNCONSTRAINED,)))
+
+
+def preferred_terms(node_affinity: Json) -> tuple[tuple[int, Requirements], ...]:
+    preferences = node_affinity.get(_PREFERRED, ())
+    return tuple((p["weight"], p["preference"]) for p in preferences if p["preference"] is not None)
+
+
+def host_ports(spec: Json) -> tuple[HostPort, ...]:
+    return tuple(dict.fromkeys(_host_ports(spec)))
+
+
+def _host_ports(spec: Json) -> Iterator[HostPort]:
+    for container in (*filter(is_sidecar, spec.get("initContainers", ())), *spec["containers"]):
+        for port in container.get("ports", ()):
+            number = port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort"))
+            if number:
+                address = port.get("hostIP", "")
+                protocol = port.get("protocol") or "TCP"
+                yield HostPort(number, protocol, "" if address == "0.0.0.0" else address)
+
+
+@dataclass(frozen=True, slots=True)
+class Viewpoint:
+    """The pod whose rules are being read: their selectors are relative to it."""
+
+    namespace: str
+    labels: Mapping[str, str]
+
+    def spread(self, found: Json) -> Spread:
+        return Spread(
+            key=found["topologyKey"],
+            selector=self._selector(found),
+            max_skew=found["maxSkew"],
+            required=found.get("whenUnsatisfiable") != "ScheduleAnyway",
+            min_domains=found.get("minDomains", 1),
+            honour_affinity=found.get("nodeAffinityPolicy") != "Ignore",
+            honour_taints=found.get("nodeTaintsPolicy") == "Honor",
+        )
+
+    def affinities(self, found: Json) -> tuple[Affinity, ...]:
+        terms = [(term, None) for term in found.get(_REQUIRED, ())]
+        terms += [(p["podAffinityTerm"], p["weight"]) for p in found.get(_PREFERRED, ())]
+        return tuple(Affinity(t["topologyKey"], self._selector(t), weight) for t, weight in terms)
+
+    def _selector(self, term: Json) -> PodSelector:
+        labels = term.get("labelSelector")
+        if labels is not None:
+            # Newer API servers have merged these keys in already. Doing so again changes nothing.
+            labels &= Requirements.of(
+                (key, ValueSet.of(operator, [self.labels[key]]))
+                for name, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
+                for key in term.get(name, ())
+                if key in self.labels
+            )
+        by_label = term.get("namespaceSelector")
+        named = term.get("namespaces") or ([self.namespace] if by_label is None else [])
+        return PodSelector(labels, frozenset(named), by_label)

@@ -1,0 +1,157 @@
+"""Raw pods to model pods, quickly: equal shapes and labels are parsed once and shared."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from sys import intern
+from typing import Any
+
+from dunnage.kube.admission import Admission
+from dunnage.kube.metadata import condition, controller_of, namespace_of, protected_until
+from dunnage.kube.rules import LABELS, Malformed, moment
+from dunnage.kube.shapes import MIRROR, POD, fingerprint, odd_shape, shape_of
+from dunnage.kube.transport import Json
+from dunnage.kube.volumes import IN_TREE_EBS, POD_VOLUMES, Needs, Volumes
+from dunnage.model.pods import EPOCH, Pod, PodShape
+
+FINISHED = ("Succeeded", "Failed")
+
+
+_ATTACHED = frozenset({"persistentVolumeClaim", "ephemeral", IN_TREE_EBS})
+# What the shortcut raises for a shape not seen yet, or a pod that no API server would send.
+_NO_SHORTCUT = (KeyError, AttributeError, TypeError, ValueError)
+
+
+def wants_a_node(metadata: Json, spec: Json, status: Json) -> bool:
+    """Unbound, and not waiting for a gate, for its victims to leave or for one particular node."""
+    return not (
+        spec.get("nodeName")
+        or spec.get("schedulingGates")
+        or status.get("nominatedNodeName")
+        or metadata.get("deletionTimestamp")
+        or controller_of(metadata)[0] in ("DaemonSet", "Node")
+    )
+
+
+def is_unschedulable(raw: Json) -> bool:
+    """Whether the scheduler has tried this pod, and a new node might help it."""
+    status = raw.get("status") or {}
+    return (
+        wants_a_node(raw["metadata"], raw["spec"], status)
+        and condition(status, "PodScheduled").get("reason") == "Unschedulable"
+    )
+
+
+class PodParser:
+    """Reads the pods of one snapshot.
+
+    `volumes` is called only for pods that have claims; without it, their volumes are left out.
+    Offline, a faulty pod raises Malformed. A live one becomes a pod that is unsupported.
+    """
+
+    def __init__(
+        self,
+        admission: Admission,
+        volumes: Callable[[], Volumes] | None = None,
+        *,
+        offline: bool = False,
+    ) -> None:
+        self._admission = admission
+        self._volumes = volumes
+        self._offline = offline
+        self._known: dict[bytes, PodShape] = {}
+        self._shapes: dict[PodShape, PodShape] = {}
+        self._with_volumes: dict[tuple[PodShape, Needs], PodShape] = {}
+        self._labels: dict[tuple[tuple[Any, Any], ...], Mapping[str, str]] = {}
+        self.daemon_pods: dict[tuple[str, str], Pod] = {}  # the newest, by namespace and DaemonSet
+
+    def parse(self, raw: Json) -> Pod:
+        key = None
+        with suppress(*_NO_SHORTCUT):
+            metadata, spec = raw["metadata"], raw["spec"]
+            owner = controller_of(metadata)
+            key = fingerprint(metadata, spec, raw.get("status") or {}, owner[0] == "DaemonSet")
+            return self._pod(raw, owner, self._known[key], self._attached(spec))
+        try:
+            pod = POD(raw)
+        except Malformed as error:
+            if self._offline:
+                raise
+            shape = self._shared(odd_shape(raw["spec"], error))
+            return self._pod(raw, controller_of(raw["metadata"]), shape, ())
+        shape = self._shared(shape_of(pod, self._admission))
+        if key is not None:
+            self._known[key] = shape
+        return self._pod(pod, controller_of(pod["metadata"]), shape, self._attached(raw["spec"]))
+
+    def _pod(
+        self, pod: Json, owner: tuple[str, str], shape: PodShape, volumes: tuple[Json, ...]
+    ) -> Pod:
+        """`pod` is raw, or as `POD` read it."""
+        metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status") or {}
+        namespace, name = intern(namespace_of(metadata)), metadata["name"]
+        if type(name) is not str or not name:
+            raise TypeError(name)
+        if volumes and self._volumes:
+            shape = self._add_volumes(shape, self._volumes().needs(namespace, name, volumes))
+        annotations = metadata.get("annotations") or {}
+        node = spec.get("nodeName")
+        created = metadata.get("creationTimestamp")
+        grace = spec.get("terminationGracePeriodSeconds")
+        if self._offline:
+            pending = not node and wants_a_node(metadata, spec, status)
+            # A bound pod that was written by hand, with no conditions, is taken to be running.
+            unstated = bool(node) and not status.get("conditions")
+            ready = status.get("phase") != "Pending" if unstated else _is_ready(status)
+        else:
+            pending, ready = not node and is_unschedulable(pod), _is_ready(status)
+        parsed = Pod(
+            namespace,
+            name,
+            shape,
+            self._shared_labels(metadata.get("labels") or {}),
+            metadata.get("uid") or "",
+            intern(node) if node else None,
+            pending,
+            "Node" if MIRROR in annotations else intern(owner[0]),
+            moment(created) if created else EPOCH,
+            ready,
+            bool(metadata.get("deletionTimestamp")),
+            protected_until(annotations, status.get("startTime")),
+            30 if grace is None else int(grace),
+        )
+        if owner[0] == "DaemonSet":
+            newest = self.daemon_pods.get((namespace, owner[1]))
+            if newest is None or newest.created_at < parsed.created_at:
+                self.daemon_pods[namespace, owner[1]] = parsed
+        return parsed
+
+    def _attached(self, spec: Json) -> tuple[Json, ...]:
+        volumes = [v for v in spec.get("volumes") or () if not _ATTACHED.isdisjoint(v.keys())]
+        return POD_VOLUMES(volumes) if volumes else ()
+
+    def _add_volumes(self, shape: PodShape, needs: Needs) -> PodShape:
+        if (shape, needs) not in self._with_volumes:
+            self._with_volumes[shape, needs] = self._shared(
+                replace(
+                    shape,
+                    volume_terms=needs.terms,
+                    attachments=needs.attachments,
+                    unsupported=shape.unsupported or needs.obstacle,
+                )
+            )
+        return self._with_volumes[shape, needs]
+
+    def _shared(self, shape: PodShape) -> PodShape:
+        return self._shapes.setdefault(shape, shape)
+
+    def _shared_labels(self, raw: Json) -> Mapping[str, str]:
+        key = tuple(raw.items())
+        labels = self._labels.get(key)
+        if labels is None:
+            labels = self._labels[key] = LABELS(raw)
+        return labels
+
+
+def _is_ready(status: Json) -> bool:
+    return condition(status, "Ready").get("status") in ("True", True)

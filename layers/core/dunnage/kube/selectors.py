@@ -1,0 +1,83 @@
+"""Label selectors and node selectors, as requirements."""
+
+from collections.abc import Iterable, Mapping
+
+from dunnage.kube.rules import LABELS, TEXTS, Rule, fields, list_of, one_of, text, then
+from dunnage.kube.transport import Json
+from dunnage.model.labels import ALIASES, NODE_NAME
+from dunnage.model.requirements import Requirements, ValueSet
+
+Term = tuple[str, ValueSet]
+
+_SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+
+
+def expression_term(found: Json) -> Term:
+    return found["key"], ValueSet.of(found["operator"], found.get("values", ()))
+
+
+def _checked_term(found: Json) -> Term:
+    operator = found["operator"]
+    if operator in ("In", "NotIn") and not found.get("values"):
+        raise ValueError(f"{operator} needs values")
+    if operator in ("Exists", "DoesNotExist") and found.get("values"):
+        raise ValueError(f"{operator} takes no values")
+    return expression_term(found)
+
+
+def _expressions(key: Rule[str], *operators: str) -> Rule[tuple[Term, ...]]:
+    rules = {"key": key, "operator": one_of(*operators), "values": TEXTS}
+    return list_of(then(fields(rules, required=["key", "operator"], closed=True), _checked_term))
+
+
+def node_key(key: str) -> str:
+    """The current spelling of a node label."""
+    return ALIASES.get(key, key)
+
+
+def on_nodes(terms: Iterable[Term]) -> Requirements:
+    return Requirements.of((node_key(key), allowed) for key, allowed in terms)
+
+
+def node_labelled(labels: Mapping[str, str]) -> Requirements:
+    return on_nodes(Requirements.from_labels(labels).terms)
+
+
+def both(
+    first: Iterable[Requirements], second: tuple[Requirements, ...]
+) -> tuple[Requirements, ...]:
+    """The alternatives that satisfy one of `first` and one of `second`."""
+    return tuple(dict.fromkeys(one & other for one in first for other in second))
+
+
+def _label_selector(found: Json) -> Requirements:
+    named = Requirements.from_labels(found.get("matchLabels", {}))
+    return Requirements.of(named.terms + found.get("matchExpressions", ()))
+
+
+def _node_term(found: Json) -> Requirements | None:
+    terms = found.get("matchExpressions", ()) + found.get("matchFields", ())
+    return on_nodes(terms) if terms else None  # an empty term matches no node
+
+
+LABEL_SELECTOR = then(
+    fields(
+        {"matchLabels": LABELS, "matchExpressions": _expressions(text, *_SET_OPERATORS)},
+        closed=True,
+    ),
+    _label_selector,
+)
+NODE_TERM = then(
+    fields(
+        {
+            "matchExpressions": _expressions(text, *_SET_OPERATORS, "Gt", "Lt"),
+            "matchFields": _expressions(one_of(NODE_NAME), "In", "NotIn"),
+        },
+        closed=True,
+    ),
+    _node_term,
+)
+NODE_TERMS: Rule[tuple[Requirements, ...]] = then(
+    fields({"nodeSelectorTerms": list_of(NODE_TERM)}, required=["nodeSelectorTerms"], closed=True),
+    lambda found: tuple(term for term in found["nodeSelectorTerms"] if term is not None),
+)

@@ -1,0 +1,61 @@
+"""Pod templates, and the pod that a DaemonSet would put on a new node."""
+
+from dataclasses import replace
+
+from dunnage.kube.metadata import METADATA, namespace_of
+from dunnage.kube.pods import PodParser
+from dunnage.kube.rules import Malformed, faults_under, fields, mapping
+from dunnage.kube.transport import Json
+from dunnage.model.pods import Pod
+from dunnage.model.taints import NO_EXECUTE, NO_SCHEDULE, Toleration
+
+TEMPLATE = fields(
+    {"metadata": fields({"labels": mapping, "annotations": mapping}), "spec": mapping},
+    required=["spec"],
+)
+_DAEMON_SET = fields(
+    {"metadata": METADATA, "spec": fields({"template": TEMPLATE}, required=["template"])},
+    required=["metadata", "spec"],
+)
+_TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
+_POD_GENERATION = "pod-template-generation"
+
+
+def _tolerating(effect: str, *troubles: str) -> set[Toleration]:
+    return {Toleration(f"node.kubernetes.io/{name}", "Exists", "", effect) for name in troubles}
+
+
+_ADDED = _tolerating(NO_EXECUTE, "not-ready", "unreachable") | _tolerating(
+    NO_SCHEDULE, "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"
+)
+_ADDED_ON_HOST_NETWORK = _ADDED | _tolerating(NO_SCHEDULE, "network-unavailable")
+
+
+def stamp(parser: PodParser, template: Json, namespace: str, name: str, owner_kind: str) -> Pod:
+    """The pod that a workload's `spec.template` makes."""
+    metadata = {**template.get("metadata", {}), "namespace": namespace, "name": name}
+    try:
+        pod = parser.parse({"metadata": metadata, "spec": template["spec"]})
+    except Malformed as error:
+        raise Malformed(faults_under(("spec", "template"), error)) from None
+    return replace(pod, owner_kind=owner_kind)
+
+
+def daemon_from(raw: Json, parser: PodParser) -> Pod | None:
+    """None for a DaemonSet that is being deleted. `parser` must have read the cluster's pods."""
+    found = _DAEMON_SET(raw)
+    metadata, template = found["metadata"], found["spec"]["template"]
+    if "deletionTimestamp" in metadata:
+        return None
+    namespace, name = namespace_of(metadata), metadata["name"]
+    pod = stamp(parser, template, namespace, name, "DaemonSet")
+    requests = pod.shape.requests
+    # Only a live pod shows what webhooks add. One made from an older template may ask too little.
+    if live := parser.daemon_pods.get((namespace, name)):
+        generation = metadata.get("annotations", {}).get(_TEMPLATE_GENERATION)
+        current = generation is not None and live.labels.get(_POD_GENERATION) == str(generation)
+        requests = live.shape.requests if current else live.shape.requests | requests
+    added = _ADDED_ON_HOST_NETWORK if template["spec"].get("hostNetwork") else _ADDED
+    tolerations = tuple(sorted(added.union(pod.shape.tolerations)))
+    shape = replace(pod.shape, requests=requests, tolerations=tolerations)
+    return replace(pod, shape=shape, pending=False)

@@ -1,0 +1,200 @@
+"""Where a pod's volumes let it run, and how many attachments they take."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from dunnage.kube.metadata import METADATA, namespace_of
+from dunnage.kube.rules import TEXTS, fields, list_of, mapping, one_of, text, then
+from dunnage.kube.selectors import NODE_TERMS, both, node_key, on_nodes
+from dunnage.kube.transport import Json
+from dunnage.model.labels import NODE_NAME, REGION, ZONE
+from dunnage.model.requirements import UNCONSTRAINED, Requirements, ValueSet
+
+EBS_DRIVER = "ebs.csi.aws.com"
+IN_TREE_EBS = "awsElasticBlockStore"
+
+_DRIVERS = {"kubernetes.io/aws-ebs": EBS_DRIVER, "kubernetes.io/no-provisioner": ""}
+_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+_OLD_CLASS_NAME = "volume.beta.kubernetes.io/storage-class"
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+
+
+class Need(NamedTuple):
+    """What one volume asks of a node."""
+
+    terms: tuple[Requirements, ...] = (UNCONSTRAINED,)
+    driver: str = ""
+    obstacle: str = ""  # why no new node would help
+
+
+class Needs(NamedTuple):
+    """What all of a pod's volumes ask."""
+
+    terms: tuple[Requirements, ...]
+    attachments: tuple[tuple[str, int], ...]
+    obstacle: str
+
+
+class Claim(NamedTuple):
+    volume: str = ""  # empty until bound
+    storage_class: str | None = None  # None for the default class
+    node: str = ""  # chosen by the scheduler while the volume is being made
+    deleting: bool = False
+
+
+def claim_from(found: Json) -> Claim:
+    metadata, spec = found.get("metadata", {}), found.get("spec", {})
+    annotations = metadata.get("annotations", {})
+    old_name = annotations.get(_OLD_CLASS_NAME)
+    return Claim(
+        volume=spec.get("volumeName", ""),
+        storage_class=spec.get("storageClassName") if old_name is None else str(old_name),
+        node=str(annotations.get(_SELECTED_NODE, "")),
+        deleting="deletionTimestamp" in metadata,
+    )
+
+
+def _topology(found: Json) -> Requirements:
+    expressions = found.get("matchLabelExpressions", ())
+    return on_nodes((e["key"], ValueSet.of("In", e["values"])) for e in expressions)
+
+
+_CLAIM_SPEC = fields({"volumeName": text, "storageClassName": text})
+CLAIM = fields({"metadata": METADATA, "spec": _CLAIM_SPEC}, required=["metadata"])
+_CLAIM_TEMPLATE = fields({"metadata": fields({"annotations": mapping}), "spec": _CLAIM_SPEC})
+POD_VOLUMES = list_of(
+    fields(
+        {
+            "name": text,
+            "persistentVolumeClaim": fields({"claimName": text}, required=["claimName"]),
+            "ephemeral": fields(
+                {"volumeClaimTemplate": then(_CLAIM_TEMPLATE, claim_from)},
+                required=["volumeClaimTemplate"],
+            ),
+            IN_TREE_EBS: mapping,
+        }
+    )
+)
+_VOLUME_SPEC = fields(
+    {
+        "csi": fields({"driver": text}, required=["driver"]),
+        IN_TREE_EBS: mapping,
+        "nodeAffinity": fields({"required": NODE_TERMS}),
+    }
+)
+_VOLUME = fields({"metadata": METADATA, "spec": _VOLUME_SPEC}, required=["metadata", "spec"])
+_TOPOLOGY = fields(
+    {
+        "matchLabelExpressions": list_of(
+            fields({"key": text, "values": TEXTS}, required=["key", "values"])
+        )
+    },
+    closed=True,
+)
+_TOPOLOGIES = list_of(then(_TOPOLOGY, _topology))
+_STORAGE_CLASS = fields(
+    {
+        "metadata": METADATA,
+        "provisioner": text,
+        "volumeBindingMode": one_of("Immediate", "WaitForFirstConsumer"),
+        "allowedTopologies": _TOPOLOGIES,
+    },
+    required=["metadata", "provisioner"],
+)
+
+
+@dataclass
+class Volumes:
+    """The claims, volumes and storage classes of a cluster."""
+
+    # Files seldom hold the classes that they name. Offline, such a class is EBS in any zone.
+    offline: bool = False
+    _claims: dict[tuple[str, str], Claim] = field(default_factory=dict)
+    _volumes: dict[str, Need] = field(default_factory=dict)
+    _classes: dict[str, Need] = field(default_factory=dict)
+    _defaults: list[tuple[str, str]] = field(default_factory=list)  # created at, class
+    _shared: dict[Need, Need] = field(default_factory=dict)
+
+    def add_claim(self, raw: Json) -> None:
+        found = CLAIM(raw)
+        metadata = found["metadata"]
+        self._claims[namespace_of(metadata), metadata["name"]] = claim_from(found)
+
+    def expect_claim(self, namespace: str, name: str, claim: Claim) -> None:
+        """A claim that a controller will make, unless it exists."""
+        self._claims.setdefault((namespace, name), claim)
+
+    def add_volume(self, raw: Json) -> None:
+        found = _VOLUME(raw)
+        spec = found["spec"]
+        # Volumes from before node affinity carry their zones as a label, joined by "__".
+        labelled = on_nodes(
+            (key, ValueSet.of("In", value.split("__")))
+            for key, value in found["metadata"].get("labels", {}).items()
+            if node_key(key) in (ZONE, REGION)
+        )
+        need = Need(
+            terms=both([labelled], spec.get("nodeAffinity", {}).get("required", (UNCONSTRAINED,))),
+            driver=EBS_DRIVER if IN_TREE_EBS in spec else spec.get("csi", {}).get("driver", ""),
+        )
+        self._volumes[found["metadata"]["name"]] = self._shared.setdefault(need, need)
+
+    def add_class(self, raw: Json) -> None:
+        found = _STORAGE_CLASS(raw)
+        metadata = found["metadata"]
+        name, provisioner = metadata["name"], str(found["provisioner"])
+        waits = found.get("volumeBindingMode") == "WaitForFirstConsumer"
+        self._classes[name] = Need(
+            terms=found.get("allowedTopologies") or (UNCONSTRAINED,),
+            driver=_DRIVERS.get(provisioner, provisioner),
+            obstacle="" if waits else f"is not bound, and its class {name} binds immediately",
+        )
+        if metadata.get("annotations", {}).get(_DEFAULT_CLASS) in (True, "true"):
+            self._defaults.append((str(metadata.get("creationTimestamp", "")), name))
+
+    def needs(self, namespace: str, pod: str, volumes: Iterable[Json]) -> Needs:
+        needs: dict[str, Need] = {}  # by claim, for two volumes may name one
+        drivers: Counter[str] = Counter()
+        for volume in volumes:
+            if "persistentVolumeClaim" in volume:
+                name = volume["persistentVolumeClaim"]["claimName"]
+                needs[name] = self._need(self._claims.get((namespace, name)))
+            elif "ephemeral" in volume:
+                name = f"{pod}-{volume.get('name')}"
+                template = volume["ephemeral"]["volumeClaimTemplate"]
+                needs[name] = self._need(self._claims.get((namespace, name), template))
+            elif IN_TREE_EBS in volume:
+                drivers[EBS_DRIVER] += 1
+        terms: tuple[Requirements, ...] = (UNCONSTRAINED,)
+        for need in needs.values():
+            terms = both(terms, need.terms)
+        drivers.update(need.driver for need in needs.values() if need.driver)
+        obstacles = (f"volume claim {name} {n.obstacle}" for name, n in needs.items() if n.obstacle)
+        return Needs(terms, tuple(sorted(drivers.items())), next(obstacles, ""))
+
+    def _need(self, claim: Claim | None) -> Need:
+        missing = "is not in the input" if self.offline else "does not exist"
+        if claim is None:
+            return Need(obstacle=missing)
+        if claim.deleting:
+            return Need(obstacle="is being deleted")
+        if claim.volume:
+            unknown = Need(obstacle=f"is bound to volume {claim.volume}, which {missing}")
+            return self._volumes.get(claim.volume, unknown)
+        need = self._class_need(claim.storage_class)
+        if claim.node:
+            chosen = Requirements.from_labels({NODE_NAME: claim.node})
+            return need._replace(terms=both([chosen], need.terms))
+        return need
+
+    def _class_need(self, name: str | None) -> Need:
+        if name is None and self._defaults:
+            _, name = max(self._defaults)  # the newest default wins
+        if name in self._classes:
+            return self._classes[name]
+        if self.offline and name != "":
+            return Need(driver=EBS_DRIVER)
+        lack = f"its class {name} does not exist" if name else "has no storage class"
+        return Need(obstacle=f"is not bound, and {lack}")

@@ -1,0 +1,130 @@
+"""Offline, a Deployment, StatefulSet or Job with no pods in the input stands for its replicas."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from dunnage.kube.metadata import CONDITIONS, METADATA_FIELDS, condition, namespace_of
+from dunnage.kube.pods import PodParser
+from dunnage.kube.rules import Fault, Malformed, fields, flag, list_of, text, whole
+from dunnage.kube.selectors import LABEL_SELECTOR
+from dunnage.kube.templates import TEMPLATE, stamp
+from dunnage.kube.transport import Json
+from dunnage.kube.volumes import CLAIM, Volumes, claim_from
+from dunnage.model.pods import Pod
+
+MAX_REPLICAS = 500_000  # of all workloads together
+
+_SPEC = fields(
+    {
+        "template": TEMPLATE,
+        "selector": LABEL_SELECTOR,
+        "replicas": whole(),
+        "ordinals": fields({"start": whole()}),
+        "volumeClaimTemplates": list_of(CLAIM),
+        "parallelism": whole(),
+        "completions": whole(),
+        "suspend": flag,
+    },
+    required=["template"],
+)
+_WORKLOAD = fields(
+    {
+        "kind": text,
+        "metadata": fields({**METADATA_FIELDS, "generateName": text}),
+        "spec": _SPEC,
+        "status": fields({"conditions": CONDITIONS}),
+    },
+    required=["metadata", "spec"],
+)
+# The labels by which each controller tells its pods from others', as `matchLabelKeys` may too.
+_OWN_LABELS = {
+    "Deployment": ("pod-template-hash",),
+    "StatefulSet": ("controller-revision-hash",),
+    "Job": (
+        "job-name",
+        "batch.kubernetes.io/job-name",
+        "controller-uid",
+        "batch.kubernetes.io/controller-uid",
+    ),
+}
+
+
+class Workloads:
+    """Stamps out replicas. Tell it of every pod in the input first."""
+
+    def __init__(self, parser: PodParser, volumes: Volumes) -> None:
+        self._parser = parser
+        self._volumes = volumes
+        self._owners: set[tuple[str, str, str]] = set()  # namespace, kind, name
+        self._unowned: dict[str, list[Pod]] = defaultdict(list)  # by namespace
+        self._room = MAX_REPLICAS
+
+    def note_pod(self, pod: Pod, owner: tuple[str, str]) -> None:
+        kind, name = owner
+        if not kind:
+            self._unowned[pod.namespace].append(pod)
+        elif kind == "ReplicaSet":  # named after its Deployment, with a hash at the end
+            self._owners.add((pod.namespace, "Deployment", name.rpartition("-")[0] or name))
+        else:
+            self._owners.add((pod.namespace, kind, name))
+
+    def replicas(self, raw: Json) -> list[Pod]:
+        found = _WORKLOAD(raw)
+        kind, metadata, spec = found["kind"], found["metadata"], found["spec"]
+        name = metadata.get("name") or metadata.get("generateName", "").rstrip("-")
+        if not name:
+            raise Malformed([Fault(("metadata", "name"), "is required")])
+        namespace = namespace_of(metadata)
+        template = _labelled(spec["template"], dict.fromkeys(_OWN_LABELS[kind], name))
+        owner_kind = "ReplicaSet" if kind == "Deployment" else kind
+        # Stamped even when no replica is wanted, so that its faults are reported.
+        first = stamp(self._parser, template, namespace, name, owner_kind)
+        if self._has_pods(namespace, kind, name, spec):
+            return []
+        start = spec.get("ordinals", {}).get("start", 0)
+        names = [f"{name}-{start + index}" for index in range(self._count(found))]
+        if not spec.get("volumeClaimTemplates"):
+            return [replace(first, name=name) for name in names]
+        return list(self._with_claims(first, names, template, spec["volumeClaimTemplates"]))
+
+    def _has_pods(self, namespace: str, kind: str, name: str, spec: Json) -> bool:
+        if (namespace, kind, name) in self._owners:
+            return True
+        selector = spec.get("selector")
+        return selector is not None and any(
+            selector.matches(pod.labels) for pod in self._unowned[namespace]
+        )
+
+    def _count(self, found: Json) -> int:
+        spec, status = found["spec"], found.get("status", {})
+        field = "parallelism" if found["kind"] == "Job" else "replicas"
+        count: int = spec.get(field, 1)
+        count = min(count, spec.get("completions", count))
+        ended = any(condition(status, c).get("status") == "True" for c in ("Complete", "Failed"))
+        if ended or spec.get("suspend") or "deletionTimestamp" in found["metadata"]:
+            return 0
+        if count > self._room:
+            cause = f"workloads may stand for at most {MAX_REPLICAS:,} pods in all"
+            raise Malformed([Fault(("spec", field), cause)])
+        self._room -= count
+        return count
+
+    def _with_claims(
+        self, first: Pod, names: list[str], template: Json, claims: tuple[Json, ...]
+    ) -> Iterator[Pod]:
+        """A StatefulSet's replicas: each has claims of its own, which may exist already."""
+        by_name = {claim["metadata"]["name"]: claim_from(claim) for claim in claims}
+        shared = [v for v in template["spec"].get("volumes") or () if v.get("name") not in by_name]
+        for name in names:
+            volumes = list(shared)
+            for volume, claim in by_name.items():
+                self._volumes.expect_claim(first.namespace, f"{volume}-{name}", claim)
+                volumes.append({"persistentVolumeClaim": {"claimName": f"{volume}-{name}"}})
+            own = {**template, "spec": {**template["spec"], "volumes": volumes}}
+            yield stamp(self._parser, own, first.namespace, name, first.owner_kind)
+
+
+def _labelled(template: Json, labels: dict[str, str]) -> Json:
+    metadata = template.get("metadata", {})
+    return {**template, "metadata": {**metadata, "labels": labels | metadata.get("labels", {})}}
