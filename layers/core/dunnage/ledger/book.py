@@ -119,7 +119,7 @@ class Book:
         if heir is None or heir.state is not State.HELD or heir.launch not in self.orders:
             return []
         charges = largest(v.charges for v in self.orders[heir.launch].variants.values())
-        return [replace(heir, state=State.RESERVED, charges=charges)]
+        return [replace(heir.charged(charges), state=State.RESERVED)]
 
     def _move(
         self,

@@ -1,11 +1,11 @@
 """A claim: one node's slot under the caps, from before its launch until EC2 has ended it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from dunnage.model.caps import Charges
+from dunnage.model.caps import Cap, Charges
 from dunnage.model.resources import NOTHING, Resources
 
 
@@ -112,3 +112,8 @@ class Claim:
     noticed_at: datetime | None = None
     leaving: Departure | None = None
     revision: int = 0
+
+    def charged(self, charges: Charges) -> "Claim":
+        """The claim with these charges, and the one for its own Elastic IP."""
+        own = {Cap(address=self.address): 1} if self.address else {}
+        return replace(self, charges={**charges, **own})

@@ -1,6 +1,6 @@
 """EBS volumes, and the filesystem that kubelet gets from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from dunnage.model.quantity import GIB, TIB
@@ -52,4 +52,4 @@ class Disk:
     hourly_cost: float  # of all the volumes
     striped: tuple[str, ...] = ()  # the devices that our user data makes an array of
     instance_store: bool = False  # the filesystem is on local disks
-    why: str = ""  # how the size came about
+    why: str = field(default="", compare=False)  # how the size came about

@@ -1,7 +1,7 @@
 """Pods, reduced to what placement and eviction depend on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from functools import cached_property
 from hashlib import sha256
@@ -47,7 +47,7 @@ class PodShape:
 
     @cached_property
     def _hash(self) -> int:
-        return hash((self.requests, self.node_terms, self.spreads, self.images))
+        return hash(tuple(getattr(self, each.name) for each in fields(self)))
 
     def __hash__(self) -> int:
         return self._hash
