@@ -1,0 +1,30 @@
+"""The watcher function."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from dunnage.aws.eks import describe_cluster
+from dunnage.aws.errors import AwsError
+from dunnage.aws.wake import wake
+from dunnage.controllers.telemetry import Telemetry
+from dunnage.controllers.watcher import LIFETIME, Watcher
+from dunnage.handlers.environment import Environment
+from dunnage.handlers.outside import Context, Outside
+
+_FOR_THE_LAST_WAKE = timedelta(seconds=5)
+
+
+def handle(event: Mapping[str, Any], context: Context, outside: Outside) -> None:
+    environment = Environment.read(outside.env)
+    telemetry = Telemetry("watcher", environment.cluster, outside.emit)
+    left = timedelta(milliseconds=context.get_remaining_time_in_millis()) - _FOR_THE_LAST_WAKE
+    until = outside.clock.now() + min(LIFETIME, left)
+    try:
+        cluster = describe_cluster(outside.client("eks"), environment.cluster)
+    except AwsError as error:
+        telemetry.warn("Cannot find the cluster", error=str(error))
+        return
+    wake_reconciler = partial(wake, outside.client("lambda"), environment.reconciler)
+    Watcher(outside.kube(cluster), outside.clock, wake_reconciler, telemetry).run(until)

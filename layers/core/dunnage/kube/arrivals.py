@@ -1,0 +1,97 @@
+"""Follows the cluster for pods that become unschedulable and nodes that join."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from dunnage.kube.lists import NODES, PODS, UNBOUND, Listing
+from dunnage.kube.metadata import condition
+from dunnage.kube.pods import is_unschedulable
+from dunnage.kube.rules import moment
+from dunnage.kube.transport import Json, KubeError, Stream, Transport
+from dunnage.model.taints import UNREGISTERED
+
+
+@dataclass(frozen=True, slots=True)
+class Interest:
+    name: str
+    path: str
+    selector: str
+    waiting_since: Callable[[Json], datetime | None]  # None for an object that needs nothing
+
+
+def _unschedulable_since(pod: Json) -> datetime | None:
+    if not is_unschedulable(pod):
+        return None
+    since = condition(pod["status"], "PodScheduled").get("lastTransitionTime")
+    return moment(since or pod["metadata"]["creationTimestamp"])
+
+
+def _unregistered_since(node: Json) -> datetime | None:
+    taints = node.get("spec", {}).get("taints") or ()
+    if not any(taint["key"] == UNREGISTERED.key for taint in taints):
+        return None
+    return moment(node["metadata"]["creationTimestamp"])
+
+
+UNSCHEDULABLE_PODS = Interest("unschedulable pods", PODS, UNBOUND, _unschedulable_since)
+JOINED_NODES = Interest("joined nodes", NODES, "", _unregistered_since)
+
+
+class Arrivals:
+    """Reports each object once, when it is first seen waiting.
+
+    Those that have been waiting since before `horizon` when the first list is made are old news.
+    """
+
+    def __init__(
+        self,
+        transport: Transport,
+        interest: Interest,
+        horizon: datetime,
+        check_time: Callable[[], None],
+    ) -> None:
+        self.interest = interest
+        self._transport = transport
+        self._horizon: datetime | None = horizon
+        self._check_time = check_time
+        self._seen: set[tuple[str, str | None]] = set()
+        self._stream: Stream | None = None
+
+    def poll(self) -> Iterator[str]:
+        """The names of new arrivals. After a KubeError, the next poll lists what was missed."""
+        try:
+            if self._stream is None:
+                yield from self._list_and_watch()
+                return
+            for event in self._stream.take():
+                raw = event["object"]
+                if event["type"] == "ERROR":
+                    raise KubeError(raw.get("code", 0), raw.get("message", "the watch failed"))
+                if event["type"] in ("ADDED", "MODIFIED") and self._is_new(raw):
+                    yield raw["metadata"]["name"]
+        except KubeError:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self._stream is not None:
+            self._stream.close()
+            self._stream = None
+
+    def _list_and_watch(self) -> Iterator[str]:
+        path = self.interest.path
+        listing = Listing(self._transport, path, self.interest.selector, self._check_time)
+        yield from (raw["metadata"]["name"] for raw in listing if self._is_new(raw))
+        # From here on, unseen means new: a pod's timestamp does not move when its gate lifts.
+        self._horizon = None
+        self._stream = self._transport.watch(path, listing.watch_query)
+
+    def _is_new(self, raw: Json) -> bool:
+        since = self.interest.waiting_since(raw)
+        # A node cannot be registered without its provider id, so getting one is news again.
+        key = raw["metadata"]["uid"], raw.get("spec", {}).get("providerID")
+        if since is None or key in self._seen:
+            return False
+        self._seen.add(key)
+        return self._horizon is None or since >= self._horizon

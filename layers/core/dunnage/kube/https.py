@@ -1,0 +1,168 @@
+"""The transport to a real API server. Importing the client's typed APIs would take seconds."""
+
+import json
+from base64 import b64decode
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
+from queue import Queue
+from threading import Event, Thread
+
+import urllib3
+import yaml
+from kubernetes.client import ApiClient, ApiException, Configuration
+from kubernetes.config import ConfigException, load_kube_config
+
+from dunnage.kube.transport import Json, KubeError, Stream, Transport
+from dunnage.model.supply import ClusterInfo
+
+CONNECT_SECONDS = 5
+READ_SECONDS = 30
+WATCH_SECONDS = 120  # longer than any watcher lives
+
+# Only reads are sent twice: a write that got no answer may have been carried out.
+_RETRIES = urllib3.Retry(
+    total=3,
+    connect=1,
+    read=1,
+    other=0,
+    redirect=False,
+    allowed_methods=["GET"],
+    status_forcelist=[429, 500, 502, 503, 504],
+    backoff_factor=0.1,
+    raise_on_status=False,
+)
+_BACKLOG = 500  # events; past it the server is made to wait, so a burst cannot exhaust memory
+
+
+def connect(cluster: ClusterInfo, token: Callable[[], str]) -> Transport:
+    """`token` is asked before each request, so it can renew itself."""
+
+    def authorise(configuration: Configuration) -> None:
+        configuration.api_key["BearerToken"] = f"Bearer {token()}"
+
+    configuration = Configuration(host=cluster.endpoint, api_key={"BearerToken": ""})
+    configuration.ca_cert_data = b64decode(cluster.certificate).decode() or None
+    configuration.refresh_api_key_hook = authorise
+    return _Https(configuration)
+
+
+def connect_kubeconfig(path: str | None = None, context: str | None = None) -> Transport:
+    """As kubectl would connect. By default, to the current context of the usual file."""
+    configuration = Configuration()
+    try:
+        load_kube_config(path, context, configuration, persist_config=False)
+    except (ConfigException, OSError, yaml.YAMLError) as error:
+        raise KubeError(0, f"cannot use the kubeconfig: {error}") from error
+    return _Https(configuration)
+
+
+class _Https:
+    def __init__(self, configuration: Configuration) -> None:
+        configuration.retries = _RETRIES
+        self._client = ApiClient(configuration)
+        self._client.user_agent = "dunnage"
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        body: Json | None = None,
+    ) -> Json:
+        headers = {"Accept-Encoding": "gzip"}
+        if body is not None:
+            form = "merge-patch+json" if method == "PATCH" else "json"
+            headers["Content-Type"] = f"application/{form}"
+        with _as_kube_error(f"{method} {path}"):
+            response = self._send(method, path, query or {}, headers, body, READ_SECONDS)
+            answer: Json = json.loads(response.data)
+            return answer
+
+    def watch(self, path: str, query: Mapping[str, str]) -> Stream:
+        query = {**query, "watch": "true", "timeoutSeconds": str(WATCH_SECONDS)}
+        with _as_kube_error(f"watch {path}"):
+            return _Watch(self._send("GET", path, query, {}, None, WATCH_SECONDS))
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str],
+        headers: dict[str, str],
+        body: Json | None,
+        read_seconds: int,
+    ) -> urllib3.HTTPResponse:
+        request = self._client.param_serialize(
+            method,
+            path,
+            query_params=list(query.items()),
+            header_params={"Accept": "application/json", **headers},
+            body=body,
+            auth_settings=["BearerToken"],
+        )
+        timeouts = (CONNECT_SECONDS, read_seconds)
+        response: urllib3.HTTPResponse
+        response = self._client.call_api(*request, _request_timeout=timeouts).response
+        if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+            raise KubeError(response.status, _refusal(response))
+        return response
+
+
+class _Watch:
+    """A thread reads the lines of a watch, so that `take` never blocks. `close` ends it."""
+
+    def __init__(self, response: urllib3.HTTPResponse) -> None:
+        self._response = response
+        self._lines: Queue[bytes] = Queue(_BACKLOG)
+        self._closed = Event()
+        self._thread = Thread(target=self._read, name="watch", daemon=True)
+        self._thread.start()
+
+    def take(self) -> list[Json]:
+        over = not self._thread.is_alive()  # asked first, or its last lines could be missed
+        lines = self._waiting()
+        if over and not lines:
+            raise KubeError(0, "the watch has ended")
+        with _as_kube_error("watch"):
+            return [json.loads(line) for line in lines]
+
+    def close(self) -> None:
+        self._closed.set()
+        with suppress(OSError, RuntimeError, ValueError):  # it has ended by itself
+            self._response.shutdown()
+        self._waiting()  # frees the thread if the backlog is full
+        self._thread.join()
+        self._response.close()
+
+    def _waiting(self) -> list[bytes]:
+        return [self._lines.get_nowait() for _ in range(self._lines.qsize())]
+
+    def _read(self) -> None:
+        with suppress(urllib3.exceptions.HTTPError, OSError):
+            for line in self._response:
+                if self._closed.is_set():
+                    return
+                if line.endswith(b"\n"):  # otherwise it was cut short
+                    self._lines.put(line)
+
+
+@contextmanager
+def _as_kube_error(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (ApiException, urllib3.exceptions.HTTPError, OSError, ValueError) as error:
+        raise KubeError(0, f"{what}: {error}") from error
+
+
+def _refusal(response: urllib3.HTTPResponse) -> str:
+    """What a Status object says, with its causes: only these name the budget in the way."""
+    try:
+        status = json.loads(response.data)
+        causes = status.get("details", {}).get("causes", ())
+        # The causes of an invalid object are in its message already.
+        more = [c["message"] for c in causes if c["message"] not in status["message"]]
+        return " ".join([status["message"], *more])
+    except (ValueError, KeyError, AttributeError):
+        return f"{response.status} {response.reason}"
