@@ -11,8 +11,9 @@ MOUNT=/mnt/dunnage
 PROGRAM=/usr/local/sbin/dunnage-raid0
 UNITS=/etc/systemd/system
 
+# The console is all that can be read of a node that never joins.
 fail() {
-  echo "dunnage-raid0: $*" >&2
+  echo "dunnage-raid0: $*" | tee /dev/console >&2
   exit 1
 }
 
@@ -25,7 +26,7 @@ install_service() {
       >"$UNITS/$service.service.d/dunnage-raid0.conf"
   done
   printf '%s\n' '[Service]' Type=oneshot RemainAfterExit=yes "ExecStart=$PROGRAM mount" \
-    StandardError=journal+console >"$UNITS/dunnage-raid0.service"
+    >"$UNITS/dunnage-raid0.service"
   [[ $0 -ef $PROGRAM ]] || install -D -m 755 "$0" "$PROGRAM"
   systemctl daemon-reload
   systemctl is-active --quiet dunnage-raid0 && return
