@@ -1,0 +1,106 @@
+"""A lower bound on the cost of holding a set of pods, computed without the planner.
+
+The linear programme may buy fractions of nodes and pour pods into them like liquid. It knows that
+a pod needs a type that could hold it alone, what disks cost, and that pods which shun each other
+need a node each. It ignores every other rule, so no real plan costs less.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import highspy
+
+from benchmarks.offers import Offer, admits, offers_of
+from dunnage.model.constraints import PodSelector
+from dunnage.model.labels import HOSTNAME
+from dunnage.model.pods import Pod
+from dunnage.model.quantity import GIB
+from dunnage.model.resources import STORAGE, Resources
+from dunnage.model.situation import Situation
+
+# For a class with the default disk: gp3, at least 20 GiB, of which pods get 90% less 1 GiB.
+GIB_HOUR = 0.08 / 730
+LEAST_GIB = 20
+USABLE_SHARE = 0.9
+
+
+class _Demand(NamedTuple):
+    requests: Resources
+    admitted: frozenset[int]  # offers, by index
+    shuns: PodSelector | None
+
+
+def lower_bound(situation: Situation) -> float:
+    """Dollars an hour for the pending pods, on a cluster that has no nodes."""
+    offers = [o for pool in situation.config.pools.values() for o in offers_of(situation, pool)]
+    demands = _demands(situation.cluster.pending, offers)
+    model = highspy.Highs()
+    model.silent()
+    shares: dict[_Demand, list[highspy.highs_var]] = defaultdict(list)
+    for index in _undominated(offers, demands):
+        offer = offers[index]
+        held = {
+            demand: model.addVariable()
+            for demand in demands
+            if index in demand.admitted and demand.requests.fits(offer.room)
+        }
+        _buy(model, offer, held)
+        for demand, share in held.items():
+            shares[demand].append(share)
+    for demand, pods in demands.items():
+        model.addConstr(model.qsum(shares[demand]) >= pods)
+    model.minimize()
+    if demands and model.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+        raise ValueError("some pod fits no type")
+    return float(model.getObjectiveValue())
+
+
+def _buy(model: highspy.Highs, offer: Offer, held: dict[_Demand, highspy.highs_var]) -> None:
+    nodes = model.addVariable(obj=offer.option.price)
+    for name in sorted({name for demand in held for name in demand.requests}):
+        load = model.qsum(d.requests[name] / offer.room[name] * x for d, x in held.items())
+        model.addConstr(load <= nodes)
+    for selector in dict.fromkeys(demand.shuns for demand in held if demand.shuns):
+        model.addConstr(model.qsum(x for d, x in held.items() if d.shuns == selector) <= nodes)
+    gib = model.addVariable(obj=GIB_HOUR)
+    scratch = model.qsum(demand.requests[STORAGE] / GIB * x for demand, x in held.items())
+    model.addConstr(gib >= LEAST_GIB * nodes)
+    model.addConstr(USABLE_SHARE * gib - nodes >= scratch)
+
+
+def _demands(pods: Iterable[Pod], offers: list[Offer]) -> Counter[_Demand]:
+    admitted: dict[object, frozenset[int]] = {}
+    demands: Counter[_Demand] = Counter()
+    for pod in pods:
+        shape = pod.shape
+        asks = shape.node_terms, shape.volume_terms, shape.tolerations
+        if asks not in admitted:
+            admitted[asks] = frozenset(
+                i
+                for i, offer in enumerate(offers)
+                if admits(offer.labels, offer.pool.taints, shape)
+            )
+        demands[_Demand(shape.requests, admitted[asks], _shuns(pod))] += 1
+    return demands
+
+
+def _shuns(pod: Pod) -> PodSelector | None:
+    """The selector of a group of pods, this one among them, of which a node holds at most one."""
+    for term in pod.shape.anti_affinities:
+        required = term.key == HOSTNAME and term.weight is None
+        if required and term.selector.matches(pod.namespace, pod.labels, {}):
+            return term.selector
+    return None
+
+
+def _undominated(offers: list[Offer], demands: Iterable[_Demand]) -> list[int]:
+    """Leaves out an offer when one that is no dearer admits the same pods and has as much room."""
+    audiences = list({demand.admitted for demand in demands})
+    asked = {name for demand in demands for name in demand.requests}
+    kept: dict[tuple[bool, ...], list[int]] = defaultdict(list)
+    for index, offer in sorted(enumerate(offers), key=lambda pair: pair[1].option.price):
+        rivals = kept[tuple(index in audience for audience in audiences)]
+        if not any(all(offers[r].room[n] >= offer.room[n] for n in asked) for r in rivals):
+            rivals.append(index)
+    return [index for rivals in kept.values() for index in rivals]

@@ -1,0 +1,74 @@
+"""The two kinds of place that first-fit tries: nodes that exist, and claims of this pass."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from benchmarks.first_fit.menu import Menu
+from benchmarks.first_fit.topology import Rule
+from dunnage.model.labels import HOSTNAME
+from dunnage.model.pods import Pod
+from dunnage.model.requirements import Requirements
+from dunnage.model.resources import Resources
+from dunnage.model.taints import Taint, untolerated
+
+
+@dataclass(slots=True)
+class ExistingNode:
+    name: str
+    labels: Mapping[str, str]
+    taints: tuple[Taint, ...]
+    room: Resources
+
+    def domains(self, key: str) -> Collection[str]:
+        return [self.labels[key]] if key in self.labels else []
+
+    def take(self, pod: Pod, term: Requirements, rules: list[Rule]) -> bool:
+        accepted = (
+            pod.shape.requests.fits(self.room)
+            and untolerated(self.taints, pod.shape.tolerations) is None
+            and term.matches(self.labels)
+            and all(any(map(rule.allows, self.domains(rule.key))) for rule in rules)
+        )
+        if accepted:
+            self.room -= pod.shape.requests
+        return accepted
+
+
+@dataclass(slots=True)
+class OpenClaim:
+    """It grows until even the largest type is full: price plays no part until the pass is over."""
+
+    name: str
+    menu: Menu
+    offers: int  # those that still hold all its pods
+    requests: dict[str, int] = field(default_factory=dict)
+    pods: list[Pod] = field(default_factory=list)
+
+    def domains(self, key: str) -> Collection[str]:
+        return [self.name] if key == HOSTNAME else self._domains_within(key, self.offers)
+
+    def take(self, pod: Pod, allowed: int, rules: list[Rule]) -> bool:
+        """`allowed` is the menu's offers that the pod's own node affinity and tolerations allow."""
+        offers = self.offers & allowed
+        for rule in rules:
+            offers = self._obeying(rule, offers)
+        if not offers:
+            return False
+        requests = self.requests.copy()
+        for name, amount in pod.shape.requests.items():
+            requests[name] = requests.get(name, 0) + amount
+        if offers := self.menu.holding(offers, requests):
+            self.offers, self.requests = offers, requests
+            self.pods.append(pod)
+        return bool(offers)
+
+    def _obeying(self, rule: Rule, offers: int) -> int:
+        if rule.key == HOSTNAME:
+            return offers if rule.allows(self.name) else 0
+        domains = list(filter(rule.allows, self._domains_within(rule.key, offers)))
+        if domains and rule.pin_by:
+            domains = [min(domains, key=rule.pin_by)]
+        return offers & sum(self.menu.domains(rule.key)[domain] for domain in domains)
+
+    def _domains_within(self, key: str, offers: int) -> list[str]:
+        return [domain for domain, sold in self.menu.domains(key).items() if sold & offers]

@@ -1,0 +1,140 @@
+"""Karpenter's pass: the largest pod first, each to the first place that accepts it.
+
+Preferences, host ports, attachment limits, `minValues` and limits are left out, as no benchmark
+has them. Unlike Karpenter, it gets disks sized for its pods, so that only the packing differs.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+
+from benchmarks.first_fit.hosts import ExistingNode, OpenClaim
+from benchmarks.first_fit.menu import Menu
+from benchmarks.first_fit.topology import Rule, Topology
+from benchmarks.offers import daemons_on, requests_of
+from dunnage.model.claims import ARRIVING, LEAVING
+from dunnage.model.labels import HOSTNAME
+from dunnage.model.nodes import Node
+from dunnage.model.plan import Launch, Obstacle, Placement, Plan, Unplaced
+from dunnage.model.pods import Pod
+from dunnage.model.pools import node_labels
+from dunnage.model.requirements import Requirements
+from dunnage.model.resources import CPU, MEMORY, STORAGE
+from dunnage.model.situation import Situation
+from dunnage.model.taints import untolerated
+from dunnage.planning.allocatable import make_option
+from dunnage.planning.disks import size_disk
+
+
+def first_fit(situation: Situation) -> Plan:
+    return _Pass(situation).plan()
+
+
+class _Pass:
+    def __init__(self, situation: Situation) -> None:
+        self._situation = situation
+        cluster = situation.cluster
+        pools = sorted(situation.config.pools.values(), key=lambda p: (p.weight, p.name))
+        self._menus = [Menu(situation, pool) for pool in reversed(pools)]
+        self._existing = list(_existing_nodes(situation))
+        self._claims: list[OpenClaim] = []
+        self._placed: list[Placement] = []
+        running = [(pod, node) for node in self._existing for pod in cluster.pods_on(node.name)]
+        self._topology = Topology(
+            cluster.pending, (pod for pod, _ in running), cluster.namespaces, cache(self._universe)
+        )
+        for pod, node in running:
+            self._topology.record(pod, node.domains)
+
+    def plan(self) -> Plan:
+        queue = sorted(self._situation.cluster.pending, key=_largest_first)
+        # A pod that fails goes round again, until a whole lap places nothing.
+        while len(failed := [pod for pod in queue if not self._add(pod)]) < len(queue):
+            queue = failed
+        nodes_by_zone: Counter[str] = Counter()
+        return Plan(
+            launches=tuple(self._launch(claim, nodes_by_zone) for claim in self._claims),
+            placed=tuple(self._placed),
+            unplaced=tuple(Unplaced(p, Obstacle.NO_MATCHING_POOL, "fits nowhere") for p in failed),
+        )
+
+    def _universe(self, key: str) -> set[str]:
+        sold = {domain for menu in self._menus for domain in menu.domains(key)}
+        return sold | {domain for node in self._existing for domain in node.domains(key)}
+
+    def _add(self, pod: Pod) -> bool:
+        for node_term in pod.shape.node_terms:
+            for volume_term in pod.shape.volume_terms:
+                term = node_term & volume_term
+                if host := self._first_to_accept(pod, term, self._topology.rules(pod, node_term)):
+                    self._topology.record(pod, host.domains)
+                    return True
+        return False
+
+    def _first_to_accept(
+        self, pod: Pod, term: Requirements, rules: list[Rule]
+    ) -> ExistingNode | OpenClaim | None:
+        for node in self._existing:
+            if node.take(pod, term, rules):
+                self._placed.append(Placement(pod, node.name))
+                return node
+        allowed = {
+            menu: 0 if untolerated(menu.pool.taints, pod.shape.tolerations) else menu.matching(term)
+            for menu in self._menus
+        }
+        self._claims.sort(key=lambda claim: len(claim.pods))
+        for claim in self._claims:
+            if claim.take(pod, allowed[claim.menu], rules):
+                return claim
+        for menu, offers in allowed.items():
+            claim = OpenClaim(f"first-fit-{len(self._claims)}", menu, offers)
+            if claim.take(pod, offers, rules):
+                self._claims.append(claim)
+                return claim
+        return None
+
+    def _launch(self, claim: OpenClaim, nodes_by_zone: Counter[str]) -> Launch:
+        offer = claim.menu.fleets_choice(claim.offers, nodes_by_zone)
+        nodes_by_zone[offer.subnet.zone] += 1
+        pool, instance_type = offer.pool, offer.option.instance_type
+        node_class = self._situation.config.classes[pool.node_class]
+        requested = claim.requests.get(STORAGE, 0) + offer.daemons[STORAGE]
+        disk = size_disk(node_class, instance_type, requested) or offer.option.disk
+        option = make_option(
+            self._situation, pool, instance_type, offer.subnet, offer.capacity_type, disk
+        )
+        assert option is not None  # it was on sale with a larger disk
+        labels = {**offer.labels, HOSTNAME: claim.name}
+        return Launch(
+            node=Node(claim.name, labels, option.allocatable, option.capacity, pool.taints),
+            pool=pool.name,
+            zone=offer.subnet.zone,
+            subnet=offer.subnet.id,
+            capacity_type=offer.capacity_type,
+            options=(option,),
+            pods=tuple(claim.pods),
+        )
+
+
+def _largest_first(pod: Pod) -> tuple[object, ...]:
+    return -pod.shape.requests[CPU], -pod.shape.requests[MEMORY], pod.created_at, pod.uid
+
+
+def _existing_nodes(situation: Situation) -> Iterator[ExistingNode]:
+    """Ready nodes by name, then those that are booting."""
+    cluster, catalog = situation.cluster, situation.catalog
+    unsettled = {claim.node for claim in situation.claims if claim.state in ARRIVING | LEAVING}
+    for node in sorted(cluster.nodes, key=lambda node: node.name):
+        if node.name not in unsettled:
+            room = node.allocatable - requests_of(cluster.pods_on(node.name))
+            yield ExistingNode(node.name, node.labels, node.taints, room)
+    for claim in situation.claims:
+        if claim.state in ARRIVING:
+            pool = situation.config.pools[claim.pool]
+            instance_type = catalog.types[claim.instance_type]
+            labels = node_labels(pool, catalog, instance_type, claim.zone, claim.capacity_type)
+            bound = cluster.pods_on(claim.node) if claim.node else ()
+            taken = daemons_on(situation, labels, pool.taints)
+            taken += [pod for pod in bound if not pod.belongs_to_node]
+            room = claim.allocatable - requests_of(taken)
+            yield ExistingNode(claim.id, labels | {HOSTNAME: claim.id}, pool.taints, room)

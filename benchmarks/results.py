@@ -1,0 +1,112 @@
+"""The packing benchmark's results, and their table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
+from typing import NamedTuple
+
+from benchmarks.settling import Settled
+
+# With 20 pods, one node more or less swings a ratio by tens of percent.
+LEAST_SIZE_IN_MEANS = 200
+
+
+class Case(NamedTuple):
+    workload: str
+    size: int
+    pool: str
+    seed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    planned: float
+    nodes: int
+    unplaced: int
+    seconds: float
+    peak_mb: float | None = None
+    settled: Settled | None = None
+
+    @property
+    def cost(self) -> float:
+        return self.settled.cost if self.settled else self.planned
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    case: Case
+    pods: int  # that some allowed type holds
+    bound: float
+    baseline: Side
+    ours: Side
+
+    @property
+    def change(self) -> float:
+        """Our cost against the baseline's: -0.25 is a quarter less."""
+        return self.ours.cost / self.baseline.cost - 1
+
+
+_COLUMNS = {
+    "Pool": 7,
+    "Workload": 10,
+    "Pods": 5,
+    "Bound $/h": 9,
+    "Planned ÷ bound": 15,
+    "Settled ÷ bound": 15,
+    "Change": 7,
+    "Nodes": 11,
+    "Rounds": 7,
+    "Seconds": 13,
+    "Peak MB": 11,
+}
+
+
+def _line(cells: Sequence[object]) -> str:
+    padded = (f"{cell:>{width}}" for cell, width in zip(cells, _COLUMNS.values(), strict=True))
+    return f"| {' | '.join(padded)} |"
+
+
+def heading() -> str:
+    rule = ["-" * (width - 1) + ":" for width in _COLUMNS.values()]
+    return f"Pairs are first-fit / Dunnage.\n\n{_line(list(_COLUMNS))}\n{_line(rule)}"
+
+
+def row(result: Result) -> str:
+    pairs = zip(*(_cells(s, result.bound) for s in (result.baseline, result.ours)), strict=True)
+    planned, settled, *rest = (" / ".join(pair) if all(pair) else "" for pair in pairs)
+    case = result.case
+    start = [case.pool, case.workload, result.pods, f"{result.bound:.2f}"]
+    return _line([*start, planned, settled, f"{result.change:+.1%}", *rest])
+
+
+def _cells(side: Side, bound: float) -> list[str]:
+    settled = side.settled
+    return [
+        f"{side.planned / bound:.3f}",
+        f"{settled.cost / bound:.3f}" if settled else "",
+        str(settled.nodes if settled else side.nodes),
+        str(settled.rounds) if settled else "",
+        f"{side.seconds:.2f}",
+        "" if side.peak_mb is None else f"{side.peak_mb:.0f}",
+    ]
+
+
+def summary(results: Sequence[Result]) -> Iterator[str]:
+    for pool in dict.fromkeys(result.case.pool for result in results):
+        of_pool = [result for result in results if result.case.pool == pool]
+        kind = "settled" if of_pool[0].ours.settled else "planned"
+        if large := [result for result in of_pool if result.case.size >= LEAST_SIZE_IN_MEANS]:
+            mean = geometric_mean(1 + result.change for result in large) - 1
+            yield f"{pool}: {kind} cost {mean:+.1%}, geometric mean from {LEAST_SIZE_IN_MEANS} pods"
+        worst = max(of_pool, key=lambda result: result.change)
+        yield f"{pool}: at worst {worst.change:+.1%}, {worst.case.workload} at {worst.case.size}"
+
+
+def failures(results: Sequence[Result]) -> Iterator[str]:
+    """A cost means nothing if pods were left out, or if it is below the bound."""
+    for result in results:
+        for name, side in (("first-fit", result.baseline), ("Dunnage", result.ours)):
+            if left := side.settled.stranded if side.settled else side.unplaced:
+                yield f"{name} left {left} pods without a node: {result.case}"
+            elif side.cost < result.bound * (1 - 1e-6):
+                yield f"{name} costs less than the bound: {result.case}"
