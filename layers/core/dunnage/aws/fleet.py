@@ -139,14 +139,14 @@ def send(ec2: Any, request: Mapping[str, Any]) -> FleetResult:
     except AwsError as error:
         if not _launched_nothing(error):
             raise Doubt(error.code, error.message) from error
-        return FleetResult(refusals=(_refusal(error.code, error.message),))
+        return FleetResult(refusals=(refusal_of(error.code, error.message),))
     instances = tuple(
         Launched(instance_id, group["InstanceType"])
         for group in reply.get("Instances", ())
         for instance_id in group.get("InstanceIds", ())
     )
     refusals = tuple(
-        _refusal(
+        refusal_of(
             each.get("ErrorCode", "Unknown"),
             each.get("ErrorMessage", ""),
             each.get("LaunchTemplateAndOverrides", {}).get("Overrides", {}).get("InstanceType"),
@@ -158,7 +158,7 @@ def send(ec2: Any, request: Mapping[str, Any]) -> FleetResult:
     return FleetResult(instances, refusals)
 
 
-def _refusal(code: str, message: str, instance_type: str | None = None) -> Refusal:
+def refusal_of(code: str, message: str, instance_type: str | None = None) -> Refusal:
     return Refusal(_TROUBLE.get(code, Trouble.OTHER), code, message, instance_type)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from dunnage.aws.calls import call, listing
+from dunnage.aws.calls import call, listing, where
 from dunnage.aws.errors import AwsError
 from dunnage.aws.tags import ours, tags_of
 from dunnage.model.instances import Instance
@@ -55,6 +55,11 @@ class Instances:
                 NetworkInterfaceId=self._primary_interface(instance_id),
                 AllowReassociation=False,
             )
+
+    def address_of(self, instance_id: str) -> str | None:
+        """The allocation of its Elastic IP."""
+        found = call(self._ec2.describe_addresses, Filters=[where("instance-id", instance_id)])
+        return next((str(address["AllocationId"]) for address in found["Addresses"]), None)
 
     def _terminate(self, ids: Sequence[str]) -> Sequence[AwsError]:
         try:

@@ -47,6 +47,12 @@ class Book:
     def used(self) -> Charges:
         return summed((self._used, {CLUSTER_NODES: self._foreign}))
 
+    def miscounted(self) -> dict[Cap, int]:
+        """The counters that are not the sum of the rows' charges, each with that sum."""
+        charged = summed(claim.charges for claim in self.claims.values())
+        sums = {cap: charged.get(cap, 0) for cap in (*self._used, *charged)}
+        return {cap: amount for cap, amount in sums.items() if amount != self._used.get(cap, 0)}
+
     def having(self, *states: State) -> list[Claim]:
         return [claim for claim in self.claims.values() if claim.state in states]
 

@@ -1,0 +1,99 @@
+"""The only controller that launches or terminates.
+
+Nothing lives only in memory, so a pass that finds its reading out of date simply starts again.
+"""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from dunnage.controllers.draining import call_off_lost_causes, step_drains
+from dunnage.controllers.registering import clear_away, register
+from dunnage.controllers.removing import start_urgent
+from dunnage.controllers.reporting import report
+from dunnage.controllers.reviewing import review
+from dunnage.controllers.runtime import OutOfTimeError, Runtime
+from dunnage.controllers.settling import settle, terminate
+from dunnage.controllers.turn import Turn
+from dunnage.ledger.lease import LeaseLostError
+from dunnage.ledger.table import LedgerError
+
+_MOST_RESTARTS = 5
+_FOR_A_PASS = timedelta(seconds=30)
+
+
+def reconcile(runtime: Runtime) -> None:
+    lease, telemetry = runtime.lease, runtime.telemetry
+    if not lease.acquire():
+        telemetry.log("Another invocation holds the lease, and will make one more pass")
+        return
+    try:
+        _work(runtime)
+    except LeaseLostError:
+        telemetry.warn("The lease has passed on")
+    except Exception as error:
+        with suppress(LedgerError):
+            lease.abandon()
+        if not isinstance(error, OutOfTimeError):
+            raise
+        telemetry.log("Out of time; the next invocation carries on")
+    finally:
+        telemetry.flush()
+
+
+def _work(runtime: Runtime) -> None:
+    """Returns once the lease has been released with no wake-up unanswered."""
+    while True:
+        pause = _pass(runtime)
+        if pause is None and runtime.lease.release():
+            return
+        if not runtime.has_time(_FOR_A_PASS):
+            raise OutOfTimeError
+        runtime.clock.sleep(pause or 0)
+
+
+def _pass(runtime: Runtime) -> float | None:
+    """Returns the seconds until the next pass, if that cannot wait for the schedule."""
+    restarts = 0
+    while True:
+        runtime.check_time()
+        try:
+            turn = Turn(runtime)
+            _act(turn)
+            report(turn)
+        except LedgerError as error:
+            restarts += 1
+            if restarts > _MOST_RESTARTS:
+                raise
+            runtime.telemetry.log("Reading the ledger again", why=str(error))
+        else:
+            return turn.pause
+
+
+def _act(turn: Turn) -> None:
+    nodes, instances = turn.nodes, turn.instances
+    if not turn.is_configured:
+        turn.problems.append("there is no configuration: run `dunnage apply -f`")
+        with turn.trying("fetch the catalog"):
+            _ = turn.runtime.catalog
+        return
+    if turn.config.settings.shadow:
+        if nodes is not None:
+            with turn.trying("plan"):
+                review(turn, nodes)
+        return
+
+    is_settled, seating = False, None
+    if instances is not None:
+        with turn.trying("settle the ledger"):
+            settle(turn, instances)
+            is_settled = True
+    if nodes is not None:
+        start_urgent(turn)
+        call_off_lost_causes(turn)
+        register(turn)
+        if instances is not None and is_settled:
+            clear_away(turn, nodes, instances)
+            with turn.trying("plan"):
+                seating = review(turn, nodes)
+        step_drains(turn, seating)
+    terminate(turn)

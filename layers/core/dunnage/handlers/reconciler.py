@@ -1,0 +1,30 @@
+"""The reconciler function. A tick and a wake-up call for the same work, so the event is not read."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+from dunnage.controllers.reconciler import reconcile
+from dunnage.controllers.runtime import Runtime
+from dunnage.controllers.telemetry import Telemetry
+from dunnage.handlers.environment import Environment
+from dunnage.handlers.outside import Context, Outside
+from dunnage.ledger.table import Table
+
+
+def handle(event: Mapping[str, Any], context: Context, outside: Outside) -> None:
+    environment = Environment.read(outside.env)
+    left = timedelta(milliseconds=context.get_remaining_time_in_millis())
+    runtime = Runtime(
+        cluster_name=environment.cluster,
+        region=environment.region,
+        request_id=context.aws_request_id,
+        deadline=outside.clock.now() + left,
+        clock=outside.clock,
+        table=Table(outside.client("dynamodb"), environment.table, outside.clock.sleep),
+        client=cache(outside.client),
+        connect=outside.kube,
+        telemetry=Telemetry("reconciler", environment.cluster, outside.emit),
+    )
+    reconcile(runtime)
