@@ -10,7 +10,7 @@ from botocore.exceptions import ClientError
 
 from dunnage_cli.sandbox.dynamodb.expressions import (
     Bindings,
-    InvalidRequest,
+    InvalidRequestError,
     Item,
     condition,
     placeholders,
@@ -56,7 +56,7 @@ def _operation(method: Callable[[Any, Request], Reply]) -> Callable[..., Reply]:
     def call(self: Any, **request: Any) -> Reply:
         try:
             return method(self, request)
-        except InvalidRequest as fault:
+        except InvalidRequestError as fault:
             raise refusal(method.__name__, "ValidationException", str(fault)) from None
 
     return call
@@ -112,7 +112,7 @@ class MemoryDynamoDB:
         bound = _bindings(request)
         name, sign, value = request["KeyConditionExpression"].split()
         if (bound[name], sign) != ("kind", "="):
-            raise InvalidRequest("Query condition missed key schema element: kind")
+            raise InvalidRequestError("Query condition missed key schema element: kind")
         partition = self._partitions[request["TableName"], bound[value]["S"]]
         start = _key(request["ExclusiveStartKey"])[1] if "ExclusiveStartKey" in request else ""
         items: list[Item] = []
@@ -130,17 +130,17 @@ class MemoryDynamoDB:
     def transact_write_items(self, request: Request) -> Reply:
         actions = request["TransactItems"]
         if not 1 <= len(actions) <= MAX_TRANSACTION_ACTIONS:
-            raise InvalidRequest(f"A transaction takes 1 to {MAX_TRANSACTION_ACTIONS} actions")
+            raise InvalidRequestError(f"A transaction takes 1 to {MAX_TRANSACTION_ACTIONS} actions")
         token = request.get("ClientRequestToken")
         if token is not None and self._is_replay(token, actions):
             return {}
         writes = [self._prepare(*part) for action in actions for part in action.items()]
         if len({(write.partition, write.id) for write in writes}) < len(writes):
-            raise InvalidRequest(
+            raise InvalidRequestError(
                 "Transaction request cannot include multiple operations on one item"
             )
         if sum(write.size for write in writes) > MAX_TRANSACTION_BYTES:
-            raise InvalidRequest("Transaction request cannot be larger than 4 MB")
+            raise InvalidRequestError("Transaction request cannot be larger than 4 MB")
         if not all(write.allowed for write in writes):
             raise cancellation(["None" if w.allowed else "ConditionalCheckFailed" for w in writes])
         for write in writes:
@@ -151,7 +151,7 @@ class MemoryDynamoDB:
 
     def _is_replay(self, token: str, actions: object) -> bool:
         if not 1 <= len(token) <= 36:
-            raise InvalidRequest("ClientRequestToken must have 1 to 36 characters")
+            raise InvalidRequestError("ClientRequestToken must have 1 to 36 characters")
         if self._tokens.get(token, actions) != actions:
             code = "IdempotentParameterMismatchException"
             raise refusal("transact_write_items", code, "The token was used for another request")
@@ -184,10 +184,10 @@ class MemoryDynamoDB:
             case "ConditionCheck" if test is not None:
                 item = old
             case _:
-                raise InvalidRequest(f"{verb} is not an action, or lacks its condition")
+                raise InvalidRequestError(f"{verb} is not an action, or lacks its condition")
         size = size_of(item)
         if size > MAX_ITEM_BYTES:
-            raise InvalidRequest("Item size has exceeded the maximum allowed size")
+            raise InvalidRequestError("Item size has exceeded the maximum allowed size")
         return _Write(partition, identity, allowed, item or None, size)
 
     def _commit(self, write: _Write) -> None:
@@ -204,7 +204,7 @@ def _keys_of(item: Item) -> Item:
 def _key(keys: Item) -> tuple[str, str]:
     kind, identity = keys.get("kind", {}).get("S"), keys.get("id", {}).get("S")
     if len(keys) != 2 or not kind or not identity or len(identity.encode()) > 1024:
-        raise InvalidRequest("The provided key element does not match the schema")
+        raise InvalidRequestError("The provided key element does not match the schema")
     return kind, identity
 
 
@@ -215,14 +215,14 @@ def _bindings(request: Request) -> Bindings:
         request.get("ExpressionAttributeValues"),
     )
     if names == {} or values == {}:
-        raise InvalidRequest("ExpressionAttributeNames and Values must not be empty")
+        raise InvalidRequestError("ExpressionAttributeNames and Values must not be empty")
     bound = {**(names or {}), **(values or {})}
     used: set[str] = set()
     for field in _EXPRESSIONS:
         if field in request:
             if len(request[field]) > MAX_EXPRESSION_BYTES:
-                raise InvalidRequest(f"{field} is longer than 4 KB")
+                raise InvalidRequestError(f"{field} is longer than 4 KB")
             used |= placeholders(request[field])
     if used != bound.keys():
-        raise InvalidRequest(f"Unused or undefined: {', '.join(sorted(used ^ bound.keys()))}")
+        raise InvalidRequestError(f"Unused or undefined: {', '.join(sorted(used ^ bound.keys()))}")
     return bound

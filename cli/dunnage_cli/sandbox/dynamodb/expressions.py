@@ -16,7 +16,7 @@ _TOKEN = re.compile(r"[#:]?\w+|<>|<=|>=|\S")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-class InvalidRequest(Exception):
+class InvalidRequestError(Exception):
     """What DynamoDB answers with a ValidationException."""
 
 
@@ -41,9 +41,9 @@ class _Tokens:
             raise self.unexpected()
         return self.left.pop()
 
-    def unexpected(self) -> InvalidRequest:
+    def unexpected(self) -> InvalidRequestError:
         where = repr(self.left[-1]) if self.left else "the end"
-        return InvalidRequest(f"the sandbox cannot read {self._expression!r} at {where}")
+        return InvalidRequestError(f"the sandbox cannot read {self._expression!r} at {where}")
 
 
 @lru_cache(maxsize=1024)
@@ -74,7 +74,7 @@ def _both(tokens: _Tokens) -> Test:
 class _Bracketed:
     def __init__(self, inner: Test) -> None:
         if isinstance(inner, _Bracketed):
-            raise InvalidRequest("The expression has redundant parentheses")
+            raise InvalidRequestError("The expression has redundant parentheses")
         self._inner = inner
 
     def __call__(self, item: Item, bound: Bindings) -> bool:
@@ -136,7 +136,7 @@ def updated(item: Item, expression: str, bound: Bindings, *, keys: Item) -> Item
     for verb, placeholder, value in _changes(expression):
         name = bound[placeholder]
         if name in touched:
-            raise InvalidRequest(f"{name} is part of the key, or is updated twice")
+            raise InvalidRequestError(f"{name} is part of the key, or is updated twice")
         touched.add(name)
         if verb == "SET":
             result[name] = bound[value]
@@ -149,7 +149,7 @@ def updated(item: Item, expression: str, bound: Bindings, *, keys: Item) -> Item
 
 def _sum(left: Value, right: Value) -> Value:
     if "N" not in left or "N" not in right:
-        raise InvalidRequest("An operand in the update expression has an incorrect data type")
+        raise InvalidRequestError("An operand in the update expression has an incorrect data type")
     with localcontext(prec=38):
         return {"N": str(Decimal(left["N"]) + Decimal(right["N"]))}
 
@@ -174,4 +174,4 @@ def _size_of_value(value: Value) -> int:
             return 3 + sum(1 + _size_of_value(each) for each in content)
         case "M", dict():
             return 3 + len(content) + size_of(content)
-    raise InvalidRequest(f"{value!r} is not an attribute value that the sandbox knows")
+    raise InvalidRequestError(f"{value!r} is not an attribute value that the sandbox knows")
