@@ -29,7 +29,8 @@ _RETRIES = urllib3.Retry(
     redirect=False,
     allowed_methods=["GET"],
     status_forcelist=[429, 500, 502, 503, 504],
-    backoff_factor=0.1,
+    backoff_factor=0.5,
+    respect_retry_after_header=False,  # it may be longer than the invocation has left
     raise_on_status=False,
 )
 _BACKLOG = 500  # events; past it the server is made to wait, so a burst cannot exhaust memory

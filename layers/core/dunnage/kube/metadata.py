@@ -47,7 +47,7 @@ def controller_of(metadata: Json) -> tuple[str, str]:
     """The kind and name of what manages the object; empty when nothing does."""
     for owner in metadata.get("ownerReferences") or ():
         if owner.get("controller", True):
-            return owner.get("kind", ""), owner.get("name", "")
+            return str(owner.get("kind") or ""), str(owner.get("name") or "")
     return "", ""
 
 

@@ -1,0 +1,187 @@
+"""The transport, against a scripted server on loopback."""
+
+import gzip
+import json
+import ssl
+import threading
+import time
+from base64 import b64encode
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from ipaddress import ip_address
+from itertools import count
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+from dunnage.kube.https import connect, connect_kubeconfig
+from dunnage.kube.transport import KubeError
+from dunnage.model.supply import ClusterInfo
+
+
+def new_identity():
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=test")
+    span = now - timedelta(days=1), now + timedelta(days=1)
+    loopback = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, *span)
+    certificate = builder.add_extension(loopback, critical=False).sign(key, hashes.SHA256())
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    return certificate.public_bytes(Encoding.PEM), private
+
+
+def answer(status, body, headers=""):
+    content = body if isinstance(body, bytes) else json.dumps(body).encode()
+    return (
+        f"HTTP/1.1 {status} X\r\nContent-Length: {len(content)}\r\n{headers}\r\n".encode() + content
+    )
+
+
+def stream(*chunks):
+    body = b"".join(b"%x\r\n%s\r\n" % (len(chunk), chunk) for chunk in chunks)
+    return b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + body
+
+
+class Scripted(BaseHTTPRequestHandler):
+    """Sends the server's next reply as it stands. With none left, it hangs up."""
+
+    protocol_version = "HTTP/1.1"
+
+    def reply(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.seen.append((self.path, self.headers, body))
+        self.close_connection = not self.server.replies or self.server.hangs_up
+        if self.server.replies:
+            self.wfile.write(self.server.replies.pop(0))
+
+    do_GET = do_POST = do_PATCH = do_DELETE = reply  # noqa: N815
+
+
+@pytest.fixture
+def server(tmp_path):
+    certificate, key = new_identity()
+    (tmp_path / "identity").write_bytes(certificate + key)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "identity")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.seen, server.replies, server.hangs_up = [], [], False
+        server.certificate = certificate
+        server.url = f"https://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def client(server, *replies, trusting=None):
+    server.replies += replies
+    tokens = (f"token-{number}" for number in count())
+    certificate = b64encode(trusting or server.certificate).decode()
+    return connect(ClusterInfo("prod", server.url, certificate, "", ""), tokens.__next__)
+
+
+def first_news(watch):
+    for _ in range(1000):
+        if events := watch.take():
+            return events
+        time.sleep(0.01)
+    raise TimeoutError
+
+
+def test_each_request_carries_a_fresh_token(server):
+    transport = client(server, answer(200, {}), answer(200, {}))
+    transport.request("GET", "/a")
+    transport.request("GET", "/a")
+    first, second = (headers["Authorization"] for _, headers, _ in server.seen)
+    assert first.startswith("Bearer token-")
+    assert first != second
+
+
+def test_a_server_with_another_certificate_gets_no_token(server):
+    with pytest.raises(KubeError, match="CERTIFICATE_VERIFY_FAILED"):
+        client(server, answer(200, {}), trusting=new_identity()[0]).request("GET", "/a")
+    assert server.seen == []
+
+
+def test_queries_are_escaped_and_compressed_answers_are_read(server):
+    packed = answer(200, gzip.compress(b'{"a": 1}'), "Content-Encoding: gzip\r\n")
+    assert client(server, packed).request("GET", "/a", query={"continue": "x+y=&"}) == {"a": 1}
+    assert server.seen[0][0] == "/a?continue=x%2By%3D%26"
+
+
+@pytest.mark.parametrize(
+    ("method", "form"), [("PATCH", "merge-patch+json"), ("DELETE", "json"), ("POST", "json")]
+)
+def test_a_write_is_sent_whole(server, method, form):
+    body = {"spec": {"taints": [], "gone": None}}
+    client(server, answer(200, {})).request(method, "/a", body=body)
+    ((_, headers, sent),) = server.seen
+    assert (headers["Content-Type"], json.loads(sent)) == (f"application/{form}", body)
+
+
+def test_a_read_is_tried_again(server):
+    assert client(server, answer(503, {}), answer(200, {"a": 1})).request("GET", "/a") == {"a": 1}
+
+
+def test_a_long_retry_after_is_not_waited_for(server, monkeypatch):
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    client(server, answer(429, {}, "Retry-After: 600\r\n"), answer(200, {})).request("GET", "/a")
+    assert sum(waits) < 10
+
+
+def test_a_write_that_got_no_answer_is_not_sent_twice(server):
+    with pytest.raises(KubeError) as caught:
+        client(server).request("POST", "/a", body={})
+    assert (caught.value.status, len(server.seen)) == (0, 1)
+
+
+def test_a_refusal_keeps_its_status_and_causes(server):
+    status = {"message": "Cannot evict.", "details": {"causes": [{"message": "web needs 2"}]}}
+    with pytest.raises(KubeError, match=r"^Cannot evict\. web needs 2$") as caught:
+        client(server, answer(429, status, "Retry-After: 1\r\n")).request("POST", "/a", body={})
+    assert (caught.value.status, len(server.seen)) == (429, 1)
+
+
+@pytest.mark.parametrize("reply", [answer(200, {"items": [1, 2]})[:-4], answer(200, b"<html>")])
+def test_an_answer_that_is_cut_short_or_is_not_json_is_an_error(server, reply):
+    server.hangs_up = True
+    with pytest.raises(KubeError):
+        client(server, reply).request("GET", "/a")
+
+
+def test_a_watch_yields_events_as_they_come_and_leaves_no_thread(server):
+    watch = client(server, stream(b'{"type": "AD', b'DED"}\n')).watch("/a", {})
+    assert first_news(watch) == [{"type": "ADDED"}]
+    assert watch.take() == []
+    watch.close()
+    assert "watch" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_a_watch_that_is_cut_off_says_so(server):
+    server.hangs_up = True
+    watch = client(server, stream(b'{"a": 1}\n{"half')).watch("/a", {})
+    assert first_news(watch) == [{"a": 1}]
+    with pytest.raises(KubeError, match="has ended"):
+        first_news(watch)
+    watch.close()
+
+
+def test_a_kubeconfig_connects_as_kubectl_would(server, tmp_path):
+    authority = b64encode(server.certificate).decode()
+    (tmp_path / "config").write_text(f"""
+        current-context: a
+        contexts: [{{name: a, context: {{cluster: a, user: a}}}}]
+        users: [{{name: a, user: {{token: mine}}}}]
+        clusters:
+          - name: a
+            cluster: {{server: "{server.url}", certificate-authority-data: {authority}}}
+    """)
+    server.replies.append(answer(200, {}))
+    connect_kubeconfig(str(tmp_path / "config")).request("GET", "/a")
+    assert server.seen[0][1]["Authorization"] == "Bearer mine"
+    with pytest.raises(KubeError, match="cannot use the kubeconfig"):
+        connect_kubeconfig(str(tmp_path / "config"), "missing")

@@ -1,0 +1,118 @@
+from datetime import timedelta
+
+import pytest
+
+from dunnage.aws.errors import AwsError
+from dunnage.controllers.telemetry import Telemetry
+from dunnage.controllers.watcher import LIFETIME, Watcher
+from dunnage.kube.transport import KubeError
+from tests.kube.builders import Server, node, pending, pod, running
+
+JOINING = [{"key": "dunnage/unregistered", "effect": "NoExecute"}]
+
+
+@pytest.fixture
+def server():
+    return Server()
+
+
+def at(server, seconds, *things):
+    server.clock.after(seconds, lambda: server.put(*things))
+
+
+def watch(server, failures=0, log=None):
+    """The second and the reason of each wake-up in one watcher's life."""
+    clock, wakes, refusals = server.clock, [], iter(range(failures))
+    start = clock.elapsed
+
+    def wake(why):
+        if next(refusals, None) is not None:
+            raise AwsError("TooManyRequestsException", "slow down")
+        wakes.append((clock.elapsed - start, why))
+
+    telemetry = Telemetry("watcher", "prod", ([] if log is None else log).append)
+    Watcher(server, clock, wake, telemetry).run(clock.now() + LIFETIME)
+    return wakes
+
+
+def test_a_burst_is_one_wake_up_a_second_after_it_ends(server):
+    at(server, 5, pending("a"), node(taints=JOINING))
+    at(server, 5.5, pending("b"))
+    assert watch(server) == [(6.5, "unschedulable pods: 2, joined nodes: 1")]
+
+
+def test_a_steady_stream_wakes_the_reconciler_every_ten_seconds(server):
+    for step in range(50):
+        at(server, 1 + step / 2, pending(f"web-{step}"))
+    assert [second for second, _ in watch(server)] == [11, 21.5, 26.5]
+
+
+def test_pods_and_nodes_that_need_nothing_wake_nobody(server):
+    at(server, 5, running("a"), pod("untried", status={"phase": "Pending"}), node())
+    assert watch(server) == []
+    assert server.clock.elapsed == 60
+
+
+def test_a_pod_that_stays_unplaceable_does_not_keep_the_reconciler_awake(server):
+    at(server, 5, pending())
+    for second in range(10, 240, 10):  # the scheduler tries again
+        retried = {"status": {"message": f"attempt {second}"}}
+        server.clock.after(
+            second,
+            lambda news=retried: server.store.patch(server.store["pods"]["default/web"], news),
+        )
+    assert [len(watch(server)) for _ in range(4)] == [1, 1, 0, 0]
+
+
+def test_a_pod_that_came_between_two_watchers_is_noticed(server):
+    server.put(pending())
+    server.clock.sleep(3)
+    assert watch(server) == [(1, "unschedulable pods: 1")]
+
+
+def test_an_old_pod_whose_gate_lifts_is_news(server):
+    created = (server.clock.now() - timedelta(hours=1)).isoformat()
+    server.put(pending("web", {"creationTimestamp": created}, schedulingGates=[{"name": "quota"}]))
+    lifted = {"spec": {"schedulingGates": None}}
+    server.clock.after(5, lambda: server.store.patch(server.store["pods"]["default/web"], lifted))
+    assert watch(server) == [(6, "unschedulable pods: 1")]
+
+
+def test_a_pod_that_came_while_the_server_was_down_is_noticed(server):
+    server.refuse(503, lambda *_: server.clock.elapsed < 20)
+    at(server, 5, pending())
+    ((second, _),) = watch(server)
+    assert 20 < second < 30
+    assert len(server.requests) < 20
+
+
+@pytest.mark.parametrize("news", [[{"type": "ERROR", "object": {"code": 410}}], None])
+def test_a_watch_that_breaks_is_resumed(server, monkeypatch, news):
+    def take_once(_):
+        monkeypatch.undo()
+        if news is None:
+            raise KubeError(0, "the watch has ended")
+        return news
+
+    broken = "dunnage_cli.sandbox.cluster.api.Watch.take"
+    server.clock.after(5, lambda: monkeypatch.setattr(broken, take_once))
+    at(server, 5, pending())
+    assert watch(server) == [(6.25, "unschedulable pods: 1")]
+
+
+def test_a_wake_up_that_fails_is_tried_again(server):
+    at(server, 5, pending())
+    assert watch(server, failures=2) == [(8, "unschedulable pods: 1")]
+
+
+def test_the_last_batch_is_sent_before_the_watcher_ends(server):
+    at(server, 59.5, pending())
+    assert watch(server) == [(60, "unschedulable pods: 1")]
+
+
+def test_without_permission_the_watcher_says_so_and_ends_at_once(server):
+    log = []
+    server.refuse(403)
+    watch(server, log=log)
+    assert server.clock.elapsed == 0
+    assert "rbac.yaml" in log[0]
