@@ -1,0 +1,44 @@
+"""How a command ends when it cannot do its job."""
+
+from dunnage.aws.errors import AwsError
+from dunnage.config.faults import InvalidConfig
+from dunnage.kube.transport import KubeError
+from dunnage_cli.terminal import complain
+
+FAILED = 1
+BAD_INPUT = 2
+
+
+class Failure(Exception):  # noqa: N818
+    """Ends a command with a message that says what to do."""
+
+    def __init__(self, message: str, status: int = FAILED) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def report(error: Exception) -> int:
+    """Says what went wrong, and returns the exit status."""
+    if isinstance(error, InvalidConfig):
+        for fault in error.faults:
+            complain(fault, warning=fault.warning)
+        return BAD_INPUT
+    if isinstance(error, Failure):
+        complain(error)
+        return error.status
+    complain(_described(error))
+    return FAILED
+
+
+def _described(error: Exception) -> str:
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    from dunnage.ledger.table import LedgerError
+
+    if isinstance(error, KubeError):
+        return f"Kubernetes: {error}"
+    if isinstance(error, AwsError | BotoCoreError | ClientError):
+        return f"AWS: {error}"
+    if isinstance(error, LedgerError | OSError):
+        return str(error)
+    return f"a fault in Dunnage: {error!r}; set DUNNAGE_DEBUG=1 for a traceback to report"

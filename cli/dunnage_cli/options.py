@@ -1,0 +1,39 @@
+"""The options that several commands take."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+Output = Annotated[Format, Option("--output", "-o", help="For people, or for programs.")]
+Files = Annotated[
+    list[str],
+    Option(
+        "--filename",
+        "-f",
+        metavar="PATH",
+        help="A YAML or JSON file, a folder of them, or - for standard input. Repeats.",
+    ),
+]
+Values = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Fills ${NAME}, $NAME and <<NAME>> in the configuration, userData aside. Repeats.",
+    ),
+]
+CatalogFile = Annotated[
+    str | None,
+    Option(
+        "--catalog",
+        metavar="FILE",
+        help="Instance types and prices. The default is a small, approximate one of us-east-1.",
+    ),
+]
