@@ -30,7 +30,7 @@ class Batch:
 
 
 def batches(turn: Turn, situation: Situation, launches: Iterable[Launch]) -> Iterator[Batch]:
-    """In the plan's order. Claims are named here, so a drain can wait for them before they exist."""
+    """Claims are named here, so that a drain can wait for them before they exist."""
     kinds: dict[Hashable, list[Launch]] = {}
     for launch in launches:
         kinds.setdefault(_kind(launch), []).append(launch)

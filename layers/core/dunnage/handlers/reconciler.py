@@ -1,4 +1,4 @@
-"""The reconciler function. A tick and a wake-up call for the same work, so the event is not read."""
+"""The reconciler function. A tick and a wake-up call for the same work."""
 
 from collections.abc import Mapping
 from datetime import timedelta

@@ -59,6 +59,14 @@ class Book:
     def unbound(self, order: Order) -> list[Claim]:
         return [c for c in self.having(State.HELD, State.RESERVED) if c.launch == order.id]
 
+    def unordered(self) -> list[Claim]:
+        """Claims that nothing will fill, because their order's row has been lost."""
+        return [c for c in self.having(State.HELD, State.RESERVED) if c.launch not in self.orders]
+
+    def drop_unordered(self) -> None:
+        for claim in self.unordered():
+            self._move(delete=[claim])
+
     def set_foreign(self, count: int) -> None:
         if count != self._foreign:
             self._counters.set_foreign(count)

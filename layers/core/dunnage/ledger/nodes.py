@@ -50,6 +50,11 @@ class Nodes:
             Write("Delete", INSTANCE, instance_id),
         )
 
+    def rebind(self, claim: Claim) -> None:
+        """Restores a row's lost item."""
+        unchanged = Write("ConditionCheck", NODE, claim.id, when=at_revision(claim.revision))
+        self._table.write(unchanged, binding(claim))
+
     def amend(self, instance_id: str, change: Callable[[Claim], Claim]) -> Claim | None:
         """Changes the row of an instance and returns it; None if the instance is not ours."""
         bound = self._table.get(INSTANCE, instance_id)
