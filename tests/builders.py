@@ -211,7 +211,6 @@ def claim(of, state=State.READY, **fields):
         "launched_at": of.created_at,
         "ready_at": of.created_at if state is State.READY else None,
         "quiet_since": of.created_at,
-        "seen": True,
     }
     return Claim(state=state, **defaults | fields)
 
