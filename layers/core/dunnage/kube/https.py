@@ -44,7 +44,7 @@ def connect(cluster: ClusterInfo, token: Callable[[], str]) -> Transport:
 
     configuration = Configuration(host=cluster.endpoint, api_key={"BearerToken": ""})
     configuration.ca_cert_data = b64decode(cluster.certificate).decode() or None
-    configuration.refresh_api_key_hook = authorise
+    configuration.refresh_api_key_hook = authorise  # type: ignore[assignment]
     return _Https(configuration)
 
 
@@ -52,7 +52,7 @@ def connect_kubeconfig(path: str | None = None, context: str | None = None) -> T
     """As kubectl would connect. By default, to the current context of the usual file."""
     configuration = Configuration()
     try:
-        load_kube_config(path, context, configuration, persist_config=False)
+        load_kube_config(path, context, configuration, persist_config=False)  # type: ignore[no-untyped-call]
     except (ConfigException, OSError, yaml.YAMLError) as error:
         raise KubeError(0, f"cannot use the kubeconfig: {error}") from error
     return _Https(configuration)
