@@ -1,0 +1,2 @@
+build-Catalog:
+	cp app.py "$(ARTIFACTS_DIR)"

@@ -1,0 +1,2 @@
+build-Interruption:
+	cp app.py "$(ARTIFACTS_DIR)"

@@ -1,0 +1,2 @@
+build-Reconciler:
+	cp app.py "$(ARTIFACTS_DIR)"

@@ -1,0 +1,2 @@
+build-Watcher:
+	cp app.py "$(ARTIFACTS_DIR)"

@@ -1,0 +1,68 @@
+"""The real outside: Lambda's environment, the wall clock, boto3 and the cluster's API server."""
+
+import os
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import cache, partial
+from typing import Any
+
+import boto3
+from botocore.config import Config
+
+from dunnage.handlers.outside import Outside
+from dunnage.kube.token import EksToken
+from dunnage.kube.transport import Transport
+from dunnage.model.supply import ClusterInfo
+
+Connect = Callable[[ClusterInfo, Callable[[], str]], Transport]
+
+# The SDK's defaults would let one dead connection use up a whole invocation.
+_RETRYING = Config(
+    connect_timeout=3, read_timeout=15, retries={"mode": "standard", "total_max_attempts": 4}
+)
+_ONCE = Config(
+    connect_timeout=5, read_timeout=60, retries={"mode": "standard", "total_max_attempts": 1}
+)
+
+# The Price List API is served from a few regions only, each of which knows every region's prices.
+_PRICING_REGIONS = {"ap": "ap-south-1", "cn": "cn-northwest-1", "eu": "eu-central-1"}
+
+
+class WallClock:
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+class SessionClients:
+    """Clients of one session, made on first use."""
+
+    def __init__(self, session: boto3.Session) -> None:
+        self._session = session
+        self._kept = cache(partial(self._make, config=_RETRYING))
+
+    def __call__(self, service: str, *, retries: bool = True) -> Any:
+        # A kept connection can die while Lambda has the process frozen, and a request that is sent
+        # only once would then be in doubt for nothing.
+        return self._kept(service) if retries else self._make(service, _ONCE)
+
+    def _make(self, service: Any, config: Config) -> Any:
+        region = self._session.region_name
+        if service == "pricing":
+            region = _PRICING_REGIONS.get(region.partition("-")[0], "us-east-1")
+        return self._session.client(service, region_name=region, config=config)
+
+
+def outside(connect: Connect | None = None) -> Outside:
+    """Only the functions that call Kubernetes give `connect`, and pay for importing its client."""
+    clock, clients = WallClock(), SessionClients(boto3.Session())
+
+    def kube(cluster: ClusterInfo) -> Transport:
+        if connect is None:
+            raise RuntimeError("this function has no access to Kubernetes")
+        return connect(cluster, EksToken(clients("sts"), cluster.name, clock))
+
+    return Outside(os.environ, clock, clients, kube, partial(print, flush=True))

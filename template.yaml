@@ -1,0 +1,964 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: Dunnage, a node autoscaler for one Amazon EKS cluster
+
+Metadata:
+  AWS::CloudFormation::Interface:
+    ParameterGroups:
+      - Label: {default: Cluster}
+        Parameters: [ClusterName]
+      - Label: {default: Nodes}
+        Parameters:
+          - NodeRoleName
+          - NodeRolePath
+          - CreateInstanceProfile
+          - CreateNodeAccessEntry
+          - ExtraNodeRoleArns
+          - CreateSpotServiceRole
+          - VolumeKeyArns
+          - ImageParameterArns
+      - Label: {default: Private endpoint}
+        Parameters: [VpcId, SubnetIds, ClusterSecurityGroupId]
+      - Label: {default: Operation}
+        Parameters:
+          [EnableWatcher, ReconcilerMemory, AlarmTopicArn, PendingAlarmSeconds, LogRetentionDays]
+
+Parameters:
+  ClusterName:
+    Type: String
+    Description: The EKS cluster. Its authentication mode must be API or API_AND_CONFIG_MAP.
+    AllowedPattern: "[0-9A-Za-z][0-9A-Za-z_-]{0,99}"
+    ConstraintDescription: must be the cluster's name, not its ARN
+
+  NodeRoleName:
+    Type: String
+    Default: ""
+    Description: An existing IAM role for the nodes. Leave it empty to have one made.
+    AllowedPattern: "[A-Za-z0-9_+=,.@-]{0,64}"
+    ConstraintDescription: must be the role's name, without its ARN or path
+  NodeRolePath:
+    Type: String
+    Default: /
+    Description: The IAM path of the node role, whether it exists or is made.
+    AllowedPattern: "/([A-Za-z0-9_+=,.@-]+/)*"
+    ConstraintDescription: must begin and end with a slash
+  CreateInstanceProfile:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Whether to put the node role in a new instance profile.
+  CreateNodeAccessEntry:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Whether to let the node role join the cluster. Say false if it already can.
+  ExtraNodeRoleArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: Further roles that node classes may name. Each must be able to join the cluster.
+    AllowedPattern: "(arn:[a-z-]+:iam::[0-9]{12}:role/[A-Za-z0-9_+=.@/-]+)?"
+    ConstraintDescription: must be role ARNs, without wildcards
+  CreateSpotServiceRole:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Whether to make AWSServiceRoleForEC2Spot. This fails if the account has it.
+  VolumeKeyArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: Customer managed KMS keys that encrypt the nodes' volumes or images.
+    AllowedPattern: "(arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/.+)?"
+    ConstraintDescription: must be key ARNs, not aliases
+  ImageParameterArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: SSM parameters of your own that amiSelectorTerms name. Wildcards are allowed.
+    AllowedPattern: "(arn:[a-z-]+:ssm:[a-z0-9-]+:[0-9]{12}:parameter/.+)?"
+    ConstraintDescription: must be parameter ARNs
+
+  VpcId:
+    Type: String
+    Default: ""
+    Description: The cluster's VPC, if its API endpoint is private or restricted by address.
+    AllowedPattern: "(vpc-[0-9a-f]+)?"
+  SubnetIds:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: With VpcId, private subnets that reach AWS's APIs through NAT or endpoints.
+    AllowedPattern: "(subnet-[0-9a-f]+)?"
+  ClusterSecurityGroupId:
+    Type: String
+    Default: ""
+    Description: With VpcId, the cluster's security group. Its port 443 is opened to the functions.
+    AllowedPattern: "(sg-[0-9a-f]+)?"
+
+  EnableWatcher:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Whether to react to pending pods within seconds rather than once a minute.
+  ReconcilerMemory:
+    Type: Number
+    Default: 1769
+    MinValue: 1024
+    MaxValue: 10240
+    Description: The reconciler's memory in MB. Lambda gives one full vCPU at 1769.
+  AlarmTopicArn:
+    Type: String
+    Default: ""
+    Description: An SNS topic that is told when an alarm starts or ends.
+    AllowedPattern: "(arn:[a-z-]+:sns:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_-]+)?"
+  PendingAlarmSeconds:
+    Type: Number
+    Default: 900
+    MinValue: 60
+    Description: How long a pod may be pending before an alarm starts.
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 7, 14, 30, 60, 90, 180, 365]
+    Description: How long logs are kept.
+
+Rules:
+  NetworkIsComplete:
+    RuleCondition: !Not [!Equals [!Ref VpcId, ""]]
+    Assertions:
+      - Assert: !Not [!Contains [!Ref SubnetIds, ""]]
+        AssertDescription: VpcId needs SubnetIds.
+      - Assert: !Not [!Equals [!Ref ClusterSecurityGroupId, ""]]
+        AssertDescription: VpcId needs ClusterSecurityGroupId.
+  NetworkHasVpc:
+    RuleCondition: !Equals [!Ref VpcId, ""]
+    Assertions:
+      - Assert: !EachMemberEquals [!Ref SubnetIds, ""]
+        AssertDescription: SubnetIds needs VpcId.
+      - Assert: !Equals [!Ref ClusterSecurityGroupId, ""]
+        AssertDescription: ClusterSecurityGroupId needs VpcId.
+
+Conditions:
+  HasWatcher: !Equals [!Ref EnableWatcher, "true"]
+  InVpc: !Not [!Equals [!Ref VpcId, ""]]
+  MakesNodeRole: !Equals [!Ref NodeRoleName, ""]
+  MakesInstanceProfile: !Equals [!Ref CreateInstanceProfile, "true"]
+  MakesNodeAccessEntry: !Equals [!Ref CreateNodeAccessEntry, "true"]
+  MakesSpotServiceRole: !Equals [!Ref CreateSpotServiceRole, "true"]
+  HasExtraNodeRoles: !Not [!Equals [!Join ["", !Ref ExtraNodeRoleArns], ""]]
+  HasVolumeKeys: !Not [!Equals [!Join ["", !Ref VolumeKeyArns], ""]]
+  HasImageParameters: !Not [!Equals [!Join ["", !Ref ImageParameterArns], ""]]
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+
+Globals:
+  Function:
+    Runtime: python3.13
+    Architectures: [arm64]
+    Handler: app.handler
+    Layers: [!Ref CoreLayer]
+    Environment:
+      Variables:
+        DUNNAGE_CLUSTER: !Ref ClusterName
+        DUNNAGE_TABLE: !Ref Ledger
+
+Resources:
+  # ---- State and code ---------------------------------------------------------------------------
+
+  Ledger:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      # A fixed name refuses a second stack, whose empty ledger would take our nodes for orphans.
+      TableName: !Sub dunnage-${ClusterName}
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - {AttributeName: kind, AttributeType: S}
+        - {AttributeName: id, AttributeType: S}
+      KeySchema:
+        - {AttributeName: kind, KeyType: HASH}
+        - {AttributeName: id, KeyType: RANGE}
+      TimeToLiveSpecification: {AttributeName: expires, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
+  CoreLayer:
+    Type: AWS::Serverless::LayerVersion
+    Metadata: {BuildMethod: makefile, BuildArchitecture: arm64}
+    Properties:
+      LayerName: !Sub dunnage-${ClusterName}
+      Description: The dunnage package and its dependencies
+      ContentUri: layers/core
+      CompatibleRuntimes: [python3.13]
+      CompatibleArchitectures: [arm64]
+      RetentionPolicy: Delete
+
+  # ---- The reconciler: the only function that launches or terminates ----------------------------
+
+  Reconciler:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile}
+    Properties:
+      Description: Launches, registers, drains and terminates nodes
+      CodeUri: functions/reconciler
+      MemorySize: !Ref ReconcilerMemory
+      Timeout: 300
+      Role: !GetAtt ReconcilerRole.Arn
+      LoggingConfig: {LogGroup: !Ref ReconcilerLogs}
+      Environment:
+        Variables:
+          OPENBLAS_NUM_THREADS: "1"
+      VpcConfig: !If
+        - InVpc
+        - {SecurityGroupIds: [!Ref FunctionSecurityGroup], SubnetIds: !Ref SubnetIds}
+        - !Ref AWS::NoValue
+      # The next tick does all that a late or failed one would have done.
+      EventInvokeConfig: {MaximumEventAgeInSeconds: 60, MaximumRetryAttempts: 0}
+      Events:
+        Tick:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+            RetryPolicy: {MaximumEventAgeInSeconds: 60, MaximumRetryAttempts: 0}
+
+  ReconcilerLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /dunnage/${ClusterName}/reconciler
+      RetentionInDays: !Ref LogRetentionDays
+
+  ReconcilerAccess:
+    Type: AWS::EKS::AccessEntry
+    Properties:
+      ClusterName: !Ref ClusterName
+      PrincipalArn: !GetAtt ReconcilerRole.Arn
+      Type: STANDARD
+      KubernetesGroups: ["dunnage:reconciler"]
+
+  ReconcilerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}
+      ManagedPolicyArns:
+        - !Ref CatalogPolicy # it fetches the catalog itself when there is none yet
+        - !If [InVpc, !Ref VpcPolicy, !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: reconcile
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: WriteLogs
+                Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt ReconcilerLogs.Arn
+              - Sid: KeepTheLedger
+                Effect: Allow
+                Action:
+                  - dynamodb:ConditionCheckItem
+                  - dynamodb:DeleteItem
+                  - dynamodb:GetItem
+                  - dynamodb:PutItem
+                  - dynamodb:Query
+                  - dynamodb:UpdateItem
+                Resource: !GetAtt Ledger.Arn
+              - Sid: FindTheCluster
+                Effect: Allow
+                Action: eks:DescribeCluster
+                Resource: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
+              - Sid: Discover
+                Effect: Allow
+                Action:
+                  - ec2:DescribeAddresses
+                  - ec2:DescribeCapacityReservations
+                  - ec2:DescribeImages
+                  - ec2:DescribeInstances
+                  - ec2:DescribeLaunchTemplates
+                  - ec2:DescribeSecurityGroups
+                  - ec2:DescribeSubnets
+                Resource: "*" # these actions take no narrower resource
+                Condition:
+                  StringEquals: {"aws:RequestedRegion": !Ref AWS::Region}
+              - Sid: FindPublishedImages
+                Effect: Allow
+                Action: ssm:GetParameters
+                Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}::parameter/aws/service/*
+              - !If
+                - HasImageParameters
+                - Sid: FindOwnImages
+                  Effect: Allow
+                  Action: ssm:GetParameters
+                  Resource: !Ref ImageParameterArns
+                - !Ref AWS::NoValue
+              - Sid: LaunchWith
+                Effect: Allow
+                Action: ["ec2:CreateFleet", "ec2:RunInstances"]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}::image/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}::snapshot/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:capacity-reservation/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:spot-instances-request/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*
+              - Sid: CreateOnlyWithOurTag
+                Effect: Allow
+                Action: ["ec2:CreateFleet", "ec2:RunInstances"]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:fleet/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-interface/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:volume/*
+                Condition:
+                  StringEquals: {"aws:RequestTag/dunnage:cluster": !Ref ClusterName}
+              - Sid: CreateTemplatesOnlyWithOurTag
+                Effect: Allow
+                Action: ec2:CreateLaunchTemplate
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:launch-template/*
+                Condition:
+                  StringEquals: {"aws:RequestTag/dunnage:cluster": !Ref ClusterName}
+              # Were it allowed to tag later, the role could make any instance ours and end it.
+              - Sid: TagOnlyAtCreation
+                Effect: Allow
+                Action: ec2:CreateTags
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:*/*
+                Condition:
+                  StringEquals:
+                    ec2:CreateAction: [CreateFleet, CreateLaunchTemplate, RunInstances]
+              - Sid: TouchOnlyWhatHasOurTag
+                Effect: Allow
+                Action:
+                  - ec2:AssociateAddress
+                  - ec2:CreateFleet
+                  - ec2:DeleteLaunchTemplate
+                  - ec2:RunInstances
+                  - ec2:TerminateInstances
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:launch-template/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:network-interface/*
+                Condition:
+                  StringEquals: {"aws:ResourceTag/dunnage:cluster": !Ref ClusterName}
+              - Sid: UseElasticAddresses
+                Effect: Allow
+                Action: ec2:AssociateAddress
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:elastic-ip/*
+              - Sid: PassTheNodeRole
+                Effect: Allow
+                Action: iam:PassRole
+                Resource: !If
+                  - MakesNodeRole
+                  - !GetAtt NodeRole.Arn
+                  - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role${NodeRolePath}${NodeRoleName}
+                Condition:
+                  StringEquals: {"iam:PassedToService": [ec2.amazonaws.com, ec2.amazonaws.com.cn]}
+              - !If
+                - HasExtraNodeRoles
+                - Sid: PassTheExtraNodeRoles
+                  Effect: Allow
+                  Action: iam:PassRole
+                  Resource: !Ref ExtraNodeRoleArns
+                  Condition:
+                    StringEquals: {"iam:PassedToService": [ec2.amazonaws.com, ec2.amazonaws.com.cn]}
+                - !Ref AWS::NoValue
+              - !If
+                - HasVolumeKeys
+                - Sid: EncryptVolumes
+                  Effect: Allow
+                  Action:
+                    - kms:CreateGrant
+                    - kms:Decrypt
+                    - kms:DescribeKey
+                    - kms:GenerateDataKeyWithoutPlaintext
+                    - kms:ReEncryptFrom
+                    - kms:ReEncryptTo
+                  Resource: !Ref VolumeKeyArns
+                  Condition:
+                    StringEquals: {"kms:ViaService": !Sub "ec2.${AWS::Region}.amazonaws.com"}
+                - !Ref AWS::NoValue
+
+  # ---- The watcher: wakes the reconciler between ticks ------------------------------------------
+
+  Watcher:
+    Type: AWS::Serverless::Function
+    Condition: HasWatcher
+    Metadata: {BuildMethod: makefile}
+    Properties:
+      Description: Watches for unschedulable pods and joined nodes
+      CodeUri: functions/watcher
+      MemorySize: 256
+      Timeout: 70
+      Role: !GetAtt WatcherRole.Arn
+      LoggingConfig: {LogGroup: !Ref WatcherLogs}
+      Environment:
+        Variables:
+          DUNNAGE_RECONCILER: !Ref Reconciler
+      VpcConfig: !If
+        - InVpc
+        - {SecurityGroupIds: [!Ref FunctionSecurityGroup], SubnetIds: !Ref SubnetIds}
+        - !Ref AWS::NoValue
+      EventInvokeConfig: {MaximumEventAgeInSeconds: 60, MaximumRetryAttempts: 0}
+      Events:
+        Tick:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+            RetryPolicy: {MaximumEventAgeInSeconds: 60, MaximumRetryAttempts: 0}
+
+  WatcherLogs:
+    Type: AWS::Logs::LogGroup
+    Condition: HasWatcher
+    Properties:
+      LogGroupName: !Sub /dunnage/${ClusterName}/watcher
+      RetentionInDays: !Ref LogRetentionDays
+
+  WatcherAccess:
+    Type: AWS::EKS::AccessEntry
+    Condition: HasWatcher
+    Properties:
+      ClusterName: !Ref ClusterName
+      PrincipalArn: !GetAtt WatcherRole.Arn
+      Type: STANDARD
+      KubernetesGroups: ["dunnage:watcher"]
+
+  WatcherRole:
+    Type: AWS::IAM::Role
+    Condition: HasWatcher
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}
+      ManagedPolicyArns:
+        - !If [InVpc, !Ref VpcPolicy, !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: watch
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: WriteLogs
+                Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt WatcherLogs.Arn
+              - Sid: FindTheCluster
+                Effect: Allow
+                Action: eks:DescribeCluster
+                Resource: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
+              - Sid: WakeTheReconciler
+                Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !GetAtt Reconciler.Arn
+
+  # ---- Interruptions: EC2's events carry no tags, so it hears of every instance in the region ---
+
+  Interruption:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile}
+    Properties:
+      Description: Records spot, rebalance, state and health notices
+      CodeUri: functions/interruption
+      MemorySize: 512
+      Timeout: 30
+      Role: !GetAtt InterruptionRole.Arn
+      LoggingConfig: {LogGroup: !Ref InterruptionLogs}
+      Environment:
+        Variables:
+          DUNNAGE_RECONCILER: !Ref Reconciler
+      # Unlike a tick, a notice comes once: it is retried, and kept if it still fails.
+      EventInvokeConfig:
+        MaximumEventAgeInSeconds: 3600
+        MaximumRetryAttempts: 2
+        DestinationConfig:
+          OnFailure: {Type: SQS, Destination: !GetAtt DeadLetters.Arn}
+      Events:
+        Spot:
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.ec2]
+              detail-type:
+                - EC2 Spot Instance Interruption Warning
+                - EC2 Instance Rebalance Recommendation
+            RetryPolicy: {MaximumEventAgeInSeconds: 3600}
+            DeadLetterConfig: {Arn: !GetAtt DeadLetters.Arn}
+        State:
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.ec2]
+              detail-type: [EC2 Instance State-change Notification]
+              detail:
+                state: [stopping, stopped, shutting-down, terminated]
+            RetryPolicy: {MaximumEventAgeInSeconds: 3600}
+            DeadLetterConfig: {Arn: !GetAtt DeadLetters.Arn}
+        Health:
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.health]
+              detail-type: [AWS Health Event]
+              detail:
+                service: [EC2]
+                eventTypeCategory: [scheduledChange]
+            RetryPolicy: {MaximumEventAgeInSeconds: 3600}
+            DeadLetterConfig: {Arn: !GetAtt DeadLetters.Arn}
+
+  InterruptionLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /dunnage/${ClusterName}/interruption
+      RetentionInDays: !Ref LogRetentionDays
+
+  InterruptionRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}
+      Policies:
+        - PolicyName: record-notices
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: WriteLogs
+                Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt InterruptionLogs.Arn
+              - Sid: MarkNodes
+                Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:UpdateItem"]
+                Resource: !GetAtt Ledger.Arn
+              - Sid: WakeTheReconciler
+                Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !GetAtt Reconciler.Arn
+              - Sid: KeepFailedNotices
+                Effect: Allow
+                Action: sqs:SendMessage
+                Resource: !GetAtt DeadLetters.Arn
+
+  DeadLetters:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      MessageRetentionPeriod: 1209600 # 14 days
+      SqsManagedSseEnabled: true
+
+  DeadLettersPolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref DeadLetters]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: KeepUndeliveredNotices
+            Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt DeadLetters.Arn
+            Condition:
+              ArnEquals:
+                aws:SourceArn: # the rules that SAM makes of the function's events
+                  - !GetAtt InterruptionSpot.Arn
+                  - !GetAtt InterruptionState.Arn
+                  - !GetAtt InterruptionHealth.Arn
+          - Sid: RequireTls
+            Effect: Deny
+            Principal: "*"
+            Action: sqs:*
+            Resource: !GetAtt DeadLetters.Arn
+            Condition:
+              Bool: {"aws:SecureTransport": "false"}
+
+  # ---- The catalog ------------------------------------------------------------------------------
+
+  Catalog:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile}
+    Properties:
+      Description: Refreshes instance types, offerings and prices
+      CodeUri: functions/catalog
+      MemorySize: 1024
+      Timeout: 300
+      Role: !GetAtt CatalogRole.Arn
+      LoggingConfig: {LogGroup: !Ref CatalogLogs}
+      EventInvokeConfig: {MaximumEventAgeInSeconds: 900, MaximumRetryAttempts: 2}
+      Events:
+        Tick:
+          Type: Schedule
+          Properties:
+            Schedule: rate(3 hours)
+            RetryPolicy: {MaximumEventAgeInSeconds: 900}
+
+  CatalogLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /dunnage/${ClusterName}/catalog
+      RetentionInDays: !Ref LogRetentionDays
+
+  CatalogRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}
+      ManagedPolicyArns: [!Ref CatalogPolicy]
+      Policies:
+        - PolicyName: store-the-catalog
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: WriteLogs
+                Effect: Allow
+                Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
+                Resource: !GetAtt CatalogLogs.Arn
+              - Sid: WriteOnlyTheCatalog
+                Effect: Allow
+                Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
+                Resource: !GetAtt Ledger.Arn
+                Condition:
+                  ForAllValues:StringEquals: {"dynamodb:LeadingKeys": [catalog]}
+
+  CatalogPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Reads instance types, offerings and prices
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: ReadOfferings
+            Effect: Allow
+            Action:
+              - ec2:DescribeAvailabilityZones
+              - ec2:DescribeInstanceTypeOfferings
+              - ec2:DescribeInstanceTypes
+              - ec2:DescribeSpotPriceHistory
+            Resource: "*"
+            Condition:
+              StringEquals: {"aws:RequestedRegion": !Ref AWS::Region}
+          - Sid: ReadPrices
+            Effect: Allow
+            Action: pricing:GetProducts
+            Resource: "*"
+
+  # ---- Nodes ------------------------------------------------------------------------------------
+
+  NodeRole:
+    Type: AWS::IAM::Role
+    Condition: MakesNodeRole
+    # Nodes outlive the stack, and lose the cluster without their role, profile and access entry.
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Path: !Ref NodeRolePath
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sts:AssumeRole
+            Principal: {Service: !Sub "ec2.${AWS::URLSuffix}"}
+      ManagedPolicyArns:
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/AmazonEC2ContainerRegistryPullOnly
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/AmazonEKS_CNI_Policy
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/AmazonEKSWorkerNodePolicy
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/AmazonSSMManagedInstanceCore
+
+  NodeInstanceProfile:
+    Type: AWS::IAM::InstanceProfile
+    Condition: MakesInstanceProfile
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Path: /dunnage/
+      Roles: [!If [MakesNodeRole, !Ref NodeRole, !Ref NodeRoleName]]
+
+  NodeAccess:
+    Type: AWS::EKS::AccessEntry
+    Condition: MakesNodeAccessEntry
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      ClusterName: !Ref ClusterName
+      Type: EC2_LINUX
+      PrincipalArn: !If
+        - MakesNodeRole
+        - !GetAtt NodeRole.Arn
+        - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role${NodeRolePath}${NodeRoleName}
+
+  SpotServiceRole:
+    Type: AWS::IAM::ServiceLinkedRole
+    Condition: MakesSpotServiceRole
+    DeletionPolicy: RetainExceptOnCreate # the whole account comes to rely on it
+    UpdateReplacePolicy: Retain
+    Properties:
+      AWSServiceName: spot.amazonaws.com
+
+  # ---- Reaching a private endpoint --------------------------------------------------------------
+
+  FunctionSecurityGroup:
+    Type: AWS::EC2::SecurityGroup
+    Condition: InVpc
+    Properties:
+      GroupDescription: Dunnage functions that call Kubernetes
+      VpcId: !Ref VpcId
+      SecurityGroupEgress:
+        - Description: The Kubernetes and AWS APIs
+          IpProtocol: tcp
+          FromPort: 443
+          ToPort: 443
+          CidrIp: 0.0.0.0/0
+
+  ClusterIngress:
+    Type: AWS::EC2::SecurityGroupIngress
+    Condition: InVpc
+    Properties:
+      Description: Dunnage functions
+      GroupId: !Ref ClusterSecurityGroupId
+      SourceSecurityGroupId: !Ref FunctionSecurityGroup
+      IpProtocol: tcp
+      FromPort: 443
+      ToPort: 443
+
+  VpcPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: InVpc
+    Properties:
+      Description: Lets Lambda, but not the functions' code, manage network interfaces
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: AttachToTheVpc
+            Effect: Allow
+            Action:
+              - ec2:AssignPrivateIpAddresses
+              - ec2:CreateNetworkInterface
+              - ec2:DeleteNetworkInterface
+              - ec2:DescribeNetworkInterfaces
+              - ec2:DescribeSubnets
+              - ec2:UnassignPrivateIpAddresses
+            Resource: "*"
+          # Only calls from a function's own code carry this key.
+          - Sid: NotFromCode
+            Effect: Deny
+            Action:
+              - ec2:AssignPrivateIpAddresses
+              - ec2:CreateNetworkInterface
+              - ec2:DeleteNetworkInterface
+              - ec2:UnassignPrivateIpAddresses
+            Resource: "*"
+            Condition:
+              ArnLike: {"lambda:SourceFunctionArn": !Sub "arn:${AWS::Partition}:lambda:*:*:function:*"}
+
+  # ---- Alarms and the dashboard -----------------------------------------------------------------
+
+  NoPassAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: No pass has succeeded for ten minutes. Run dunnage doctor.
+      Namespace: Dunnage
+      MetricName: Passes
+      Dimensions: [{Name: service, Value: reconciler}, {Name: cluster, Value: !Ref ClusterName}]
+      Statistic: Sum
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      Period: 60
+      EvaluationPeriods: 10
+      TreatMissingData: breaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  PodsPendingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A pod has been pending for long. Run dunnage explain on it.
+      Namespace: Dunnage
+      MetricName: OldestPendingSeconds
+      Dimensions: [{Name: service, Value: reconciler}, {Name: cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: !Ref PendingAlarmSeconds
+      Period: 60
+      EvaluationPeriods: 3
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  CapReachedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A cap has kept pods pending for five minutes. Run dunnage status.
+      Namespace: Dunnage
+      MetricName: CappedPods
+      Dimensions: [{Name: service, Value: reconciler}, {Name: cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 60
+      EvaluationPeriods: 5
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  OpenBreakerAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A pool's launches keep failing and are held back. Run dunnage status.
+      Namespace: Dunnage
+      MetricName: OpenBreakers
+      Dimensions: [{Name: service, Value: reconciler}, {Name: cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 60
+      EvaluationPeriods: 2
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  StuckDrainAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A drain is making no progress. Run dunnage explain on the node.
+      Namespace: Dunnage
+      MetricName: StuckDrains
+      Dimensions: [{Name: service, Value: reconciler}, {Name: cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 60
+      EvaluationPeriods: 5
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  LedgerDriftAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The ledger has been off for ten minutes. Run dunnage ledger.
+      Namespace: Dunnage
+      MetricName: LedgerDrift
+      Dimensions: [{Name: service, Value: reconciler}, {Name: cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 60
+      EvaluationPeriods: 10
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  DeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An interruption notice was not handled. It is in the dead-letter queue.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetters.QueueName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 60
+      EvaluationPeriods: 1
+      TreatMissingData: ignore
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardName: !Sub dunnage-${ClusterName}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "alarm", "width": 24, "height": 3, "properties": {
+            "title": "Alarms",
+            "alarms": ["${NoPassAlarm.Arn}", "${PodsPendingAlarm.Arn}", "${CapReachedAlarm.Arn}",
+              "${OpenBreakerAlarm.Arn}", "${StuckDrainAlarm.Arn}", "${LedgerDriftAlarm.Arn}",
+              "${DeadLettersAlarm.Arn}"]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Nodes", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+            "metrics": [
+              ["Dunnage", "Nodes", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Dollars an hour", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+            "metrics": [
+              ["Dunnage", "HourlyCost", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Launches and removals", "region": "${AWS::Region}", "stat": "Sum", "period": 60,
+            "metrics": [
+              ["Dunnage", "Launched", "service", "reconciler", "cluster", "${ClusterName}"],
+              ["Dunnage", "Removed", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Pending pods", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+            "metrics": [
+              ["Dunnage", "PendingPods", "service", "reconciler", "cluster", "${ClusterName}"],
+              ["Dunnage", "CappedPods", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Longest wait, seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+            "metrics": [
+              ["Dunnage", "OldestPendingSeconds", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Trouble", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+            "metrics": [
+              ["Dunnage", "OpenBreakers", "service", "reconciler", "cluster", "${ClusterName}"],
+              ["Dunnage", "StuckDrains", "service", "reconciler", "cluster", "${ClusterName}"],
+              ["Dunnage", "LedgerDrift", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Passes", "region": "${AWS::Region}", "stat": "Sum", "period": 60,
+            "metrics": [
+              ["Dunnage", "Passes", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Reconciler, milliseconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+            "metrics": [
+              ["AWS/Lambda", "Duration", "FunctionName", "${Reconciler}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Errors", "region": "${AWS::Region}", "stat": "Sum", "period": 60,
+            "metrics": [
+              ["AWS/Lambda", "Errors", "FunctionName", "${Reconciler}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${Interruption}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${Catalog}"]]}}
+        ]}
+
+Outputs:
+  ClusterName:
+    Description: The cluster that this stack scales
+    Value: !Ref ClusterName
+  TableName:
+    Description: The ledger, which also holds the configuration
+    Value: !Ref Ledger
+  ReconcilerFunction:
+    Value: !Ref Reconciler
+  WatcherFunction:
+    Condition: HasWatcher
+    Value: !Ref Watcher
+  InterruptionFunction:
+    Value: !Ref Interruption
+  CatalogFunction:
+    Value: !Ref Catalog
+  ReconcilerRoleArn:
+    Value: !GetAtt ReconcilerRole.Arn
+  WatcherRoleArn:
+    Condition: HasWatcher
+    Value: !GetAtt WatcherRole.Arn
+  NodeRoleName:
+    Description: What to write as an EC2NodeClass's role
+    Value: !If [MakesNodeRole, !Ref NodeRole, !Ref NodeRoleName]
+  NodeInstanceProfileName:
+    Condition: MakesInstanceProfile
+    Value: !Ref NodeInstanceProfile
+  PassableRoleArns:
+    Description: The roles that nodes may be launched with, separated by commas
+    Value: !Join
+      - ","
+      - - !If
+          - MakesNodeRole
+          - !GetAtt NodeRole.Arn
+          - !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:role${NodeRolePath}${NodeRoleName}
+        - !If [HasExtraNodeRoles, !Join [",", !Ref ExtraNodeRoleArns], !Ref AWS::NoValue]
+  FunctionSecurityGroupId:
+    Condition: InVpc
+    Description: Allow port 443 from this group on your VPC endpoints
+    Value: !Ref FunctionSecurityGroup
+  DeadLetterQueueUrl:
+    Value: !Ref DeadLetters
+  DashboardName:
+    Value: !Ref Dashboard
