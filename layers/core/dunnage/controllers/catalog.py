@@ -1,0 +1,29 @@
+"""Refreshing the catalog. Only a complete one replaces what is stored."""
+
+from collections.abc import Callable
+from typing import Any
+
+from dunnage.aws.catalog import fetch_catalog
+from dunnage.aws.errors import AwsError
+from dunnage.config.catalog import parse_catalog
+from dunnage.ledger.catalogs import Catalogs
+from dunnage.ledger.table import Table
+from dunnage.model.catalog import Catalog
+from dunnage.model.clock import Clock
+
+
+def refresh(
+    table: Table,
+    client: Callable[[str], Any],
+    region: str,
+    clock: Clock,
+    check_time: Callable[[], None],
+) -> Catalog:
+    """Raises AwsError, or whatever `check_time` does, and then has stored nothing."""
+    document = fetch_catalog(client("ec2"), client("pricing"), region, clock.now(), check_time)
+    try:
+        catalog = parse_catalog(document)
+    except ValueError as error:
+        raise AwsError("UnreadableCatalog", str(error)) from error
+    Catalogs(table).put(document)
+    return catalog

@@ -1,0 +1,27 @@
+"""The catalog function."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dunnage.controllers.catalog import refresh
+from dunnage.controllers.telemetry import Telemetry
+from dunnage.handlers.environment import Environment
+from dunnage.handlers.outside import Context, Outside
+from dunnage.ledger.table import Table
+
+_MILLISECONDS_TO_STORE = 15_000
+
+
+def handle(event: Mapping[str, Any], context: Context, outside: Outside) -> None:
+    """A refresh that fails raises, so that Lambda counts an error."""
+    environment = Environment.read(outside.env)
+
+    def check_time() -> None:
+        if context.get_remaining_time_in_millis() < _MILLISECONDS_TO_STORE:
+            raise TimeoutError("out of time before the catalog was complete; the stored one stays")
+
+    table = Table(outside.client("dynamodb"), environment.table)
+    catalog = refresh(table, outside.client, environment.region, outside.clock, check_time)
+    Telemetry("catalog", environment.cluster, outside.emit).log(
+        "Refreshed the catalog", types=len(catalog.types), offerings=len(catalog.offerings)
+    )
