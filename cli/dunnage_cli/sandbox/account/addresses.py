@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dunnage_cli.sandbox.account.machines import Ec2, Machine
-from dunnage_cli.sandbox.account.replies import Item, tagged
+from dunnage_cli.sandbox.account.replies import Item, filtered, tagged
 from dunnage_cli.sandbox.dynamodb.client import refusal
 
 
@@ -24,7 +24,10 @@ class Addresses:
     def describe_addresses(self, **request: Any) -> Item:
         holders = self.holders()
         shown = []
-        for item in self._backend.describe_addresses(**request)["Addresses"]:
+        # The backend knows nothing of associations, so it cannot filter by them.
+        by_holder = [f for f in request.get("Filters", ()) if f["Name"] == "instance-id"]
+        others = [f for f in request.get("Filters", ()) if f not in by_holder]
+        for item in self._backend.describe_addresses(**request | {"Filters": others})["Addresses"]:
             holder = holders.get(item["AllocationId"])
             association = holder and {
                 "AssociationId": "eipassoc" + holder.id[1:],
@@ -32,7 +35,7 @@ class Addresses:
                 "NetworkInterfaceId": holder.interface,
             }
             shown.append(item | (association or {}))
-        return {"Addresses": shown}
+        return {"Addresses": filtered(shown, {"Filters": by_holder})}
 
     def associate_address(self, **request: Any) -> Item:
         key, interface = request["AllocationId"], request["NetworkInterfaceId"]

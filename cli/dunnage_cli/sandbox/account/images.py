@@ -79,7 +79,8 @@ class Images:
             ends = image.deprecated
             if not ends or ends > self._clock.now() or request.get("IncludeDeprecated"):
                 deprecation = {"DeprecationTime": ends.isoformat()} if ends else {}
-                shown.append(item | _layout(image.volumes) | deprecation)
+                built = {"Architecture": image.architecture} | _layout(image.volumes)
+                shown.append(item | built | deprecation)
         return {"Images": shown}
 
     def get_parameters(self, **request: Any) -> Item:

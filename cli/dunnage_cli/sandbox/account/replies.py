@@ -64,7 +64,7 @@ def _values(item: Item, name: str) -> list[str]:
         return [tag["Key"] for tag in item["Tags"]]
     if name not in _FILTERS:
         raise refusal("describe", "InvalidParameterValue", f"The filter '{name}' is invalid")
-    return [item[_FILTERS[name]]]
+    return [item[_FILTERS[name]]] if _FILTERS[name] in item else []
 
 
 def page(key: str, items: Sequence[Any], request: Mapping[str, Any], most: int = 1000) -> Item:
