@@ -1,0 +1,129 @@
+"""Reading and acting on a real API server, with only what rbac.yaml grants."""
+
+from base64 import b64encode
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import yaml
+
+from dunnage.kube import lists
+from dunnage.kube.actions import Actions
+from dunnage.kube.arrivals import JOINED_NODES, Arrivals
+from dunnage.kube.events import Events, Note
+from dunnage.kube.https import connect
+from dunnage.kube.reader import Reader
+from dunnage.kube.transport import KubeError
+from dunnage.model.pods import EPOCH
+from dunnage.model.supply import ClusterInfo
+from dunnage.model.taints import DISRUPTED, UNREGISTERED
+from dunnage_cli.sandbox import manifests
+from dunnage_cli.sandbox.timeline import Timeline
+from tests.control_plane.rig.api import wait_for
+from tests.control_plane.rig.plane import control_plane
+from tests.kube.builders import thing
+
+pytestmark = pytest.mark.control_plane
+
+RBAC = Path(__file__).parents[2] / "rbac.yaml"
+FUNCTIONS = ("reconciler", "watcher")
+
+
+@pytest.fixture(scope="module")
+def plane():
+    with control_plane({name: [f"dunnage:{name}"] for name in FUNCTIONS}) as plane:
+        plane.api.create(yaml.safe_load_all(RBAC.read_text()))
+        yield plane
+
+
+def transport_of(plane, function):
+    cluster = ClusterInfo(
+        "", plane.endpoint, b64encode(plane.certificate.encode()).decode(), "", ""
+    )
+    return connect(cluster, lambda: plane.token(function))
+
+
+@pytest.fixture
+def transport(plane):
+    return transport_of(plane, "reconciler")
+
+
+def join(plane, name):
+    taints = [{"key": UNREGISTERED.key, "effect": UNREGISTERED.effect}]
+    plane.api.create([thing("Node", name, apiVersion="v1", spec={"taints": taints})])
+
+
+def run(plane, name):
+    plane.api.create([manifests.pod(name, nodeName=name)])
+    status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+    plane.api.send("PATCH", f"/api/v1/namespaces/default/pods/{name}/status", {"status": status})
+
+
+def test_a_whole_cluster_is_read_page_by_page(plane, transport, monkeypatch):
+    monkeypatch.setattr(lists, "PAGE_SIZE", 2)
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "missing"}}]
+    plane.api.create(manifests.pod(f"web-{i}", volumes=volumes) for i in range(5))
+    plane.api.create([manifests.daemon_set("agent")])
+    reader = Reader(transport)
+    cluster = reader.cluster(reader.nodes())
+    assert len(cluster.pods) == reader.pod_count() == len(plane.api.items("/api/v1/pods"))
+    assert ([daemon.name for daemon in cluster.daemons], cluster.rivals) == (["agent"], ())
+    assert (reader.pending_uids(), reader.attached_volumes()) == (frozenset(), {})
+
+
+def test_a_node_is_registered_tainted_and_deleted(plane, transport):
+    def found():
+        return [node for node in Reader(transport).nodes() if node.name == "life"]
+
+    join(plane, "life")
+    actions, (node,) = Actions(transport), found()
+    actions.register(node, {"node-role.kubernetes.io/ci": ""}, {"note": "a"})
+    actions.taint(node, DISRUPTED)
+    assert {taint.key for taint in found()[0].taints} == {
+        "node.kubernetes.io/not-ready",
+        DISRUPTED.key,
+    }
+    assert "node-role.kubernetes.io/ci" in found()[0].labels
+    actions.delete_node(node)
+    assert not found()
+
+
+def test_a_budget_stops_an_eviction_and_is_named(plane, transport):
+    run(plane, "guarded")
+    plane.api.create([manifests.pod_budget("guarded", minAvailable=1)])
+    (pod,) = Reader(transport).pods_on("guarded")
+    assert "disruption budget guarded" in Actions(transport).evict(pod)
+    Actions(transport).delete_pod(pod, 0)
+    assert not Reader(transport).pods_on("guarded")
+
+
+def test_a_pod_that_took_over_a_name_is_not_evicted_in_place_of_the_old(plane, transport):
+    actions, reader = Actions(transport), Reader(transport)
+    run(plane, "reused")
+    (old,) = reader.pods_on("reused")
+    actions.delete_pod(old, 0)
+    run(plane, "reused")
+    assert actions.evict(old) == ""
+    (new,) = reader.pods_on("reused")
+    assert not new.terminating
+    assert actions.evict(new) == ""
+    assert reader.pods_on("reused")[0].terminating
+
+
+def test_events_are_accepted_once_and_found_again(plane, transport, monkeypatch):
+    join(plane, "told")
+    run(plane, "told")
+    subjects = [*Reader(transport).pods_on("told"), Reader(transport).nodes()[0]]
+    for _ in range(2):
+        Events(transport, Timeline()).publish(Note(each, "Removing", "why") for each in subjects)
+    assert len(list(lists.Listing(transport, "/api/v1/events", "source=dunnage"))) == 2
+
+
+def test_the_watcher_sees_a_node_join_and_can_change_nothing(plane):
+    transport = transport_of(plane, "watcher")
+    with closing(Arrivals(transport, JOINED_NODES, EPOCH, lambda: None)) as arrivals:
+        assert "new" not in list(arrivals.poll())
+        join(plane, "new")
+        wait_for(lambda: "new" in list(arrivals.poll()), "the node", seconds=20)
+    with pytest.raises(KubeError, match="forbidden"):
+        Actions(transport).delete_node(Reader(transport).nodes()[0])
