@@ -22,7 +22,7 @@ from dunnage_cli.sandbox.timeline import Killed, Timeline
 TABLE = "dunnage-ledger"
 TIMEOUTS = {"reconciler": 300, "watcher": 70, "interruption": 30, "catalog": 300}
 
-_PERIODS = {"reconciler": 60, "watcher": 60, "catalog": 6 * 3600}
+_PERIODS = {"reconciler": 60, "watcher": 60, "catalog": 3 * 3600}
 _QUEUE_SECONDS = 0.1
 _SCHEDULED = {"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}}
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from dunnage.kube.transport import Json
 from dunnage.model.labels import DO_NOT_DISRUPT, HOSTNAME
+from dunnage_cli.sandbox.account.account import CLUSTER, NODE_ROLE
 from dunnage_cli.sandbox.cluster.lifecycle import RUNS_FOR
 
 
@@ -101,9 +102,9 @@ def node_pool(
 
 
 def node_class(name: str = "default", **spec: Any) -> Json:
-    found = [{"tags": {"karpenter.sh/discovery": "sandbox"}}]
+    found = [{"tags": {"karpenter.sh/discovery": CLUSTER.name}}]
     defaults = {
-        "role": "sandbox-node",
+        "role": NODE_ROLE,
         "amiSelectorTerms": [{"alias": "al2023@latest"}],
         "subnetSelectorTerms": found,
         "securityGroupSelectorTerms": found,
