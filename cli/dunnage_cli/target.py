@@ -1,0 +1,44 @@
+"""Which stack a command is about, and the options that say so."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import wraps
+from typing import Annotated, Any
+
+from typer import Option
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    stack: Annotated[
+        str, Option(envvar="DUNNAGE_STACK", metavar="NAME", help="The CloudFormation stack.")
+    ] = "dunnage"
+    region: Annotated[str | None, Option(metavar="NAME", help="The stack's AWS region.")] = None
+    profile: Annotated[str | None, Option(metavar="NAME", help="The AWS profile to use.")] = None
+    kubeconfig: Annotated[
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Reach the cluster as kubectl does, not at the endpoint that EKS gives.",
+        ),
+    ] = None
+    context: Annotated[
+        str | None, Option(metavar="NAME", help="The same, with this context of the kubeconfig.")
+    ] = None
+
+
+def targeted(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command one option for each field of its `target` parameter."""
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        target = Target(**{field.name: arguments.pop(field.name) for field in fields(Target)})
+        command(target=target, **arguments)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "target"]
+    shared = inspect.signature(Target).parameters.values()
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared)]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

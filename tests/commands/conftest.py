@@ -1,0 +1,69 @@
+"""The commands, run against a simulated world in place of an account."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from dunnage.handlers.outside import Outside
+from dunnage_cli import deployment
+from dunnage_cli.main import main
+from dunnage_cli.sandbox.dynamodb.client import refusal
+from dunnage_cli.sandbox.lambdas import TABLE
+from dunnage_cli.sandbox.world import World
+
+
+@pytest.fixture
+def world():
+    return World(watcher=False)
+
+
+@pytest.fixture
+def outputs(world):
+    return {
+        "ClusterName": world.account.cluster_name,
+        "TableName": TABLE,
+        "ReconcilerFunction": "dunnage-reconciler",
+    }
+
+
+@pytest.fixture
+def services(world, outputs):
+    """What the operator reaches besides the account. A test may add to these or replace them."""
+
+    def describe_stacks(**request):
+        if (name := request["StackName"]) != "dunnage":
+            message = f"Stack with id {name} does not exist"
+            raise refusal("describe_stacks", "ValidationError", message)
+        listed = [{"OutputKey": key, "OutputValue": value} for key, value in outputs.items()]
+        return {"Stacks": [{"Outputs": listed}]}
+
+    def invoke(**request):
+        world.lambdas.send("reconciler", json.loads(request["Payload"]))
+
+    return {
+        "cloudformation": SimpleNamespace(describe_stacks=describe_stacks),
+        "dynamodb": world.lambdas.dynamodb,
+        "lambda": SimpleNamespace(invoke=invoke),
+        "kubernetes": world.cluster.api,
+    }
+
+
+@pytest.fixture
+def dunnage(world, services, monkeypatch, capsys):
+    """Runs a command, checks its exit status, and gives `.out`, `.err` and, if asked, `.json`."""
+    outside = Outside(
+        {"AWS_REGION": world.account.region},
+        world.clock,
+        client=lambda name, retries=True: services.get(name) or world.account.client(name),
+        kube=lambda _: services["kubernetes"],
+    )
+    monkeypatch.setattr(deployment, "reach", lambda _: outside)
+
+    def run(*arguments, status=0):
+        ended = main(arguments)
+        out, err = capsys.readouterr()
+        assert ended == status, out + err
+        return SimpleNamespace(out=out, err=err, json="json" in arguments and json.loads(out))
+
+    return run
