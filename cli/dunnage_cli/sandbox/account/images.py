@@ -8,7 +8,7 @@ from typing import Any
 
 from dunnage.model.clock import Clock
 from dunnage_cli.sandbox.account.memory import ACCOUNT_ID
-from dunnage_cli.sandbox.account.replies import Item, tagged
+from dunnage_cli.sandbox.account.replies import Item
 from dunnage_cli.sandbox.dynamodb.client import refusal
 
 _MOST_PARAMETERS = 10
@@ -59,9 +59,8 @@ class Images:
             Name=name,
             Architecture=architecture,
             **_layout(volumes),
-            **tagged("image", tags or {}),
         )["ImageId"]
-        self._backend.amend_image(key, owner, created or self._clock.now())
+        self._backend.amend_image(key, owner, created or self._clock.now(), tags or {})
         self.kept[key] = Image(key, name, architecture, volumes, deprecated)
         return key
 

@@ -4,6 +4,7 @@ It has only the calls that Dunnage and the layer above make, and like moto it on
 """
 
 from collections import defaultdict
+from collections.abc import Mapping
 from datetime import datetime
 from itertools import count
 from typing import Any
@@ -23,8 +24,14 @@ class MemoryBackend:
     def client(self, service: str) -> Any:
         return self._clients.get(service)
 
-    def amend_image(self, image_id: str, owner: str, created: datetime) -> None:
-        self._ec2.kept["ami"][image_id] |= {"OwnerId": owner, "CreationDate": created.isoformat()}
+    def amend_image(
+        self, image_id: str, owner: str, created: datetime, tags: Mapping[str, str]
+    ) -> None:
+        self._ec2.kept["ami"][image_id] |= {
+            "OwnerId": owner,
+            "CreationDate": created.isoformat(),
+            "Tags": tag_list(tags),
+        }
 
 
 class _Ec2:

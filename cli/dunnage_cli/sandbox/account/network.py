@@ -8,8 +8,8 @@ from typing import Any
 
 from dunnage_cli.sandbox.account.replies import Item, tagged
 
-_BLOCK = 4096  # a /20
-_KEPT_BY_AWS = 5
+_BLOCK = 4096  # a /20, for the nodes' own addresses
+_PLENTY = 65_000  # with their pods'
 
 
 @dataclass(eq=False)
@@ -28,9 +28,7 @@ class Network:
         self._ec2 = ec2
         self.vpc = ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"]
 
-    def add_subnet(
-        self, zone: str, tags: Mapping[str, str], free: int = _BLOCK - _KEPT_BY_AWS
-    ) -> Subnet:
+    def add_subnet(self, zone: str, tags: Mapping[str, str], free: int = _PLENTY) -> Subnet:
         start = IPv4Address("10.0.0.0") + _BLOCK * len(self.subnets)
         made = self._ec2.create_subnet(
             VpcId=self.vpc, AvailabilityZone=zone, CidrBlock=f"{start}/20", **tagged("subnet", tags)

@@ -44,9 +44,12 @@ class _Moto:
             self._clients[service] = self.new_client(service)
         return self._clients[service]
 
-    def amend_image(self, image_id: str, owner: str, created: datetime) -> None:
+    def amend_image(
+        self, image_id: str, owner: str, created: datetime, tags: Mapping[str, str]
+    ) -> None:
         image = ec2_backends[ACCOUNT_ID][self._region].amis[image_id]
         image.owner_id, image.creation_date = owner, created
+        image.add_tags(dict(tags))
 
 
 class _MotoAccount(Account):

@@ -7,7 +7,7 @@ from typing import Any
 from dunnage.aws.calls import listing, where
 from dunnage.aws.errors import AwsError
 from dunnage.aws.prices import on_demand_prices, spot_prices
-from dunnage.config.instance_types import trimmed
+from dunnage.config.instance_types import instance_type_from, trimmed
 
 
 def fetch_catalog(
@@ -20,7 +20,7 @@ def fetch_catalog(
     """The whole catalog, or AwsError. `check_time` is called before each page and may raise."""
     zones = _zones(ec2)
     described = listing(ec2.describe_instance_types, "InstanceTypes", check_time, MaxResults=100)
-    types = {item["InstanceType"]: trimmed(item) for item in described}
+    types = {item["InstanceType"]: trimmed(item) for item in described if _is_usable(item)}
     offered = {
         (entry["InstanceType"], entry["Location"])
         for entry in listing(
@@ -52,6 +52,14 @@ def fetch_catalog(
             for name, zone in priced
         ],
     }
+
+
+def _is_usable(item: dict[str, Any]) -> bool:
+    """One new type of a form that we cannot read must not stop every refresh from then on."""
+    try:
+        return instance_type_from(item) is not None
+    except (LookupError, TypeError, ValueError):
+        return False
 
 
 def _zones(ec2: Any) -> dict[str, str]:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from dunnage.aws.catalog import fetch_catalog
-from dunnage.aws.errors import AwsError
 from dunnage.config.catalog import parse_catalog
 from dunnage.ledger.catalogs import Catalogs
 from dunnage.ledger.table import Table
@@ -21,9 +20,6 @@ def refresh(
 ) -> Catalog:
     """Raises AwsError, or whatever `check_time` does, and then has stored nothing."""
     document = fetch_catalog(client("ec2"), client("pricing"), region, clock.now(), check_time)
-    try:
-        catalog = parse_catalog(document)
-    except ValueError as error:
-        raise AwsError("UnreadableCatalog", str(error)) from error
+    catalog = parse_catalog(document)
     Catalogs(table).put(document)
     return catalog

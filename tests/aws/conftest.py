@@ -1,0 +1,23 @@
+import pytest
+
+from dunnage_cli.sandbox.account.account import document_of
+from dunnage_cli.sandbox.account.on_moto import moto_account
+from dunnage_cli.sandbox.timeline import Timeline
+
+TYPES = ("m5.large", "m5.xlarge", "c5.large", "m6g.large", "g5.xlarge", "inf2.xlarge")
+
+
+@pytest.fixture
+def clock():
+    return Timeline()
+
+
+@pytest.fixture
+def account(clock):
+    with moto_account(clock, document_of(TYPES)) as made:
+        yield made
+
+
+@pytest.fixture
+def ec2(account):
+    return account.client("ec2")
