@@ -5,7 +5,7 @@ ARGS ?=
 
 BIN := .venv/bin
 SAM := SAM_CLI_TELEMETRY=0 .venv-sam/bin/sam
-INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile --no-deps
+INSTALL := -m pip install -qq --disable-pip-version-check --no-compile --no-deps
 COMPILE := $(BIN)/uv pip compile --quiet --no-header --no-annotate
 ANYWHERE := --universal --python-version 3.11 --fork-strategy fewest
 
@@ -30,7 +30,11 @@ soak: .venv/.dev ## Run the fault simulation at length
 	$(BIN)/python -m tests.simulation.soak $(ARGS)
 
 bench: .venv/.dev ## Run the benchmarks
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks.packing --chart docs/packing.svg
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.reading
+	$(BIN)/python -m benchmarks.churn
+	$(BIN)/python -m benchmarks.cost
 
 lint: .venv/.dev ## Check style, types, imports, shell scripts and the template
 	$(BIN)/ruff check .

@@ -3,6 +3,9 @@ Transform: AWS::Serverless-2016-10-31
 Description: Dunnage, a node autoscaler for one Amazon EKS cluster
 
 Metadata:
+  cfn-lint:
+    config:
+      ignore_checks: [W1030] # takes the empty network defaults for ids, though InVpc guards them
   AWS::CloudFormation::Interface:
     ParameterGroups:
       - Label: {default: Cluster}

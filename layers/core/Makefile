@@ -5,13 +5,13 @@ PYTHON ?= python3
 SITE = $(ARTIFACTS_DIR)/python
 
 build-CoreLayer:
-	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-compile --no-deps \
+	$(PYTHON) -m pip install -qq --disable-pip-version-check --no-compile --no-deps \
 		--only-binary :all: --implementation cp --python-version 3.13 \
 		--platform manylinux_2_28_$(ARCH) --platform manylinux2014_$(ARCH) \
 		--target "$(SITE)" -r requirements.txt
 	cp -R dunnage "$(SITE)"
 	cd "$(SITE)" && rm -rf bin kubernetes/aio
 	find "$(SITE)" -type d \( -name __pycache__ -o -name tests \) -prune -exec rm -rf {} +
-	# Lambda cannot write bytecode, and zipping loses the file times that ordinary bytecode checks.
+# Lambda cannot write bytecode, and zipping loses the file times that ordinary bytecode checks.
 	python="$$(PYTHON="$(PYTHON)" sh runtime_python.sh)" && "$$python" -m compileall -q -j 0 \
 		--invalidation-mode unchecked-hash -s "$(ARTIFACTS_DIR)" -p /opt "$(SITE)"

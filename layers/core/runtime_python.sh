@@ -9,7 +9,7 @@ fi
 
 cache="${XDG_CACHE_HOME:-$HOME/.cache}/dunnage"
 if [ ! -f "$cache/python3.13/complete" ]; then
-    "${PYTHON:-python3}" -m pip install --quiet --disable-pip-version-check --upgrade \
+    "${PYTHON:-python3}" -m pip install -qq --disable-pip-version-check --upgrade \
         --target "$cache/installer" py-rattler==0.30.0 >&2
     PYTHONPATH="$cache/installer" "${PYTHON:-python3}" - "$cache/python3.13" >&2 <<'EOF'
 import asyncio

@@ -10,6 +10,7 @@ from typing import Any
 import boto3
 from botocore.config import Config
 
+from dunnage.aws.prices import pricing_region
 from dunnage.handlers.outside import Outside
 from dunnage.kube.token import EksToken
 from dunnage.kube.transport import Transport
@@ -24,9 +25,6 @@ _RETRYING = Config(
 _ONCE = Config(
     connect_timeout=5, read_timeout=60, retries={"mode": "standard", "total_max_attempts": 1}
 )
-
-# The Price List API is served from a few regions only, each of which knows every region's prices.
-_PRICING_REGIONS = {"ap": "ap-south-1", "cn": "cn-northwest-1", "eu": "eu-central-1"}
 
 
 class WallClock:
@@ -52,7 +50,7 @@ class SessionClients:
     def _make(self, service: Any, config: Config) -> Any:
         region = self._session.region_name
         if service == "pricing":
-            region = _PRICING_REGIONS.get(region.partition("-")[0], "us-east-1")
+            region = pricing_region(region)
         return self._session.client(service, region_name=region, config=config)
 
 
