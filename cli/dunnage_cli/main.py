@@ -1,10 +1,13 @@
 """The `dunnage` command. Each command imports its module when it runs, to start quickly."""
 
+import json
 import os
 from collections.abc import Sequence
 from typing import Annotated
 
 from typer import Exit, Option, Typer
+
+from dunnage_cli.options import CatalogFile, Files, Format, Output, Values
 
 app = Typer(
     name="dunnage",
@@ -46,3 +49,38 @@ def dunnage(
     ] = False,
 ) -> None:
     """A node autoscaler for Amazon EKS that runs on AWS Lambda."""
+
+
+@app.command()
+def validate(
+    files: Files, values: Values = None, catalog: CatalogFile = None, output: Output = Format.TABLE
+) -> None:
+    """Check configuration and manifests, and list every fault. Needs no AWS account."""
+    from dunnage_cli.commands import validate
+
+    validate.run(files, values, catalog, output)
+
+
+@app.command()
+def plan(
+    files: Files,
+    values: Values = None,
+    catalog: CatalogFile = None,
+    now: Annotated[
+        str | None,
+        Option(metavar="TIME", help="When the plan is made, for expiry and budgets; UTC if bare."),
+    ] = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Show what would be launched and removed, and why. Changes nothing."""
+    from dunnage_cli.commands import plan
+
+    plan.run(files, values, catalog, now, output)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of the configuration, for editors."""
+    from dunnage.config.json_schema import json_schema
+
+    print(json.dumps(json_schema(), indent=2))

@@ -40,8 +40,8 @@ def path_of(field: str) -> FieldPath:
     return tuple(name or int(index) for name, index in re.findall(r"([^.\[\]]+)|\[(\d+)\]", field))
 
 
-def suggestion(wrong: str, choices: Iterable[str]) -> str:
+def suggestion(wrong: str, choices: Iterable[str], cutoff: float = 0.75) -> str:
     """The end of a message that names the closest choice, if any is close."""
     by_lower = {choice.lower(): choice for choice in choices}
-    close = get_close_matches(wrong[:300].lower(), by_lower, n=1, cutoff=0.75)
+    close = get_close_matches(wrong[:300].lower(), by_lower, n=1, cutoff=cutoff)
     return f"; did you mean {by_lower[close[0]]}?" if close else ""

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from dunnage.config.checks_documents import conflicts
+from dunnage.config.documents import Entry
 from dunnage.config.faults import InvalidConfig
-from dunnage.config.parsing import MODELS, Document, dig, parse
+from dunnage.config.parsing import MODELS, Document, parse
 from dunnage.config.schema.node_class import EC2NodeClass
 from dunnage.config.schema.node_pool import NodePool
 from dunnage.config.schema.settings import Settings
@@ -15,15 +17,14 @@ from dunnage.model.configuration import Config
 
 def load_config(documents: Sequence[Mapping[str, Any]]) -> Config:
     """Raises InvalidConfig, with every fault."""
-    faults, sound = [], []
+    entries = []
     for document in documents:
         parsed = parse(MODELS[document["kind"]], document)
-        subject = f"{document['kind']}/{dig(document, 'metadata', 'name')}"
-        faults += [replace(f, subject=subject) for f in parsed.faults + parsed.unfilled]
-        sound += [parsed.sound] if parsed.sound else []
-    if faults:
-        raise InvalidConfig(faults)
-    return compile_config(sound)
+        entries.append(Entry(dict(document), parsed.sound, parsed.faults + parsed.unfilled))
+    faults = [(index, fault) for index, entry in enumerate(entries) for fault in entry.faults]
+    if faults := [*faults, *conflicts(entries)]:
+        raise InvalidConfig(replace(f, subject="/".join(entries[i].key)) for i, f in faults)
+    return compile_config([entry.sound for entry in entries if entry.sound])
 
 
 def compile_config(documents: Sequence[Document]) -> Config:

@@ -6,6 +6,7 @@ from typing import Any
 
 from dunnage.config.faults import FieldPath
 
+NAME = re.compile(r"[A-Za-z_][\w.-]*", re.A)
 PLACEHOLDER = re.compile(r"\$\{([A-Za-z_][\w.-]*)\}|\$([A-Za-z_]\w*)|<<([A-Za-z_][\w-]*)>>", re.A)
 
 
@@ -14,17 +15,16 @@ def is_unfilled(value: object) -> bool:
 
 
 def fill(document: Any, values: Mapping[str, str]) -> tuple[Any, list[tuple[FieldPath, str]]]:
-    """A filled copy, and the place and name of each placeholder that has no value.
+    """A filled copy, and the place and name of each placeholder.
 
     Filling follows parsing, so a value is always text and can never add a field.
     """
-    unfilled: list[tuple[FieldPath, str]] = []
+    seen: list[tuple[FieldPath, str]] = []
 
     def text(original: str, path: FieldPath) -> str:
         def replacement(match: re.Match[str]) -> str:
             name = match[1] or match[2] or match[3]
-            if name not in values:
-                unfilled.append((path, name))
+            seen.append((path, name))
             return values.get(name, match[0])
 
         return PLACEHOLDER.sub(replacement, original)
@@ -38,4 +38,4 @@ def fill(document: Any, values: Mapping[str, str]) -> tuple[Any, list[tuple[Fiel
             return [walk(item, (*path, index)) for index, item in enumerate(value)]
         return text(value, path) if isinstance(value, str) else value
 
-    return walk(document, ()), unfilled
+    return walk(document, ()), seen

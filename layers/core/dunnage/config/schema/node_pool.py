@@ -11,6 +11,7 @@ from dunnage.config.schema.instance_requirements import InstanceRequirements
 from dunnage.config.schema.limits import PoolLimits
 from dunnage.config.schema.node_labels import WELL_KNOWN, NodeLabel
 from dunnage.config.schema.section import Metadata, Section
+from dunnage.config.schema.selectors import NO_WINDOWS
 from dunnage.config.schema.values import (
     Count,
     Dollars,
@@ -53,6 +54,8 @@ class Requirement(Section):
             raise ValueError(f"{operator} takes no values")
         if operator:
             ValueSet.of(operator, values)
+        if (info.data.get("key"), operator, set(values)) == (labels.OS, "In", {"windows"}):
+            raise ValueError(NO_WINDOWS)
         known = _CLOSED_SETS.get(info.data.get("key", ""))
         for value in values:
             if known and value not in known:

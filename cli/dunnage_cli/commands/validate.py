@@ -1,0 +1,54 @@
+"""`dunnage validate`: every fault in an input, before anything launches."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from dunnage.config.checks_pools import allowed_types
+from dunnage.config.faults import Fault, InvalidConfig
+from dunnage_cli.inputs.validation import Inputs, load
+from dunnage_cli.options import Format
+from dunnage_cli.terminal import Cell, complain, counted, line, plain, show, show_json, working
+
+
+def run(paths: list[str], values: list[str] | None, catalog: str | None, output: Format) -> None:
+    try:
+        with working("Reading"):
+            inputs = load(paths, values, catalog)
+    except InvalidConfig as invalid:
+        if output is Format.JSON:
+            show_json(_verdict(invalid.faults))
+        raise
+    for warning in inputs.warnings:
+        complain(warning, warning=True)
+    if output is Format.JSON:
+        show_json(_verdict(inputs.warnings))
+    else:
+        show(_summary(inputs))
+
+
+def _verdict(faults: Iterable[Fault]) -> dict[str, Any]:
+    listed = [
+        {
+            "severity": "warning" if fault.warning else "error",
+            "file": fault.file,
+            "line": fault.line,
+            "object": fault.subject,
+            "field": fault.field,
+            "cause": fault.cause,
+        }
+        for fault in faults
+    ]
+    return {"valid": all(fault["severity"] == "warning" for fault in listed), "faults": listed}
+
+
+def _summary(inputs: Inputs) -> Iterator[Cell]:
+    config, cluster = inputs.config, inputs.cluster
+    held = [counted(len(config.pools), "pool"), counted(len(config.classes), "class", "classes")]
+    held += [counted(len(cluster.nodes), "node")] if cluster.nodes else []
+    held += [counted(len(cluster.pods), "pod")] if cluster.pods else []
+    held += [counted(len(inputs.warnings), "warning")] if inputs.warnings else []
+    yield line(plain("Valid", "bold green"), f": {', '.join(held)}.")
+    source = "the approximate built-in catalog" if inputs.catalog.approximate else "the catalog"
+    for pool in config.pools.values():
+        types = counted(len(allowed_types(pool, inputs.catalog)), "instance type")
+        yield f"  pool {pool.name} allows {types} of {source}"

@@ -1,0 +1,69 @@
+"""The catalog for work on files: the one that `--catalog` names, or the built-in one."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache
+
+from dunnage.config.catalog import parse_catalog
+from dunnage.config.faults import Fault, InvalidConfig
+from dunnage.model import labels
+from dunnage.model.catalog import Catalog
+from dunnage.model.nodes import Node
+from dunnage.model.pools import Pool
+from dunnage_cli.builtin_catalog import builtin_document
+from dunnage_cli.inputs.files import read_text
+from dunnage_cli.inputs.syntax import Unreadable
+
+_ZONE = re.compile(r"[a-z]{2}(-gov)?-(central|(north|south)?(east|west)?)-[1-9][a-f]")
+
+
+def read_catalog(file: str) -> Catalog:
+    """Raises InvalidConfig."""
+    try:
+        return parse_catalog(json.loads(read_text(file)))
+    except Unreadable as error:
+        fault = Fault(str(error), line=error.line)
+    except json.JSONDecodeError as error:
+        fault = Fault(f"a catalog is JSON, and this is not: {error.msg}", line=error.lineno)
+    except (ValueError, RecursionError) as error:
+        fault = Fault(str(error), subject="catalog")
+    raise InvalidConfig([replace(fault, file=file)])
+
+
+def builtin_catalog(pools: Iterable[Pool] = (), nodes: Iterable[Node] = ()) -> Catalog:
+    """Its types and prices, moved to the zones that the input names."""
+    catalog = _builtin()
+    named = {zone: zone for pool in pools for zone in pool.requirements.get(labels.ZONE).values}
+    for node in nodes:
+        zone = node.labels.get(labels.ZONE, "")
+        named[zone] = node.labels.get(labels.ZONE_ID, zone)
+    regions = Counter(zone[:-1] for zone in sorted(named) if _ZONE.fullmatch(zone))
+    if not regions:
+        return catalog
+    [(region, _)] = regions.most_common(1)
+    usual = catalog.zones if region == catalog.region else {}
+    zones = {z: named[z] for z in named if z[:-1] == region and _ZONE.fullmatch(z)}
+    return _moved(catalog, region, {**zones, **usual})
+
+
+@cache
+def names_of_all_types() -> frozenset[str]:
+    """Every instance type that the installed AWS SDK has heard of, in any region."""
+    from botocore.loaders import Loader
+
+    shapes = Loader().load_service_model("ec2", "service-2")["shapes"]
+    return frozenset(shapes["InstanceType"]["enum"])
+
+
+@cache
+def _builtin() -> Catalog:
+    return parse_catalog(builtin_document())
+
+
+def _moved(catalog: Catalog, region: str, zones: Mapping[str, str]) -> Catalog:
+    prices = {name: offering for (name, _), offering in catalog.offerings.items()}
+    offerings = {(name, zone): prices[name] for name in prices for zone in sorted(zones)}
+    return replace(catalog, region=region, zones=dict(sorted(zones.items())), offerings=offerings)

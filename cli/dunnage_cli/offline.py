@@ -1,0 +1,157 @@
+"""A Situation from files alone: what the ledger and AWS would say is worked out or assumed."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from dunnage.model import labels
+from dunnage.model.caps import CLUSTER_NODES, Cap, node_charges, summed
+from dunnage.model.catalog import Catalog, InstanceType
+from dunnage.model.claims import Claim, Departure, Reason, State
+from dunnage.model.cluster import Cluster
+from dunnage.model.configuration import Config
+from dunnage.model.node_classes import NodeClass, SelectorTerm
+from dunnage.model.nodes import Node
+from dunnage.model.pods import EPOCH
+from dunnage.model.pools import Pool
+from dunnage.model.quantity import GIB
+from dunnage.model.requirements import UNCONSTRAINED, Requirements
+from dunnage.model.resources import ACCELERATORS, CPU, MEMORY, STORAGE
+from dunnage.model.situation import Situation
+from dunnage.model.supply import ClassSupply, Image, Subnet, Supply
+from dunnage.model.taints import DISRUPTED, TRANSIENT_KEYS
+from dunnage.planning.disks import size_disk
+from dunnage_cli.terminal import counted
+
+# A node younger than this that cannot take pods yet is still starting.
+_STARTS_WITHIN = timedelta(minutes=15)
+_ARCH_IN_NAME = {"amd64": re.compile("x86[_-]64|amd64"), "arm64": re.compile("arm64|aarch64")}
+
+
+def offline_situation(
+    config: Config, cluster: Cluster, catalog: Catalog, now: datetime
+) -> Situation:
+    """A node is ours if its pool is in the configuration, whoever launched it."""
+    nodes = tuple(
+        replace(node, instance_id=node.instance_id or node.name) for node in cluster.nodes
+    )
+    cluster = replace(cluster, nodes=nodes)
+    supply = {name: assumed_supply(each, catalog) for name, each in config.classes.items()}
+    bare = Situation(now, cluster, config, catalog, Supply(supply))
+    claims, others = [], 0
+    for node in sorted(nodes, key=lambda node: node.name):
+        if pool := config.pools.get(node.labels.get(labels.POOL, "")):
+            claims.append(_claim(bare, node, pool))
+        elif not node.is_fargate:
+            others += 1
+    used = summed([{CLUSTER_NODES: others}, *(claim.charges for claim in claims)])
+    return replace(bare, claims=tuple(claims), used=used)
+
+
+def assumed_supply(node_class: NodeClass, catalog: Catalog) -> ClassSupply:
+    addresses = {term.id for term in node_class.address_terms}
+    return ClassSupply(
+        subnets=tuple(Subnet(_subnet_in(zone), zone) for zone in catalog.zones),
+        images=tuple(Image("", _runs_on(term)) for term in node_class.image_terms),
+        addresses=tuple(sorted(map(str, addresses))) if addresses and all(addresses) else None,
+    )
+
+
+def assumptions(situation: Situation) -> Iterator[str]:
+    """Where a plan made from files may differ from the one that the reconciler would make."""
+    config, catalog, cluster = situation.config, situation.catalog, situation.cluster
+    if config.settings.limits.nodes_by_subnet:
+        yield "nodesPerSubnet is not applied: files do not say which subnet a node is in"
+    for name, node_class in config.classes.items():
+        if node_class.address_terms and situation.supply.classes[name].addresses is None:
+            yield f"class {name} selects Elastic IPs by tag, so their number is not a cap here"
+        if node_class.reservation_terms:
+            yield f"the capacity reservations of class {name} are not known here"
+    unpriced = [
+        claim.instance_type or "no type label"
+        for claim in situation.claims
+        if catalog.price(claim.instance_type, claim.zone, claim.capacity_type) is None
+    ]
+    if unpriced:
+        yield (
+            f"the catalog has no price for {counted(len(unpriced), 'node')}, which costs and "
+            f"savings leave out: {', '.join(sorted(set(unpriced)))}"
+        )
+    if situation.claims and not any(pod.node for pod in cluster.pods):
+        yield "the input has Nodes but no pod on any of them, so they all count as empty"
+
+
+def _subnet_in(zone: str) -> str:
+    return f"subnet-in-{zone}"
+
+
+def _runs_on(term: SelectorTerm) -> Requirements:
+    """Only a name can give an image's architecture away."""
+    name = term.name or term.ssm_parameter or ""
+    named = [arch for arch, sign in _ARCH_IN_NAME.items() if sign.search(name)]
+    return Requirements.from_labels({labels.ARCH: named[0]}) if len(named) == 1 else UNCONSTRAINED
+
+
+def _claim(situation: Situation, node: Node, pool: Pool) -> Claim:
+    catalog, node_class = situation.catalog, situation.config.classes[pool.node_class]
+    type_name, zone = node.labels.get(labels.INSTANCE_TYPE, ""), node.labels.get(labels.ZONE, "")
+    capacity_type = node.labels.get(labels.CAPACITY_TYPE, labels.ON_DEMAND)
+    instance_type = catalog.types.get(type_name)
+    disk_gib = math.ceil(node.capacity[STORAGE] / GIB)
+    price = catalog.price(type_name, zone, capacity_type)
+    cost = price + _disk_cost(node_class, instance_type, disk_gib) if price and instance_type else 0
+    subnet = _subnet_in(zone) if zone in catalog.zones else ""
+    charges = node_charges(
+        pool=pool.name,
+        zone=zone,
+        subnet=subnet,
+        instance_type=instance_type,
+        hourly_cost=cost,
+        disk_gib=disk_gib,
+        addresses=node_class.name if node_class.address_terms else "",
+    )
+    if instance_type is None:
+        charges |= {Cap(r, pool.name): node.capacity[r] for r in (CPU, MEMORY, *ACCELERATORS)}
+    arrivals = [p.created_at for p in situation.cluster.pods_on(node.name) if not p.belongs_to_node]
+    state = _state(node, pool, situation.now)
+    leaving = Departure(Reason.REQUESTED, "it is being removed", situation.now)
+    return Claim(
+        id=node.name,
+        pool=pool.name,
+        node_class=node_class.name,
+        state=state,
+        # A node that was written with no age is not expired, nor has it only just come.
+        created_at=situation.now if node.created_at == EPOCH else node.created_at,
+        quiet_since=max([node.created_at, *arrivals]),
+        zone=zone,
+        subnet=subnet,
+        capacity_type=capacity_type,
+        instance_type=type_name,
+        hourly_cost=cost,
+        disk_gib=disk_gib,
+        allocatable=node.allocatable,
+        charges=charges,
+        instance_id=node.instance_id,
+        node=node.name,
+        leaving=leaving if state is State.DRAINING else None,
+    )
+
+
+def _state(node: Node, pool: Pool, now: datetime) -> State:
+    if node.deleting or any(taint.key == DISRUPTED.key for taint in node.taints):
+        return State.DRAINING
+    passing = TRANSIENT_KEYS | {taint.key for taint in pool.startup_taints}
+    is_waiting = not node.ready or any(taint.key in passing for taint in node.taints)
+    is_young = now - node.created_at < _STARTS_WITHIN
+    return State.REGISTERED if is_waiting and is_young else State.READY
+
+
+def _disk_cost(node_class: NodeClass, instance_type: InstanceType, gib: int) -> float:
+    """That of the class's own disk, and more in proportion if the node's is larger."""
+    disk = size_disk(node_class, instance_type, 0)
+    if disk is None:
+        return 0.0
+    growth = 1 if disk.instance_store else max(1, gib / max(1, disk.filesystem_gib))
+    return disk.hourly_cost * growth

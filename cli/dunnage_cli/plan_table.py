@@ -1,0 +1,185 @@
+"""A plan for people."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.text import Text
+
+from dunnage.model.catalog import Catalog
+from dunnage.model.disks import Disk
+from dunnage.model.ebs import HOURS_A_MONTH, gib_of
+from dunnage.model.plan import Launch, Plan, Removal
+from dunnage.model.pods import Pod
+from dunnage.model.resources import CPU, MEMORY
+from dunnage.model.situation import Situation
+from dunnage_cli.plan_json import hourly_saving
+from dunnage_cli.terminal import Cell, counted, line, plain, table
+
+_MOST_NAMED = 3
+# What a controller adds to its own name: an index, or hashes in Kubernetes' vowelless alphabet.
+_SUFFIX = re.compile(r"(-[b-df-hj-np-tv-z2-9]{6,10})?-([b-df-hj-np-tv-z2-9]{5}|\d+)$")
+
+
+def plan_lines(plan: Plan, situation: Situation, notes: Sequence[str] = ()) -> Iterator[Cell]:
+    added = [launch for launch in plan.launches if not launch.replaces]
+    yield _preamble(situation)
+    yield from _section(f"Launch {counted(len(added), 'node')}", "green", _launches(added))
+    yield from _section(
+        f"Remove {counted(len(plan.removals), 'node')}", "yellow", _removals(plan, situation)
+    )
+    yield from _section("Disks", "blue", _disks(plan.launches))
+    if plan.placed:
+        fit = f"Room already for {counted(len(plan.placed), 'pod')}"
+        yield from _section(fit, "cyan", [_workloads(placed.pod for placed in plan.placed)])
+    yield from _section(f"No node for {counted(len(plan.unplaced), 'pod')}", "red", _unplaced(plan))
+    yield from _section("Notes", "", [*plan.notes, *notes])
+    yield ""
+    yield from _totals(plan, added, situation)
+
+
+def _section(title: str, colour: str, body: Sequence[Cell]) -> Iterator[Cell]:
+    if body:
+        yield from ("", plain(title, f"bold {colour}"))
+        yield from (line("  ", each) for each in body)
+
+
+def _preamble(situation: Situation) -> Text:
+    cluster = situation.cluster
+    facts = (
+        counted(len(cluster.pending), "pending pod"),
+        counted(len(cluster.nodes), "node"),
+        counted(len(situation.config.pools), "pool"),
+    )
+    return plain(f"{', '.join(facts)}; {catalog_summary(situation.catalog)}", "dim")
+
+
+def catalog_summary(catalog: Catalog) -> str:
+    if catalog.approximate:
+        return "approximate built-in prices of us-east-1"
+    return f"prices of {catalog.region}, {catalog.priced_at}"
+
+
+def _launches(launches: Sequence[Launch]) -> list[Text]:
+    alike: dict[tuple[str, str, str, int], list[Launch]] = defaultdict(list)
+    for launch in launches:
+        kind, disk = launch.planned.instance_type, launch.planned.disk
+        alike[launch.pool, kind.name, launch.capacity_type, disk.filesystem_gib].append(launch)
+    rows = [
+        (
+            pool,
+            plain(f"{len(group)} x {type_name}", "bold"),
+            capacity_type,
+            _zones(group),
+            f"{gib}Gi",
+            _share(group, CPU),
+            _share(group, MEMORY),
+            f"{sum(launch.planned.hourly_cost for launch in group):.4f}",
+            _workloads(pod for launch in group for pod in launch.pods) or group[0].why,
+        )
+        for (pool, type_name, capacity_type, gib), group in sorted(alike.items())
+    ]
+    headings = ("POOL", "NODES", "CAPACITY", "ZONES", ">DISK", ">CPU", ">MEM", ">$/HOUR", "PODS")
+    return table(headings, rows) if rows else []
+
+
+def _zones(launches: Sequence[Launch]) -> str:
+    """Such as `us-east-1a,b`."""
+    first, *rest = sorted({launch.zone for launch in launches})
+    return ",".join([first, *(zone.removeprefix(first[:-1]) for zone in rest)])
+
+
+def _share(launches: Sequence[Launch], resource: str) -> str:
+    """What the pods request of what the nodes offer."""
+    asked = sum(pod.shape.requests[resource] for launch in launches for pod in launch.pods)
+    return f"{asked / max(1, sum(launch.planned.allocatable[resource] for launch in launches)):.0%}"
+
+
+def _disks(launches: Sequence[Launch]) -> list[Text]:
+    reasons: dict[tuple[str, int, str], Counter[str]] = defaultdict(Counter)
+    for launch in launches:
+        disk = launch.planned.disk
+        reasons[launch.pool, disk.filesystem_gib, _volumes(disk)][disk.why] += 1
+    rows = []
+    for (pool, gib, volumes), whys in sorted(reasons.items()):
+        [(why, _)] = whys.most_common(1)
+        rows.append((pool, f"{gib}Gi", volumes, why if len(whys) == 1 else f"such as {why}"))
+    return table(("POOL", ">DISK", "VOLUMES", "WHY"), rows) if rows else []
+
+
+def _volumes(disk: Disk) -> str:
+    alike = Counter(f"{gib_of(volume)}Gi {volume.type}" for volume in disk.volumes)
+    return " + ".join(name if n == 1 else f"{n} x {name}" for name, n in alike.items()) or "image's"
+
+
+def _removals(plan: Plan, situation: Situation) -> list[Text]:
+    type_of = {claim.id: claim.instance_type for claim in situation.claims}
+    rows: list[Sequence[Cell]] = []
+    for removals, launches in _moves(plan):
+        saving = hourly_saving(Plan(launches=tuple(launches), removals=tuple(removals)))
+        kinds = Counter(launch.planned.instance_type.name for launch in launches)
+        instead = ", ".join(f"{count} x {name}" for name, count in kinds.items()) or "nothing"
+        for removal in removals:
+            outcome = (instead, _monthly(saving), removal.message)
+            shown = outcome if removal is removals[0] else ("(with the above)", "", "")
+            rows.append((removal.node, type_of.get(removal.claim, ""), removal.reason, *shown))
+    headings = ("NODE", "TYPE", "REASON", "REPLACED BY", ">SAVES/MONTH", "WHY")
+    return table(headings, rows) if rows else []
+
+
+def _moves(plan: Plan) -> list[tuple[list[Removal], list[Launch]]]:
+    """Nodes that go together, with the launches that replace them."""
+    launches: dict[str, list[Launch]] = defaultdict(list)
+    first_of: dict[str, str] = {}
+    for launch in plan.launches:
+        if launch.replaces:
+            first = first_of.get(launch.replaces[0], launch.replaces[0])
+            first_of |= dict.fromkeys(launch.replaces, first)
+            launches[first].append(launch)
+    removals: dict[str, list[Removal]] = defaultdict(list)
+    for removal in plan.removals:
+        removals[first_of.get(removal.node, removal.node)].append(removal)
+    return [(together, launches[first]) for first, together in removals.items()]
+
+
+def _unplaced(plan: Plan) -> list[Cell]:
+    alike: dict[tuple[str, str], list[Pod]] = defaultdict(list)
+    for left in plan.unplaced:
+        alike[left.reason, left.message].append(left.pod)
+    lines: list[Cell] = []
+    for (reason, message), pods in alike.items():
+        lines += [line(plain(reason, "bold"), f"  {_workloads(pods)}"), f"  {message}"]
+    return lines
+
+
+def _workloads(pods: Iterable[Pod]) -> str:
+    """Such as `shop/web (12), shop/db-0`."""
+    groups: dict[str, list[str]] = defaultdict(list)
+    for pod in pods:
+        groups[_SUFFIX.sub("", pod.key)].append(pod.key)
+    largest = sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))
+    names = [
+        f"{name} ({len(keys)})" if len(keys) > 1 else keys[0]
+        for name, keys in largest[:_MOST_NAMED]
+    ]
+    others = sum(len(keys) for _, keys in largest[_MOST_NAMED:])
+    return ", ".join(names) + (f" and {others:,} more" if others else "")
+
+
+def _totals(plan: Plan, added: Sequence[Launch], situation: Situation) -> Iterator[Cell]:
+    if not (plan.launches or plan.removals):
+        yield plain("Nothing to launch or remove.", "bold")
+    if added:
+        cost = sum(launch.planned.hourly_cost for launch in added)
+        total = plain(f"${cost:,.4f} an hour, {_monthly(cost)} a month", "bold")
+        bound = f"; the lower bound is ${plan.lower_bound:,.4f}" if plan.lower_bound else ""
+        yield line("New nodes cost ", total, f"{bound}.")
+    if plan.removals:
+        saving, now = hourly_saving(plan), sum(claim.hourly_cost for claim in situation.claims)
+        verb = "save" if saving >= 0 else "add"
+        amount = plain(f"{_monthly(abs(saving))} a month", "bold")
+        yield line(f"Removals {verb} ", amount, f"; the pools' nodes now cost {_monthly(now)}.")
+
+
+def _monthly(hourly: float) -> str:
+    return f"{'-' if hourly < 0 else ''}${abs(hourly) * HOURS_A_MONTH:,.2f}"

@@ -1,0 +1,56 @@
+"""Faults that lie between documents, and settings that would have no effect."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from dunnage.config.documents import Entry
+from dunnage.config.faults import Fault, suggestion
+from dunnage.config.parsing import dig
+from dunnage.config.placeholders import is_unfilled
+from dunnage.config.schema.limits import EVERY_ZONE
+from dunnage.config.schema.node_class import EC2NodeClass
+from dunnage.model.catalog import Catalog
+
+_NAME = ("metadata", "name")
+_CLASS = ("spec", "template", "spec", "nodeClassRef", "name")
+_ZONE_CAPS = ("spec", "limits", "nodesPerZone")
+
+
+def conflicts(entries: Sequence[Entry], *, is_whole: bool = True) -> Iterator[tuple[int, Fault]]:
+    """Each with the index of its entry. Unless the input `is_whole`, no class is called missing."""
+    classes = [name for kind, name in (entry.key for entry in entries) if kind == "EC2NodeClass"]
+    first: dict[tuple[str, str], Entry] = {}
+    for index, entry in enumerate(entries):
+        kind, name = entry.key
+        earlier = first.setdefault((kind, "" if kind == "Settings" else name), entry)
+        if earlier.sound and entry.sound and earlier.sound != entry.sound:
+            which = "Settings" if kind == "Settings" else f"{kind} of this name"
+            yield index, Fault(f"another {which} is in the input, and they differ", _NAME)
+        wanted = dig(entry.document, *_CLASS)
+        if is_whole and isinstance(wanted, str | int) and str(wanted) not in classes:
+            cause = f"no EC2NodeClass named {wanted} is in the input"
+            yield index, Fault(cause + suggestion(str(wanted), classes), _CLASS)
+
+
+def zone_faults(entry: Entry, catalog: Catalog) -> Iterator[Fault]:
+    """A cap on a misspelt zone would cap nothing."""
+    caps = dig(entry.document, *_ZONE_CAPS)
+    for zone in caps if isinstance(caps, dict) else ():
+        if zone != EVERY_ZONE and zone not in catalog.zones and not is_unfilled(zone):
+            region = r"[a-z-]+\d" if catalog.approximate else re.escape(catalog.region)
+            may_exist = re.fullmatch(f"{region}[a-f]", zone) is not None
+            yield Fault(no_such_zone(zone, catalog), (*_ZONE_CAPS, zone), warning=may_exist)
+
+
+def no_such_zone(zone: str, catalog: Catalog) -> str:
+    return f"{zone} is not among the catalog's zones, which are {', '.join(catalog.zones)}"
+
+
+def class_warnings(document: EC2NodeClass) -> Iterator[Fault]:
+    spec = document.spec
+    if spec.network_interfaces:
+        cause = "is not applied: nodes start with one ordinary interface"
+        yield Fault(cause, ("spec", "networkInterfaces"), warning=True)
+    if spec.connection_tracking:
+        cause = "is not applied: interfaces keep EC2's default timeouts"
+        yield Fault(cause, ("spec", "connectionTracking"), warning=True)

@@ -1,0 +1,216 @@
+"""Whether a pool can launch anything, given what EC2 sells and what its class's images run."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from dunnage.config.checks_documents import no_such_zone
+from dunnage.config.documents import Entry
+from dunnage.config.faults import Fault, FieldPath, suggestion
+from dunnage.config.parsing import dig
+from dunnage.config.placeholders import is_unfilled
+from dunnage.config.schema.node_labels import FAMILY, OF_TYPE
+from dunnage.model import caps, labels
+from dunnage.model.catalog import Catalog, InstanceType
+from dunnage.model.node_classes import NodeClass
+from dunnage.model.pools import Pool
+from dunnage.model.supply import ClassSupply
+
+_REQUIREMENTS = ("spec", "template", "spec", "requirements")
+_LABELS = ("spec", "template", "metadata", "labels")
+_EXCLUDED = ("spec", "instanceRequirements", "excludedInstanceTypes")
+_FULL_CATALOG = "give --catalog a full one, which `dunnage snapshot` saves"
+
+
+def allowed_types(pool: Pool, catalog: Catalog) -> list[InstanceType]:
+    terms = [(key, allowed) for key, allowed in pool.requirements.terms if key in OF_TYPE]
+    return [
+        each
+        for each in catalog.types.values()
+        if all(allowed.allows(each.labels.get(key)) for key, allowed in terms)
+    ]
+
+
+@dataclass(frozen=True)
+class PoolCheck:
+    entry: Entry
+    pool: Pool
+    node_class: NodeClass | None
+    supply: ClassSupply | None
+    catalog: Catalog
+    names_of_all_types: Callable[[], Collection[str]]  # whether or not the catalog has them
+
+    def faults(self) -> Iterator[Fault]:
+        names = [*self._listed_names(), *self._excluded_names()]
+        yield from names
+        yield from self._static_pool()
+        if self.entry.left_out_of("requirements") and not all(f.warning for f in self.entry.faults):
+            return
+        if contradictions := list(self._contradictions()):
+            yield from contradictions
+        elif not self._types:
+            if all(fault.warning for fault in names):
+                yield self._no_type()
+        else:
+            yield from self._nowhere()
+            yield from self._architectures()
+            yield from self._min_values()
+
+    @cached_property
+    def _types(self) -> list[InstanceType]:
+        return allowed_types(self.pool, self.catalog)
+
+    @cached_property
+    def _written(self) -> list[tuple[FieldPath, str, object]]:
+        """The place, key and operator of each requirement, faulty ones included."""
+        listed = dig(self.entry.document, *_REQUIREMENTS)
+        return [
+            ((*_REQUIREMENTS, index), labels.ALIASES.get(key, key), dig(term, "operator"))
+            for index, term in enumerate(listed if isinstance(listed, list) else ())
+            if isinstance(key := dig(term, "key"), str)
+        ]
+
+    def _place_of(self, key: str) -> FieldPath:
+        places = [path for path, written, _ in self._written if written == key]
+        if not places and key in self.pool.labels:
+            return (*_LABELS, key)
+        if not places and dig(self.entry.document, "spec", "instanceRequirements"):
+            return ("spec", "instanceRequirements") if key in OF_TYPE else _REQUIREMENTS
+        return places[-1] if places else _REQUIREMENTS
+
+    def _entries(self, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
+        listed = dig(self.entry.document, *path)
+        for index, value in enumerate(listed if isinstance(listed, list) else ()):
+            if (*path, index) not in self.entry.left_out and not is_unfilled(value):
+                yield (*path, index), str(value).strip()
+
+    def _listed_names(self) -> Iterator[Fault]:
+        for path, key, operator in self._written:
+            for place, name in self._entries((*path, "values")):
+                if key in (labels.INSTANCE_TYPE, FAMILY) and operator in ("In", "NotIn"):
+                    yield from self._name(place, key, name, is_wanted=operator == "In")
+                elif key == labels.ZONE and name not in self.catalog.zones:
+                    yield Fault(no_such_zone(name, self.catalog), place, warning=True)
+
+    def _excluded_names(self) -> Iterator[Fault]:
+        for place, name in self._entries(_EXCLUDED):
+            key = FAMILY if name.endswith(".*") else labels.INSTANCE_TYPE
+            yield from self._name(place, key, name.removesuffix(".*"), is_wanted=False)
+
+    def _name(self, place: FieldPath, key: str, name: str, *, is_wanted: bool) -> Iterator[Fault]:
+        sold = {each.labels.get(key, "") for each in self.catalog.types.values()}
+        if name in sold:
+            return
+        what = "instance family" if key == FAMILY else "instance type"
+        if not self._exists(key, name):
+            effect = "" if is_wanted else ", so this excludes nothing"
+            cause = f"{name} is not an {what} that the catalog knows{effect}"
+            yield Fault(cause + suggestion(name, sorted(sold)), place, warning=not is_wanted)
+        elif is_wanted and self.catalog.approximate:
+            cause = f"the built-in catalog lacks {name}; to plan with it, {_FULL_CATALOG}"
+            yield Fault(cause, place, warning=True)
+        elif is_wanted:
+            cause = f"the catalog of {self.catalog.region} has no {what} {name}"
+            yield Fault(cause, place, warning=key == FAMILY)
+
+    def _exists(self, key: str, name: str) -> bool:
+        names = self.names_of_all_types()
+        return any(n.startswith(f"{name}.") for n in names) if key == FAMILY else name in names
+
+    def _contradictions(self) -> Iterator[Fault]:
+        for key, allowed in self.pool.requirements.terms:
+            if allowed.is_empty:
+                cause = f"matches no instance type: what the pool asks of {key} cannot all hold"
+                yield Fault(cause, self._place_of(key))
+            elif key in self.pool.labels and not allowed.allows(self.pool.labels[key]):
+                cause = f"is {self.pool.labels[key]}, but a requirement wants it {allowed}"
+                yield Fault(cause, (*_LABELS, key))
+
+    def _no_type(self) -> Fault:
+        """Names the requirement that ruled the last types out."""
+        left = list(self.catalog.types.values())
+        terms = [term for term in self.pool.requirements.terms if term[0] in OF_TYPE]
+        for key, allowed in terms:
+            if kept := [each for each in left if allowed.allows(each.labels.get(key))]:
+                left = kept
+                continue
+            narrowed = len(left) < len(self.catalog.types)
+            among = f" among the {len(left)} that meet its other requirements" if narrowed else ""
+            cause = f"matches no instance type: none{among} has {key} {allowed}"
+            if not self.catalog.approximate:
+                return Fault(cause, self._place_of(key))
+            cause += f"; the built-in catalog is small, so {_FULL_CATALOG}"
+            return Fault(cause, self._place_of(key), warning=self._names_unlisted_types())
+        return Fault("matches no instance type: the catalog has none", _REQUIREMENTS)
+
+    def _names_unlisted_types(self) -> bool:
+        """Whether it asks for real types that the catalog happens to lack."""
+        for key in (labels.INSTANCE_TYPE, FAMILY):
+            allowed = self.pool.requirements.get(key)
+            sold = {each.labels.get(key) for each in self.catalog.types.values()}
+            if not allowed.complement and any(self._exists(key, n) for n in allowed.values - sold):
+                return True
+        return False
+
+    def _nowhere(self) -> Iterator[Fault]:
+        catalog, requirements = self.catalog, self.pool.requirements
+        zones = list(catalog.zones)
+        places: Mapping[str, Callable[[str], str]] = {
+            labels.REGION: lambda zone: catalog.region,
+            labels.ZONE: lambda zone: zone,
+            labels.ZONE_ID: catalog.zones.__getitem__,
+        }
+        for key, value_in in places.items():
+            if not (zones := [z for z in zones if requirements.get(key).allows(value_in(z))]):
+                cause = f"no zone of the catalog has {key} {requirements.get(key)}"
+                unknown = catalog.approximate and key != labels.ZONE
+                yield Fault(cause, self._place_of(key), warning=unknown)
+                return
+        offered = [catalog.offerings.get((t.name, zone)) for t in self._types for zone in zones]
+        place, buys = self._place_of(labels.CAPACITY_TYPE), requirements.get(labels.CAPACITY_TYPE)
+        has_reservations = not self.node_class or bool(self.node_class.reservation_terms)
+        if not any(offered):
+            yield Fault(f"none of its types is offered in {', '.join(zones)}", _REQUIREMENTS)
+        elif buys.allows(labels.ON_DEMAND) or (buys.allows(labels.RESERVED) and has_reservations):
+            return
+        elif not buys.allows(labels.SPOT):
+            cause = "allows neither on-demand nor spot, and its class selects no reservation"
+            yield Fault(cause, place)
+        elif not any(offering and offering.spot for offering in offered):
+            cause = "allows only spot, for which the catalog has no prices"
+            yield Fault(cause, place, warning=True)
+
+    def _architectures(self) -> Iterator[Fault]:
+        if self.supply is None:
+            return
+        stranded = [each for each in self._types if self.supply.image_for(each.labels) is None]
+        if not stranded:
+            return
+        cannot = f"no image of class {self.pool.node_class} runs on"
+        listed = self.pool.requirements.get(labels.INSTANCE_TYPE)
+        wanted = self.pool.requirements.get(labels.ARCH)
+        served = {each.arch for each in set(self._types) - set(stranded)}
+        missing = {each.arch for each in stranded} - served
+        if not listed.complement:
+            names = ", ".join(f"{each.name} ({each.arch})" for each in stranded)
+            yield Fault(f"{cannot} {names}", self._place_of(labels.INSTANCE_TYPE))
+        elif len(stranded) == len(self._types) or (missing and not wanted.complement):
+            cause = f"{cannot} its {' or '.join(sorted(missing))} instance types"
+            yield Fault(cause, self._place_of(labels.ARCH), warning=stranded != self._types)
+
+    def _min_values(self) -> Iterator[Fault]:
+        for key, least in self.pool.min_values.items():
+            found = {each.labels[key] for each in self._types if key in each.labels}
+            if key in OF_TYPE and len(found) < least:
+                cause = f"asks for {least} values, but the pool's types have only {len(found)}"
+                place = (*self._place_of(key), "minValues")
+                yield Fault(cause, place, warning=self.catalog.approximate)
+
+    def _static_pool(self) -> Iterator[Fault]:
+        replicas, cap = self.pool.replicas, self.pool.limits.amounts.get(caps.NODES)
+        if replicas is not None and self.pool.weight:
+            cause = "has no effect on a pool with replicas, which launches nothing for pods"
+            yield Fault(cause, ("spec", "weight"), warning=True)
+        if replicas is not None and cap is not None and replicas > cap:
+            cause = f"limits.nodes holds the pool to {cap} of these {replicas}"
+            yield Fault(cause, ("spec", "replicas"), warning=True)
