@@ -51,25 +51,27 @@ def wait_for(condition: Callable[[], object], what: str, seconds: float = 300) -
 
 
 class Api:
-    def __init__(self, connection: HTTPSConnection, token: str) -> None:
+    def __init__(self, connection: HTTPSConnection, identity: dict[str, str]) -> None:
         self._connection = connection
-        self._token = token
+        self._identity = identity
 
     @classmethod
     def connect(cls, port: int, certificate: str, token: str) -> "Api":
         context = ssl.create_default_context(cadata=certificate)
-        return cls(HTTPSConnection("127.0.0.1", port, context=context, timeout=120), token)
+        connection = HTTPSConnection("127.0.0.1", port, context=context, timeout=120)
+        return cls(connection, {"Authorization": f"Bearer {token}"})
 
-    def using(self, token: str) -> "Api":
-        """The same connection, as somebody else."""
-        return Api(self._connection, token)
+    def as_node(self, name: str) -> "Api":
+        """The same connection with a kubelet's rights, which NodeRestriction holds it to."""
+        node = {"Impersonate-User": f"system:node:{name}", "Impersonate-Group": "system:nodes"}
+        return Api(self._connection, self._identity | node)
 
     def close(self) -> None:
         self._connection.close()
 
     def send(self, method: str, path: str, body: Json | None = None) -> bytes:
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": media}
+        headers = self._identity | {"Content-Type": media}
         payload = None if body is None else json.dumps(body).encode()
         try:
             self._connection.request(method, path, payload, headers)

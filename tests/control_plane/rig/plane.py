@@ -18,9 +18,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.control_plane.rig.api import Api, ApiError, wait_for
 from tests.control_plane.rig.programs import programs
 
-# Static tokens are read once, at start, so every node's identity is made ahead.
-NODE_NAMES = tuple(f"node-{number}" for number in range(2000))
-
 _ADMIN = "admin"
 _SCHEDULER = "system:kube-scheduler"
 _RESETTABLE = (
@@ -72,9 +69,6 @@ class ControlPlane:
 
     def token(self, user: str) -> str:
         return f"{self._secret}.{user}"
-
-    def as_node(self, name: str) -> Api:
-        return self.api.using(self.token(f"system:node:{name}"))
 
     def scheduler(self) -> AbstractContextManager[subprocess.Popen[bytes]]:
         """kube-scheduler with its default profile: only its pace is changed."""
@@ -131,7 +125,6 @@ class ControlPlane:
         self, users: dict[str, Sequence[str]]
     ) -> AbstractContextManager[subprocess.Popen[bytes]]:
         everyone = {_ADMIN: ["system:masters"], _SCHEDULER: ["schedulers"], **users}
-        everyone |= {f"system:node:{name}": ["system:nodes"] for name in NODE_NAMES}
         rows = [f'{self.token(u)},{u},{u},"{",".join(groups)}"' for u, groups in everyone.items()]
         tokens = self._write("tokens.csv", "\n".join(rows))
         key = self._write("service-accounts.key", _new_key())
@@ -145,7 +138,8 @@ class ControlPlane:
             f"--token-auth-file={tokens}",
             "--authorization-mode=Node,RBAC",
             "--enable-admission-plugins=NodeRestriction",
-            "--disable-admission-plugins=ServiceAccount",  # no controller makes the default account
+            # No controller here makes the default account, or lifts a volume's finalizer.
+            "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
             f"--service-account-issuer={self.endpoint}",
             f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",

@@ -1,0 +1,154 @@
+"""How long planning takes: beside the baseline, as a whole command, and as the input grows."""
+
+import argparse
+import gc
+import json
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from benchmarks.dumps import as_listed
+from benchmarks.first_fit.scheduler import first_fit
+from benchmarks.packing import dunnage
+from benchmarks.setting import CATALOG_FILE, configuration, daemon_sets, empty_cluster_with
+from benchmarks.settling import Planner
+from benchmarks.workloads import Generator, all_different, ci, draw, five_way, spark, web
+
+_RUNS = 3
+_POOL = "open"
+_LOAD = """
+import json, sys, time
+with open(sys.argv[1]) as dump:
+    started = time.process_time()
+    loaded = json.load(dump)
+    print(time.process_time() - started)
+"""
+
+
+class Ratio(NamedTuple):
+    what: str
+    seconds: float
+    against: str
+    other_seconds: float
+
+    def __str__(self) -> str:
+        share = self.seconds / self.other_seconds
+        cells = (
+            self.what,
+            f"{self.seconds:.2f}",
+            self.against,
+            f"{self.other_seconds:.2f}",
+            f"{share:.2f}" if share < 1 else f"{share:.1f}",
+        )
+        return f"| {' | '.join(cells)} |"
+
+
+def _median(measure: Callable[[], float]) -> float:
+    return median(measure() for _ in range(_RUNS))
+
+
+def _planning(planner: Planner, workload: Generator, size: int) -> float:
+    def once() -> float:
+        # Read afresh, so that nothing a run has cached on the pods serves the next.
+        situation = empty_cluster_with(draw(workload, size, 0), _POOL)
+        gc.collect()
+        started = time.process_time()
+        plan = planner(situation)
+        seconds = time.process_time() - started
+        _check_placed(sum(len(launch.pods) for launch in plan.launches), size)
+        return seconds
+
+    return _median(once)
+
+
+def _check_placed(placed: int, size: int) -> None:
+    if placed != size:
+        raise SystemExit(f"A plan holds {placed} of {size} pods, so its time means nothing.")
+
+
+def _name(workload: Generator) -> str:
+    return workload.__name__.replace("_", "-")
+
+
+def baseline() -> Iterator[Ratio]:
+    theirs, ours = (_planning(planner, five_way, 10_000) for planner in (first_fit, dunnage))
+    yield Ratio("First-fit, 10,000 five-way pods", theirs, "Dunnage", ours)
+
+
+def growth() -> Iterator[Ratio]:
+    for workload in (web, ci, spark, five_way):
+        many, few = (_planning(dunnage, workload, size) for size in (20_000, 2_000))
+        yield Ratio(f"20,000 {_name(workload)} pods", many, "2,000", few)
+
+
+def variety() -> Iterator[Ratio]:
+    odd = _planning(dunnage, all_different, 5_000)
+    yield Ratio("5,000 pods of 5,000 sizes", odd, "5,000 web pods", _planning(dunnage, web, 5_000))
+    yield Ratio(
+        "5,000 pods of 5,000 sizes", odd, "first-fit", _planning(first_fit, all_different, 5_000)
+    )
+
+
+def command() -> Iterator[Ratio]:
+    size = 20_000
+    for workload in (web, five_way):
+        with TemporaryDirectory() as folder:
+            pools, dump = Path(folder, "pools.json"), Path(folder, "pods.json")
+            _write_list(pools, configuration(_POOL) + daemon_sets())
+            _write_list(dump, [as_listed(pod) for pod in draw(workload, size, 0)])
+            each = dump.stat().st_size / size / 1000
+            yield Ratio(
+                f"`dunnage plan`, {size:,} {_name(workload)} pods of {each:.1f} KB",
+                _median(partial(_plan_command, pools, dump, size)),
+                "`json.load`",
+                _median(partial(_json_load, dump)),
+            )
+
+
+def _write_list(path: Path, items: list[dict[str, object]]) -> None:
+    path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+
+
+def _json_load(dump: Path) -> float:
+    """The call alone, in a fresh interpreter."""
+    return float(subprocess.check_output([sys.executable, "-c", _LOAD, dump]))
+
+
+def _plan_command(pools: Path, dump: Path, size: int) -> float:
+    """The whole process, from the interpreter's start to the last byte of the plan."""
+    arguments = ["plan", "-f", str(pools), "-f", str(dump), "-o", "json"]
+    if CATALOG_FILE.exists():
+        arguments += ["--catalog", str(CATALOG_FILE)]
+    before = _seconds_of_children()
+    printed = subprocess.check_output([sys.executable, "-m", "dunnage_cli", *arguments])
+    seconds = _seconds_of_children() - before
+    _check_placed(sum(len(launch["pods"]) for launch in json.loads(printed)["launches"]), size)
+    return seconds
+
+
+def _seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (baseline, command, growth, variety)}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    chosen = parser.parse_args().only
+    print(f"CPU seconds, the median of {_RUNS} runs.\n")
+    print("| Measured | Seconds | Against | Seconds | Ratio |\n|---|--:|---|--:|--:|")
+    for name in chosen:
+        for ratio in parts[name]():
+            print(ratio, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""Stand-in kubelets on the real API server: they join instances, and start and end pods."""
+
+from dunnage_cli.sandbox import kubelet
+from dunnage_cli.sandbox.account.machines import Ec2, Machine
+from dunnage_cli.sandbox.timeline import Timeline
+from tests.control_plane.rig.api import Api, Json, pod_path
+from tests.control_plane.rig.scheduling import lift_not_ready
+
+_START_SECONDS = 20  # long enough for a second eviction to meet a budget that is spent
+
+
+def is_serving(pod: Json) -> bool:
+    return pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]
+
+
+class Kubelets:
+    def __init__(self, api: Api, ec2: Ec2, clock: Timeline) -> None:
+        self._api, self._ec2, self._clock = api, ec2, clock
+        self._joined: set[str] = set()
+        self._first_seen: dict[str, float] = {}
+
+    def running(self) -> set[str]:
+        """The names of the nodes whose instances are up."""
+        return {machine.name for machine in self._ec2.live() if machine.state == "running"}
+
+    def sync(self) -> None:
+        for machine in self._ec2.live():
+            if machine.state == "running" and machine.id not in self._joined:
+                self._join(machine)
+        running = self.running()
+        for pod in self._api.items("/api/v1/pods", "spec.nodeName!="):
+            if pod["spec"]["nodeName"] in running:
+                self._tend(pod)
+
+    def _join(self, machine: Machine) -> None:
+        given = kubelet.Machine(
+            machine.id,
+            machine.name,
+            machine.zone,
+            machine.zone_id,
+            machine.template,
+            machine.description,
+        )
+        self._api.as_node(machine.name).create([kubelet.node_for(given)])
+        lift_not_ready(self._api, machine.name)
+        self._joined.add(machine.id)
+
+    def _tend(self, pod: Json) -> None:
+        api = self._api.as_node(pod["spec"]["nodeName"])
+        seen = self._first_seen.setdefault(pod["metadata"]["uid"], self._clock.elapsed)
+        if "deletionTimestamp" in pod["metadata"]:
+            api.delete_pod(pod)
+        elif not is_serving(pod) and self._clock.elapsed >= seen + _START_SECONDS:
+            conditions = [{"type": kind, "status": "True"} for kind in ("PodScheduled", "Ready")]
+            status = {"phase": "Running", "conditions": conditions}
+            api.send("PATCH", f"{pod_path(pod)}/status", {"status": status})

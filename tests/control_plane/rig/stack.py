@@ -1,0 +1,137 @@
+"""The real handlers between moto and the real control plane, each with only its own role."""
+
+import json
+import time
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from dunnage.kube.https import connect
+from dunnage.kube.transport import KubeError
+from dunnage.model.supply import ClusterInfo
+from dunnage_cli.sandbox.account.account import Account
+from dunnage_cli.sandbox.account.on_moto import moto_account
+from dunnage_cli.sandbox.gates import KUBERNETES, Call
+from dunnage_cli.sandbox.lambdas import TABLE, Lambdas
+from dunnage_cli.sandbox.timeline import Timeline
+from tests.control_plane.rig.api import Json, collection_of, wait_for
+from tests.control_plane.rig.kubelets import Kubelets
+from tests.control_plane.rig.plane import ControlPlane
+from tests.control_plane.rig.programs import VERSION
+from tests.control_plane.rig.scheduling import refused
+
+# What the stack's EKS access entries do.
+FUNCTION_USERS = {function: [f"dunnage:{function}"] for function in ("reconciler", "watcher")}
+
+_ROOT = Path(__file__).parents[3]
+_STEP_SECONDS = 20
+
+
+@contextmanager
+def deployed(plane: ControlPlane) -> Iterator["Stack"]:
+    """Use it on a plane that has just been reset."""
+    roles = list(yaml.safe_load_all((_ROOT / "rbac.yaml").read_text()))
+    certificate = b64encode(plane.certificate.encode()).decode()
+    cluster = ClusterInfo("demo", plane.endpoint, certificate, "10.100.0.0/16", VERSION)
+    clock = Timeline(datetime.now(UTC))
+    plane.api.create(roles)
+    try:
+        with plane.scheduler(), moto_account(clock, cluster=cluster) as account:
+            stack = Stack(plane, clock, account)
+            yield stack
+            stack.stop()
+    finally:
+        for role in roles:
+            plane.api.send("DELETE", f"{collection_of(role)}/{role['metadata']['name']}")
+
+
+class Stack:
+    """The functions and EC2 keep virtual time, which waits while the control plane works."""
+
+    def __init__(self, plane: ControlPlane, clock: Timeline, account: Account) -> None:
+        self.api, self.clock, self.account = plane.api, clock, account
+        self.kubelets = Kubelets(plane.api, account.ec2, clock)
+        self.denied: list[str] = []  # calls that RBAC refused
+        self.is_caught_up: Callable[[], bool] = lambda: True  # for a test that runs controllers
+        self._caller = ""
+        self._next_tick = 0.0
+        self.lambdas = Lambdas(
+            clock,
+            account,
+            lambda cluster: connect(cluster, lambda: plane.token(self._caller)),
+            dynamodb=_dynamodb(account),
+            schedules=(),
+        )
+        self.lambdas.gates.append(self._as_its_function)
+
+    def invoke(self, function: str, event: str) -> None:
+        """Runs a function to its end, on a sample event."""
+        invocation = self.lambdas.invoke(function, _sample(event))
+        assert self.clock.run_until(lambda: invocation.ended is not None, within=301)
+        assert invocation.outcome == "done", invocation.lines
+
+    def run_until(self, condition: Callable[[], object], *, minutes: int) -> None:
+        """With the schedules on."""
+        deadline = self.clock.elapsed + 60 * minutes
+        while True:
+            self.wait_for_cluster()
+            if condition():
+                return
+            assert self.clock.elapsed < deadline, self._last_words()
+            if self.clock.elapsed >= self._next_tick:
+                self._next_tick = self.clock.elapsed + 60
+                for function in FUNCTION_USERS:
+                    self.lambdas.invoke(function, _sample("tick"))
+            self.clock.sleep(_STEP_SECONDS)
+            self.wait_for_cluster()
+            self.kubelets.sync()
+
+    def wait_for_cluster(self) -> None:
+        """Until the controllers are done and the scheduler has stopped binding."""
+        wait_for(self.is_caught_up, "kube-controller-manager", 60)
+        before, waiting = 0, len(refused(self.api))
+        while waiting not in (0, before):
+            time.sleep(0.2)
+            before, waiting = waiting, len(refused(self.api))
+
+    def stop(self) -> None:
+        for invocation in self.lambdas.invocations:
+            if invocation.ended is None:
+                invocation.task.kill()
+
+    def _as_its_function(self, call: Call, send: Callable[[], Any]) -> Any:
+        if call.service != KUBERNETES:
+            return send()
+        self._caller = call.function
+        try:
+            return send()
+        except KubeError as error:
+            if error.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+                self.denied.append(str(error))
+            raise
+
+    def _last_words(self) -> str:
+        passes = [each for each in self.lambdas.invocations if each.function == "reconciler"]
+        return "\n".join(line for each in passes[-3:] for line in each.lines)
+
+
+def _sample(name: str) -> Json:
+    return dict(json.loads((_ROOT / "events" / f"{name}.json").read_text()))
+
+
+def _dynamodb(account: Account) -> Any:
+    client = account.backend.client("dynamodb")
+    keys = {"kind": "HASH", "id": "RANGE"}
+    client.create_table(
+        TableName=TABLE,
+        KeySchema=[{"AttributeName": name, "KeyType": role} for name, role in keys.items()],
+        AttributeDefinitions=[{"AttributeName": name, "AttributeType": "S"} for name in keys],
+        BillingMode="PAY_PER_REQUEST",
+    )
+    return client
