@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 
 class Format(StrEnum):
@@ -11,6 +11,16 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class Activity(StrEnum):
+    LAUNCHES = "launches"
+    REMOVALS = "removals"
+
+
+Only = Annotated[Activity | None, Argument(metavar="ACTIVITY", help="Both when left out.")]
+Pools = Annotated[
+    list[str] | None,
+    Option("--pool", metavar="NAME", help="Repeats. Every pool when left out."),
+]
 Output = Annotated[Format, Option("--output", "-o", help="For people, or for programs.")]
 Files = Annotated[
     list[str],
