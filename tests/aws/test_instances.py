@@ -120,3 +120,10 @@ def test_an_instance_that_is_still_pending_takes_no_address(account, clock):
 
     with pytest.raises(AwsError, match="IncorrectInstanceState"):
         instances_of(account).associate(key, account.addresses.add({}))
+
+
+def test_the_layer_shows_instances_past_motos_first_page(account, clock):
+    ids = launched(account, count=101)
+    clock.sleep(5)
+
+    assert set(instances_of(account).list()) == set(ids)

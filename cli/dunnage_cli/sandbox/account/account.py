@@ -11,7 +11,7 @@ from dunnage_cli.sandbox.account.fleet import Fleet
 from dunnage_cli.sandbox.account.images import Images
 from dunnage_cli.sandbox.account.machines import Ec2
 from dunnage_cli.sandbox.account.market import Market
-from dunnage_cli.sandbox.account.memory import MemoryBackend
+from dunnage_cli.sandbox.account.memory import ACCOUNT_ID, MemoryBackend
 from dunnage_cli.sandbox.account.network import Network
 from dunnage_cli.sandbox.account.replies import Item
 from dunnage_cli.sandbox.account.templates import Templates
@@ -47,6 +47,12 @@ class Account:
         self.region: str = self.document["region"]
         self.cluster = cluster
         self.cluster_name = cluster.name
+        self.access_entries: dict[str, Item] = {}  # by role ARN
+        self.endpoint_access: Item = {
+            "endpointPublicAccess": True,
+            "endpointPrivateAccess": False,
+            "publicAccessCidrs": ["0.0.0.0/0"],
+        }
         self.backend = backend or MemoryBackend(clock)
         plain = self.backend.client("ec2")
         self.market = Market(clock, self.document)
@@ -87,9 +93,19 @@ class Account:
                 "endpoint": cluster.endpoint,
                 "certificateAuthority": {"data": cluster.certificate},
                 "kubernetesNetworkConfig": {family: cluster.service_cidr},
-                "resourcesVpcConfig": {"vpcId": self.network.vpc},
+                "resourcesVpcConfig": {"vpcId": self.network.vpc} | self.endpoint_access,
+                "accessConfig": {"authenticationMode": "API"},
             }
         }
+
+    def describe_access_entry(self, **request: Any) -> Item:
+        if entry := self.access_entries.get(request["principalArn"]):
+            return {"accessEntry": entry}
+        message = "The specified principalArn could not be found."
+        raise refusal("describe_access_entry", "ResourceNotFoundException", message, status=404)
+
+    def get_caller_identity(self) -> Item:
+        return {"Account": ACCOUNT_ID, "Arn": f"arn:aws:iam::{ACCOUNT_ID}:user/operator"}
 
     def _operations(self) -> dict[str, dict[str, Callable[..., Item]]]:
         """By service, the calls that the layer answers in the backend's place."""
@@ -111,9 +127,10 @@ class Account:
                 self.templates.delete_launch_template,
                 self.templates.describe_launch_templates,
             ],
-            "eks": [self.describe_cluster],
+            "eks": [self.describe_access_entry, self.describe_cluster],
             "pricing": [self.market.get_products],
             "ssm": [self.images.get_parameters],
+            "sts": [self.get_caller_identity],
         }
         return {name: {each.__name__: each for each in ops} for name, ops in services.items()}
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from ipaddress import IPv4Address
 from typing import Any
 
+from dunnage.aws.calls import listing
 from dunnage_cli.sandbox.account.market import Market
 from dunnage_cli.sandbox.account.network import Network
 from dunnage_cli.sandbox.account.replies import Item, page, tagged
@@ -121,9 +122,10 @@ class Ec2:
     def describe_instances(self, **request: Any) -> Item:
         self._shown("describe_instances", request.get("InstanceIds", ()))
         query = {key: request[key] for key in ("Filters", "InstanceIds") if key in request}
+        query |= {} if "InstanceIds" in query else {"MaxResults": 1000}
         groups = [
             {"Instances": [_as_shown(item, machine)]}
-            for group in self._backend.describe_instances(**query)["Reservations"]
+            for group in listing(self._backend.describe_instances, "Reservations", **query)
             for item in group["Instances"]
             if (machine := self.machines[item["InstanceId"]]).shown
         ]
