@@ -3,11 +3,22 @@
 import json
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from dunnage_cli.options import CatalogFile, Files, Format, Only, Output, Pools, Values
+from dunnage_cli.options import (
+    CatalogFile,
+    Fate,
+    Files,
+    Format,
+    Markup,
+    Only,
+    Output,
+    Pools,
+    Values,
+)
 from dunnage_cli.target import Target, targeted
 
 app = Typer(
@@ -63,8 +74,17 @@ def validate(
 
 
 @app.command()
+@targeted
 def plan(
-    files: Files,
+    target: Target,
+    files: Files = [],  # noqa: B006
+    live: Annotated[
+        bool,
+        Option(
+            "--live",
+            help="Plan for a running cluster: the stack's or, with -f, the one kubectl points at.",
+        ),
+    ] = False,
     values: Values = None,
     catalog: CatalogFile = None,
     now: Annotated[
@@ -76,7 +96,7 @@ def plan(
     """Show what would be launched and removed, and why. Changes nothing."""
     from dunnage_cli.commands import plan
 
-    plan.run(files, values, catalog, now, output)
+    plan.run(files, values, catalog, now, output, target, live=live)
 
 
 @app.command()
@@ -99,6 +119,112 @@ def schema() -> None:
     from dunnage.config.json_schema import json_schema
 
     print(json.dumps(json_schema(), indent=2))
+
+
+DryRun = Annotated[bool, Option("--dry-run", help="Check and show the change; store nothing.")]
+
+
+@app.command()
+@targeted
+def apply(
+    target: Target,
+    files: Files,
+    values: Values = None,
+    prune: Annotated[
+        bool, Option("--prune", help="Also remove the stored objects that the input lacks.")
+    ] = False,
+    dry_run: DryRun = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """Check pools, classes and settings against the account, and put them in force."""
+    from dunnage_cli.commands import apply
+
+    apply.run(target, files, values, prune=prune, dry_run=dry_run, output=output)
+
+
+@app.command()
+@targeted
+def history(
+    target: Target,
+    version: Annotated[int | None, Argument(min=1, help="Print this version in full.")] = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """List the versions of the configuration."""
+    from dunnage_cli.commands import history
+
+    history.history(target, version, output)
+
+
+@app.command()
+@targeted
+def rollback(
+    target: Target,
+    version: Annotated[int | None, Argument(min=1, help="By default, the one before.")] = None,
+    dry_run: DryRun = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """Apply an earlier version of the configuration again."""
+    from dunnage_cli.commands import history
+
+    history.rollback(target, version, dry_run=dry_run, output=output)
+
+
+@app.command("import")
+def import_(
+    pools: Annotated[
+        list[str] | None, Option("--pool", metavar="NAME", help="Only this pool. Repeats.")
+    ] = None,
+    kubeconfig: Annotated[str | None, Option(metavar="FILE", help="As for kubectl.")] = None,
+    context: Annotated[str | None, Option(metavar="NAME", help="As for kubectl.")] = None,
+    output: Annotated[Markup, Option("--output", "-o")] = Markup.YAML,
+) -> None:
+    """Print the pools and classes of a running Karpenter. Needs no stack."""
+    from dunnage_cli.commands import importing
+
+    importing.run(kubeconfig, context, pools or [], output)
+
+
+@app.command()
+@targeted
+def snapshot(
+    target: Target,
+    folder: Annotated[Path, Argument(help="A new or empty folder.")],
+    no_stack: Annotated[
+        bool,
+        Option("--no-stack", help="Take the cluster kubectl points at, with Karpenter's pools."),
+    ] = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """Save the cluster, the pools and the account's prices, without secrets, for `plan`."""
+    from dunnage_cli.commands import snapshot
+
+    snapshot.run(target, folder, has_stack=not no_stack, output=output)
+
+
+@app.command()
+@targeted
+def doctor(target: Target, output: Output = Format.TABLE) -> None:
+    """Check access entries, RBAC, roles, subnets, AMIs and the spot role."""
+    from dunnage_cli.commands import doctor
+
+    doctor.run(target, output)
+
+
+@app.command()
+@targeted
+def uninstall(
+    target: Target,
+    nodes: Annotated[Fate, Option(help="Drain and terminate the nodes, or leave them running.")],
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
+    timeout: Annotated[
+        int, Option(min=0, max=10_080, metavar="MINUTES", help="How long to wait for the nodes.")
+    ] = 60,
+    output: Output = Format.TABLE,
+) -> None:
+    """Deal with the nodes, delete the stack, and list what remains."""
+    from dunnage_cli.commands import uninstall
+
+    uninstall.run(target, nodes, is_sure=yes, minutes=timeout, output=output)
 
 
 @app.command()

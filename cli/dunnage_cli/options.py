@@ -6,6 +6,18 @@ from typing import Annotated
 from typer import Argument, Option
 
 
+class Fate(StrEnum):
+    """What `uninstall` does with the nodes."""
+
+    DRAIN = "drain"
+    LEAVE = "leave"
+
+
+class Markup(StrEnum):
+    YAML = "yaml"
+    JSON = "json"
+
+
 class Format(StrEnum):
     TABLE = "table"
     JSON = "json"

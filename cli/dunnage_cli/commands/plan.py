@@ -1,25 +1,49 @@
 """`dunnage plan`: what the reconciler would do."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from dunnage.model.situation import Situation
 from dunnage.planning.planner import plan
 from dunnage_cli.failures import BAD_INPUT, Failure
+from dunnage_cli.inputs.files import Found
+from dunnage_cli.inputs.live import cluster_objects
 from dunnage_cli.inputs.validation import load
 from dunnage_cli.offline import assumptions, offline_situation
 from dunnage_cli.options import Format
 from dunnage_cli.plan_json import plan_json
 from dunnage_cli.plan_table import plan_lines
+from dunnage_cli.target import Target
 from dunnage_cli.terminal import complain, show, show_json, working
 
 
 def run(
-    paths: list[str], values: list[str] | None, catalog: str | None, now: str | None, output: Format
+    paths: list[str],
+    values: list[str] | None,
+    catalog: str | None,
+    now: str | None,
+    output: Format,
+    target: Target,
+    *,
+    live: bool,
 ) -> None:
     moment = _moment(now)
+    live = live or bool(target.kubeconfig or target.context)
+    if not paths:
+        _refuse_unless(live, "give -f for a plan from files, or --live for the stack's")
+        _refuse_unless(not (values or catalog or now), "--set, --catalog and --now go with -f")
+        _show_stacks_plan(target, output)
+        return
+    names_a_stack = target.stack != os.environ.get("DUNNAGE_STACK", Target().stack)
+    _refuse_unless(
+        not (names_a_stack or target.region or target.profile),
+        "a plan from files uses no stack; leave out -f, or --stack, --region and --profile",
+    )
+    running = _running(target) if live else []
     with working("Reading"):
-        inputs = load(paths, values, catalog)
+        inputs = load(paths, values, catalog, beside=running)
     for warning in inputs.warnings:
         complain(warning, warning=True)
     situation = offline_situation(inputs.config, inputs.cluster, inputs.catalog, moment)
@@ -33,6 +57,32 @@ def show_plan(situation: Situation, output: Format, notes: Sequence[str] = ()) -
         show_json(plan_json(made, situation, notes))
     else:
         show(plan_lines(made, situation, notes))
+
+
+def _refuse_unless(holds: bool, cause: str) -> None:
+    if not holds:
+        raise Failure(cause, BAD_INPUT)
+
+
+def _show_stacks_plan(target: Target, output: Format) -> None:
+    from dunnage_cli.deployment import connect
+
+    with working("Reading the cluster and the account"):
+        situation = connect(target).situation()
+    notes = []
+    if situation.config.settings.shadow:
+        notes.append("the stack is in shadow mode, so none of this will be done")
+        situation = replace(situation, cluster=replace(situation.cluster, rivals=()))
+    show_plan(situation, output, notes)
+
+
+def _running(target: Target) -> list[Found]:
+    """Trying files on a cluster needs neither a stack nor AWS."""
+    from dunnage.kube import https
+
+    transport = https.connect_kubeconfig(target.kubeconfig, target.context)
+    with working("Reading the cluster"):
+        return [Found(each, "the cluster") for each in cluster_objects(transport)]
 
 
 def _moment(written: str | None) -> datetime:

@@ -43,13 +43,14 @@ def load(
     catalog: Catalog | str | None = None,
     *,
     strict: bool = False,
+    beside: Sequence[Found] = (),
 ) -> Inputs:
     """What `-f`, `--set` and `--catalog` give. Raises InvalidConfig, with every fault."""
     # The collector would scan a large dump again and again as it grows, and find nothing.
     gc.disable()
     try:
         objects, faults = read_objects(paths)
-        return validated(objects, values, catalog, strict=strict, faults=faults)
+        return validated([*objects, *beside], values, catalog, strict=strict, faults=faults)
     finally:
         gc.enable()
 

@@ -61,13 +61,20 @@ class Templates:
         unused = [n for n, made in self._listed.items() if n not in kept and now - made > _GRACE]
         removed = sorted(unused, key=lambda name: (self._listed[name], name))[:_REMOVALS_PER_CALL]
         for name in removed:
-            try:
-                call(self._ec2.delete_launch_template, LaunchTemplateName=name)
-            except AwsError as error:
-                if "NotFound" not in error.code:
-                    raise
-            del self._listed[name]
+            self._remove(name)
         return removed
+
+    def remove_all(self) -> None:
+        for name in list(self._listed):
+            self._remove(name)
+
+    def _remove(self, name: str) -> None:
+        try:
+            call(self._ec2.delete_launch_template, LaunchTemplateName=name)
+        except AwsError as error:
+            if "NotFound" not in error.code:
+                raise
+        del self._listed[name]
 
     @cached_property
     def _listed(self) -> dict[str, datetime]:

@@ -1,0 +1,63 @@
+"""`dunnage apply`: adds to the stored configuration, or changes it."""
+
+from collections.abc import Sequence
+
+from dunnage.config.documents import entry_of, remark_on
+from dunnage.config.faults import Fault, InvalidConfig
+from dunnage.kube.manifests import KINDS
+from dunnage_cli.deployment import connect
+from dunnage_cli.inputs.files import Found, read_objects
+from dunnage_cli.options import Format
+from dunnage_cli.target import Target
+from dunnage_cli.terminal import complain, counted
+from dunnage_cli.versions.proposal import Proposal, stored_objects
+
+
+def run(
+    target: Target,
+    paths: list[str],
+    values: list[str] | None,
+    *,
+    prune: bool,
+    dry_run: bool,
+    output: Format,
+) -> None:
+    objects, faults = read_objects(paths)
+    remarks = [
+        each.locate(remark)
+        for each in objects
+        if each.document["kind"] not in KINDS and (remark := remark_on(each.document, KINDS))
+    ]
+    given = [(each, key) for each in objects if (key := _key(each, values or ()))]
+    if not given:
+        raise InvalidConfig([*faults, *remarks, *_nothing_to_apply([*faults, *remarks])])
+    if others := len(objects) - len(given) - len(remarks):
+        complain(f"skipped {counted(others, 'object')} of other kinds", warning=True)
+
+    proposal = Proposal(connect(target))
+    replaced = {key for _, key in given}
+    stored = [] if prune else stored_objects(proposal.current)
+    kept = [each for each in stored if _key(each, ()) not in replaced]
+    proposal.submit(
+        [*(each for each, _ in given), *kept],
+        values,
+        dry_run=dry_run,
+        output=output,
+        faults=[*faults, *remarks],
+    )
+
+
+def _key(found: Found, values: Sequence[str]) -> tuple[str, str] | None:
+    """What a stored object must share with this one to be replaced. None if it is not ours."""
+    if found.document["kind"] in KINDS or remark_on(found.document, KINDS):
+        return None
+    entry = entry_of(found.document, dict(each.partition("=")[::2] for each in values), strict=True)
+    if entry is None:
+        return None
+    # There is one Settings, whatever it is called.
+    return ("Settings", "") if entry.key[0] == "Settings" else entry.key
+
+
+def _nothing_to_apply(faults: Sequence[Fault]) -> list[Fault]:
+    cause = "the input holds no NodePool, EC2NodeClass or Settings"
+    return [Fault(cause)] if all(fault.warning for fault in faults) else []

@@ -1,0 +1,1 @@
+"""The checks of `dunnage doctor`. None changes anything."""
