@@ -525,10 +525,18 @@ Resources:
                 Effect: Allow
                 Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
                 Resource: !GetAtt InterruptionLogs.Arn
+              - Sid: FindNodes
+                Effect: Allow
+                Action: dynamodb:GetItem
+                Resource: !GetAtt Ledger.Arn
+                Condition:
+                  ForAllValues:StringEquals: {"dynamodb:LeadingKeys": [instance, node]}
               - Sid: MarkNodes
                 Effect: Allow
-                Action: ["dynamodb:GetItem", "dynamodb:UpdateItem"]
+                Action: dynamodb:PutItem
                 Resource: !GetAtt Ledger.Arn
+                Condition:
+                  ForAllValues:StringEquals: {"dynamodb:LeadingKeys": [node]}
               - Sid: WakeTheReconciler
                 Effect: Allow
                 Action: lambda:InvokeFunction
@@ -617,7 +625,7 @@ Resources:
                 Resource: !GetAtt CatalogLogs.Arn
               - Sid: WriteOnlyTheCatalog
                 Effect: Allow
-                Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
+                Action: dynamodb:PutItem
                 Resource: !GetAtt Ledger.Arn
                 Condition:
                   ForAllValues:StringEquals: {"dynamodb:LeadingKeys": [catalog]}
@@ -805,7 +813,7 @@ Resources:
   OpenBreakerAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: A pool's launches keep failing and are held back. Run dunnage status.
+      AlarmDescription: A node class's launches keep failing and are held back. Run dunnage status.
       Namespace: Dunnage
       MetricName: OpenBreakers
       Dimensions: [{Name: service, Value: reconciler}, {Name: cluster, Value: !Ref ClusterName}]

@@ -1,0 +1,156 @@
+"""The template agrees with the code, the RBAC manifest, the sample events and the manual."""
+
+import json
+import re
+
+import pytest
+import yaml
+from moto.events.models import EventPattern
+
+from dunnage.handlers.environment import Environment
+from dunnage.ledger.nodes import Nodes
+from dunnage_cli.sandbox import manifests as m
+from dunnage_cli.sandbox.lambdas import TIMEOUTS
+from tests.scenarios.worlds import runs_all, world_of
+from tests.stack.stacks import ACCOUNT, FUNCTIONS, REGION, ROOT, Stack, sample, template
+
+NOTICES = ("spot-interruption", "rebalance", "state-change", "health")
+
+
+def is_delivered(event):
+    rules = Stack().function("interruption")["Events"].values()
+    patterns = (EventPattern.load(json.dumps(rule["Properties"]["Pattern"])) for rule in rules)
+    return any(pattern.matches_event(event) for pattern in patterns)
+
+
+def with_one_node():
+    world = world_of()
+    world.cluster.apply(m.deployment("web", 1))
+    assert runs_all(world)
+    return world
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_a_function_has_the_timeout_and_variables_that_it_is_tested_with(function):
+    deployed = Stack().function(function)
+    environment = Environment.read(deployed["Environment"] | {"AWS_REGION": REGION})
+    wakes = "dunnage-reconciler" if function in ("watcher", "interruption") else ""
+    assert environment == Environment("demo", "dunnage-ledger", REGION, wakes)
+    assert deployed["Timeout"] == TIMEOUTS[function]
+
+
+@pytest.mark.parametrize("function", ["reconciler", "watcher"])
+def test_a_stale_tick_is_dropped(function):
+    deployed = Stack().function(function)
+    at_once = {"MaximumEventAgeInSeconds": 60, "MaximumRetryAttempts": 0}
+    assert deployed["EventInvokeConfig"] == at_once
+    assert deployed["Events"]["Tick"]["Properties"]["RetryPolicy"] == at_once
+
+
+def test_each_role_is_in_the_group_that_the_manifest_binds():
+    entries = Stack().of_type("AWS::EKS::AccessEntry").values()
+    groups = {g: each["PrincipalArn"] for each in entries for g in each.get("KubernetesGroups", ())}
+    documents = yaml.safe_load_all((ROOT / "rbac.yaml").read_text())
+    bound = {subject["name"] for each in documents for subject in each.get("subjects", ())}
+    assert groups == {name: Stack().function(name.split(":")[1])["Role"] for name in bound}
+
+
+@pytest.mark.parametrize("name", NOTICES)
+def test_a_sample_notice_passes_the_rules_and_marks_its_node(name):
+    world = with_one_node()
+    (instance,) = world.ec2.machines
+    event = json.loads(json.dumps(sample(name)).replace("i-0123456789abcdef0", instance))
+    assert is_delivered(event)
+    world.lambdas.invoke("interruption", event)
+    world.run(0.01)
+    assert [bool(claim.notice) for claim in Nodes(world.table).live()] == [True]
+
+
+@pytest.mark.parametrize(
+    ("name", "detail"),
+    [
+        ("state-change", {"state": "pending"}),
+        ("state-change", {"state": "running"}),
+        ("health", {"service": "RDS"}),
+        ("health", {"eventTypeCategory": "accountNotification"}),
+    ],
+)
+def test_other_events_invoke_nothing(name, detail):
+    event = sample(name)
+    assert not is_delivered(event | {"detail": event["detail"] | detail})
+
+
+def test_a_notice_that_fails_anywhere_is_kept():
+    stack = Stack()
+    function = stack.function("interruption")
+    queue = function["EventInvokeConfig"]["DestinationConfig"]["OnFailure"]["Destination"]
+    rules = function["Events"]
+    assert {rule["Properties"]["DeadLetterConfig"]["Arn"] for rule in rules.values()} == {queue}
+    allowed = stack.resources["DeadLettersPolicy"]["PolicyDocument"]["Statement"][0]
+    assert len(set(allowed["Condition"]["ArnEquals"]["aws:SourceArn"])) == len(rules)
+
+
+def test_alarms_and_the_dashboard_read_the_metrics_that_are_published():
+    world = with_one_node()
+    world.cluster.scale("default/web", 0)
+    assert world.run_until(lambda: not world.ec2.live())
+    lines = [json.loads(line) for each in world.lambdas.invocations for line in each.lines]
+    published = {
+        (group["Namespace"], metric["Name"], frozenset((key, line[key]) for key in keys))
+        for line in lines
+        for group in line.get("_aws", {}).get("CloudWatchMetrics", ())
+        for keys in group["Dimensions"]
+        for metric in group["Metrics"]
+    }
+    stack = Stack()
+    alarmed = {
+        (
+            "Dunnage",
+            one["MetricName"],
+            frozenset((d["Name"], d["Value"]) for d in one["Dimensions"]),
+        )
+        for one in stack.of_type("AWS::CloudWatch::Alarm").values()
+        if not one["Namespace"].startswith("AWS/")
+    }
+    charted = {
+        (namespace, name, frozenset(zip(rest[::2], rest[1::2], strict=True)))
+        for widget in json.loads(stack.resources["Dashboard"]["DashboardBody"])["widgets"]
+        for namespace, name, *rest in widget["properties"].get("metrics", ())
+        if not namespace.startswith("AWS/")
+    }
+    assert alarmed < published
+    assert charted == published
+
+
+def test_every_alarm_tells_the_topic():
+    topic = f"arn:aws:sns:{REGION}:{ACCOUNT}:pager"
+    alarms = Stack(AlarmTopicArn=topic).of_type("AWS::CloudWatch::Alarm").values()
+    assert {(*each["AlarmActions"], *each["OKActions"]) for each in alarms} == {(topic, topic)}
+
+
+def test_switching_the_watcher_off_leaves_nothing_of_it():
+    stack = Stack(EnableWatcher="false")
+    assert "watcher" not in json.dumps([stack.resources, stack.outputs]).lower()
+
+
+def test_a_given_node_role_is_used_throughout():
+    stack = Stack(NodeRoleName="nodes", NodeRolePath="/eks/", ExtraNodeRoleArns="arn:a,arn:b")
+    arn = f"arn:aws:iam::{ACCOUNT}:role/eks/nodes"
+    assert "NodeRole" not in stack.resources
+    assert stack.resources["NodeAccess"]["PrincipalArn"] == arn
+    assert stack.resources["NodeInstanceProfile"]["Roles"] == ["nodes"]
+    assert stack.outputs["PassableRoleArns"] == f"{arn},arn:a,arn:b"
+
+
+def test_only_the_functions_that_call_kubernetes_join_the_vpc():
+    stack = Stack(VpcId="vpc-1", SubnetIds="subnet-1,subnet-2", ClusterSecurityGroupId="sg-1")
+    assert [f for f in FUNCTIONS if "VpcConfig" in stack.function(f)] == ["reconciler", "watcher"]
+    ingress = stack.resources["ClusterIngress"]
+    assert (ingress["GroupId"], ingress["FromPort"], ingress["ToPort"]) == ("sg-1", 443, 443)
+    groups = stack.function("watcher")["VpcConfig"]["SecurityGroupIds"]
+    assert groups == [ingress["SourceSecurityGroupId"]]
+
+
+def test_the_manual_names_every_parameter_and_output():
+    named = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "deployment.md").read_text()))
+    assert {*template()["Parameters"], *template()["Outputs"]} - named == set()
