@@ -1,13 +1,13 @@
 """The catalog for work on files: the one that `--catalog` names, or the built-in one."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 
 from dunnage.config.catalog import parse_catalog
+from dunnage.config.checks_documents import ZONE_NAME
 from dunnage.config.faults import Fault, InvalidConfig
 from dunnage.model import labels
 from dunnage.model.catalog import Catalog
@@ -16,8 +16,6 @@ from dunnage.model.pools import Pool
 from dunnage_cli.builtin_catalog import builtin_document
 from dunnage_cli.inputs.files import read_text
 from dunnage_cli.inputs.syntax import Unreadable
-
-_ZONE = re.compile(r"[a-z]{2}(-gov)?-(central|(north|south)?(east|west)?)-[1-9][a-f]")
 
 
 def read_catalog(file: str) -> Catalog:
@@ -40,12 +38,12 @@ def builtin_catalog(pools: Iterable[Pool] = (), nodes: Iterable[Node] = ()) -> C
     for node in nodes:
         zone = node.labels.get(labels.ZONE, "")
         named[zone] = node.labels.get(labels.ZONE_ID, zone)
-    regions = Counter(zone[:-1] for zone in sorted(named) if _ZONE.fullmatch(zone))
+    regions = Counter(zone[:-1] for zone in sorted(named) if ZONE_NAME.fullmatch(zone))
     if not regions:
         return catalog
     [(region, _)] = regions.most_common(1)
     usual = catalog.zones if region == catalog.region else {}
-    zones = {z: named[z] for z in named if z[:-1] == region and _ZONE.fullmatch(z)}
+    zones = {z: named[z] for z in named if z[:-1] == region and ZONE_NAME.fullmatch(z)}
     return _moved(catalog, region, {**zones, **usual})
 
 

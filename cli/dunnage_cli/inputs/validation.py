@@ -148,7 +148,8 @@ def _checked(
     if isinstance(entry.sound, NodePool) and catalog:
         pool = config.pools[entry.sound.metadata.name]
         node_class = config.classes.get(pool.node_class)
-        found = node_class and (supply.get(node_class.name) or assumed_supply(node_class, catalog))
+        assumed = assumed_supply(node_class, catalog) if node_class else None
+        found = supply.get(pool.node_class, assumed)
         yield from PoolCheck(entry, pool, node_class, found, catalog, names_of_all_types).faults()
 
 

@@ -124,7 +124,7 @@ class _Builder:
                 raise _at(event, f"{key} is given twice{advice}")
             self._size += len(key)
             value = self._value(self._next(), depth)
-            if key == "<<":
+            if key == "<<" and is_text and event.implicit[0]:
                 merged += value if isinstance(value, list) else [value]
                 if not all(isinstance(each, dict) for each in merged):
                     raise _at(event, "<< merges only mappings")
@@ -163,4 +163,6 @@ def _syntax_error(error: yaml.MarkedYAMLError) -> Unreadable:
     start = error.context_mark
     context = f" {error.context} from line {start.line + 1}" if error.context and start else ""
     line = error.problem_mark.line + 1 if error.problem_mark else None
+    if "nesting depth" in str(error.problem):  # the scanner reads ahead, and has a limit too
+        return Unreadable(TOO_DEEP, line)
     return Unreadable(f"is not valid YAML: {error.problem}{context}{advice}", line)

@@ -11,6 +11,8 @@ from dunnage.config.schema.limits import EVERY_ZONE
 from dunnage.config.schema.node_class import EC2NodeClass
 from dunnage.model.catalog import Catalog
 
+ZONE_NAME = re.compile(r"[a-z]{2}(-gov)?-(central|(north|south)?(east|west)?)-[1-9][a-f]")
+
 _NAME = ("metadata", "name")
 _CLASS = ("spec", "template", "spec", "nodeClassRef", "name")
 _ZONE_CAPS = ("spec", "limits", "nodesPerZone")
@@ -37,8 +39,8 @@ def zone_faults(entry: Entry, catalog: Catalog) -> Iterator[Fault]:
     caps = dig(entry.document, *_ZONE_CAPS)
     for zone in caps if isinstance(caps, dict) else ():
         if zone != EVERY_ZONE and zone not in catalog.zones and not is_unfilled(zone):
-            region = r"[a-z-]+\d" if catalog.approximate else re.escape(catalog.region)
-            may_exist = re.fullmatch(f"{region}[a-f]", zone) is not None
+            is_near = catalog.approximate or zone[:-1] == catalog.region
+            may_exist = is_near and ZONE_NAME.fullmatch(zone) is not None
             yield Fault(no_such_zone(zone, catalog), (*_ZONE_CAPS, zone), warning=may_exist)
 
 

@@ -7,7 +7,16 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from dunnage.config.schema.section import Section
-from dunnage.config.schema.values import DurationText, Natural, Percent, Quantity, Text, quantity
+from dunnage.config.schema.values import (
+    INT32_MAX,
+    NUMBER,
+    DurationText,
+    Natural,
+    Percent,
+    Quantity,
+    Text,
+    quantity,
+)
 from dunnage.model.node_classes import KubeletConfig
 
 Reservable = Literal["cpu", "memory", "ephemeral-storage", "pid"]
@@ -38,7 +47,7 @@ Address = Annotated[Text, AfterValidator(lambda text: str(ip_address(text)))]
 class Kubelet(Section):
     hints: ClassVar = {"*": "other kubelet settings go in userData"}
 
-    max_pods: Annotated[Natural, Field(ge=1)] | None = Field(
+    max_pods: Annotated[int, Field(ge=1, le=INT32_MAX), NUMBER] | None = Field(
         None, description="In place of the limit that the type's network interfaces set."
     )
     pods_per_core: Natural | None = Field(None, description="Caps pods by vCPU count; 0 is off.")

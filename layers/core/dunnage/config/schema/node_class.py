@@ -17,7 +17,7 @@ from dunnage.config.schema.selectors import (
     SubnetTerm,
 )
 from dunnage.config.schema.storage import BlockDeviceMapping, EphemeralStorage
-from dunnage.config.schema.values import Natural, Text, Whole, Word, matching
+from dunnage.config.schema.values import NUMBER, Natural, Text, Word, matching
 from dunnage.model import labels, node_classes
 from dunnage.model.node_classes import Family, NodeClass
 
@@ -68,7 +68,7 @@ Switch = Literal["enabled", "disabled"]
 class MetadataOptions(Section):
     endpoint: Switch = Field("enabled", alias="httpEndpoint")
     ipv6: Switch = Field("disabled", alias="httpProtocolIPv6")
-    hop_limit: Annotated[Whole, Field(ge=1, le=64)] = Field(
+    hop_limit: Annotated[int, Field(ge=1, le=64), NUMBER] = Field(
         1, alias="httpPutResponseHopLimit", description="2 lets pods reach the metadata service."
     )
     tokens: Literal["required", "optional"] = Field("required", alias="httpTokens")
@@ -132,12 +132,16 @@ class EC2NodeClassSpec(Section):
     instance_store_policy: Literal["RAID0"] | None = Field(
         None, description="Types with local NVMe disks keep pods' storage on those."
     )
-    kubelet: Kubelet = Field(default_factory=Kubelet)
+    kubelet: Kubelet = Field(
+        default_factory=Kubelet, description="Given to kubelet, and planned with."
+    )
     user_data: str = Field("", description="Merged with the generated bootstrap.")
     tags: dict[TagKey, TagValue] = Field(
         {}, max_length=MAX_TAGS, description="Put on instances, volumes and interfaces."
     )
-    metadata_options: MetadataOptions = Field(default_factory=MetadataOptions)
+    metadata_options: MetadataOptions = Field(
+        default_factory=MetadataOptions, description="The instance metadata service."
+    )
     associate_public_ip_address: bool | None = Field(
         None, alias="associatePublicIPAddress", description="The subnet decides when left out."
     )

@@ -13,6 +13,7 @@ from dunnage.config.schema.node_labels import WELL_KNOWN, NodeLabel
 from dunnage.config.schema.section import Metadata, Section
 from dunnage.config.schema.selectors import NO_WINDOWS
 from dunnage.config.schema.values import (
+    NUMBER,
     Count,
     Dollars,
     Duration,
@@ -21,7 +22,6 @@ from dunnage.config.schema.values import (
     LabelValue,
     Name,
     Text,
-    Whole,
 )
 from dunnage.model import labels, taints
 from dunnage.model.pools import Pool
@@ -40,7 +40,7 @@ class Requirement(Section):
     values: tuple[LabelValue, ...] = Field(
         (), validate_default=True, description="One whole number for `Gt`, `Lt`, `Gte` and `Lte`."
     )
-    min_values: Annotated[Whole, Field(ge=1, le=50)] | None = Field(
+    min_values: Annotated[int, Field(ge=1, le=50), NUMBER] | None = Field(
         None, description="The fewest distinct values that a launch must leave EC2 to choose from."
     )
 
@@ -161,7 +161,7 @@ class NodePoolSpec(Section):
         "consolidation": "in v1 it is spec.disruption.consolidationPolicy",
     }
 
-    template: Template
+    template: Template = Field(description="What each node is like.")
     instance_requirements: InstanceRequirements = Field(
         default_factory=InstanceRequirements,
         description="Narrows the instance types, together with `requirements`. *Dunnage only.*",
@@ -171,8 +171,11 @@ class NodePoolSpec(Section):
         description="No launch passes these. Lowering one evicts nothing. `hourlyCost` and "
         "`nodesPerZone` are *Dunnage only.*",
     )
-    disruption: Disruption = Field(default_factory=Disruption)
-    weight: Annotated[Whole, Field(ge=0, le=100)] = Field(
+    disruption: Disruption = Field(
+        default_factory=Disruption,
+        description="When nodes may go; see [disruption](disruption.md).",
+    )
+    weight: Annotated[int, Field(ge=0, le=100), NUMBER] = Field(
         0, description="Higher is tried first. Among equal weights, price decides."
     )
     replicas: Count | None = Field(

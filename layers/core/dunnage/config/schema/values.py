@@ -99,18 +99,20 @@ def _checked_duration(text: str) -> str:
     return text
 
 
+# Goes after any bounds, which pydantic would otherwise leave out of the JSON Schema.
+NUMBER = BeforeValidator(_number)
+
 Text = Annotated[str, BeforeValidator(_text), shown_as("text", "string", "number", "boolean")]
 Word = Annotated[Text, matching(r"(?s).*\S.*", "a value: it is empty")]
-Whole = Annotated[int, BeforeValidator(_number)]
-Natural = Annotated[int, Field(ge=0, le=INT32_MAX), BeforeValidator(_number)]
-Percent = Annotated[int, Field(ge=0, le=100), BeforeValidator(_number)]
+Natural = Annotated[int, Field(ge=0, le=INT32_MAX), NUMBER]
+Percent = Annotated[int, Field(ge=0, le=100), NUMBER]
 Dollars = Annotated[
     float,
     Field(ge=0, le=1_000_000, allow_inf_nan=False),
-    BeforeValidator(_number),
+    NUMBER,
     shown_as("dollars", "number", "string"),
 ]
-Share = Annotated[float, Field(ge=0, lt=1, allow_inf_nan=False), BeforeValidator(_number)]
+Share = Annotated[float, Field(ge=0, lt=1, allow_inf_nan=False), NUMBER]
 Count = Annotated[int, BeforeValidator(_count), shown_as("count", "integer", "string")]
 Quantity = Annotated[
     str, BeforeValidator(_checked_quantity), shown_as("quantity", "string", "number")
