@@ -221,7 +221,7 @@ def uninstall(
     ] = 60,
     output: Output = Format.TABLE,
 ) -> None:
-    """Deal with the nodes, delete the stack, and list what remains."""
+    """Stop launching, drain or leave the nodes, and list what remains."""
     from dunnage_cli.commands import uninstall
 
     uninstall.run(target, nodes, is_sure=yes, minutes=timeout, output=output)

@@ -1,11 +1,10 @@
-"""`dunnage uninstall`: deals with the nodes, deletes the stack, and lists what is left."""
+"""`dunnage uninstall`: stops Dunnage, deals with its nodes, and lists what is left to delete."""
 
 import sys
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
-from dunnage.aws.calls import call
 from dunnage.controllers.interruption import give_notice
 from dunnage.ledger.control import Control
 from dunnage.ledger.nodes import Nodes
@@ -42,19 +41,18 @@ def run(target: Target, fate: Fate, *, is_sure: bool, minutes: int, output: Form
     _wait(deployment, fate, minutes)
     deployment.runtime.templates.remove_all()
     remains = list(_remains(deployment))
-    call(deployment.outside.client("cloudformation").delete_stack, StackName=target.stack)
 
     if output is Format.JSON:
-        show_json({"stack": target.stack, "remains": [each._asdict() for each in remains]})
+        show_json({"remains": [each._asdict() for each in remains]})
     else:
-        show([f"CloudFormation is deleting the stack {target.stack}. These remain:", ""])
+        show(["Dunnage launches nothing more. These remain:", ""])
         show(table(("WHAT", "NAME", "TO REMOVE IT"), remains))
 
 
 def _confirm(deployment: Deployment, fate: Fate, count: int) -> None:
     nodes, cluster = counted(count, "node"), deployment.cluster_name
     deed = f"drains and terminates {nodes}" if fate is Fate.DRAIN else f"leaves {nodes} running"
-    what = f"deletes the stack {deployment.target.stack} and {deed} in cluster {cluster}"
+    what = f"stops all launches and {deed} in cluster {cluster}"
     if not sys.stdin.isatty():
         raise Failure(f"this {what}; give --yes to go on", BAD_INPUT)
     show([f"This {what}.", "Type the cluster's name to go on:"], stderr=True)
@@ -92,13 +90,14 @@ def _given_up(awaited: list[Claim], minutes: int) -> str:
     )
     return (
         f"after {counted(minutes, 'minute')}, still waiting for {counted(len(awaited), 'node')} "
-        f"({named}). The stack is kept, with launches paused. Run this again, or call it off "
+        f"({named}). Keep the stack until they are done. Run this again, or call it off "
         "with `dunnage drain --cancel` and `dunnage resume`"
     )
 
 
 def _remains(deployment: Deployment) -> Iterator[Remnant]:
-    outputs = deployment.outputs
+    outputs, stack = deployment.outputs, deployment.target.stack
+    yield Remnant("stack", stack, f"sam delete --stack-name {stack}")
     for instance in deployment.runtime.instances.list().values():
         if not instance.has_ended:
             command = f"aws ec2 terminate-instances --instance-ids {instance.id}"

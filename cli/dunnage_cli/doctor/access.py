@@ -8,7 +8,7 @@ from dunnage_cli.deployment import Deployment
 from dunnage_cli.doctor.results import Result, failed, ok, warning
 
 # What rbac.yaml grants each function's group: by API group and resource, the verbs.
-NEEDS = {
+NEEDS: dict[str, dict[tuple[str, str], tuple[str, ...]]] = {
     "reconciler": {
         ("", "nodes"): ("get", "list", "patch", "delete"),
         ("", "pods"): ("list", "delete"),

@@ -121,7 +121,7 @@ class Ec2:
 
     def describe_instances(self, **request: Any) -> Item:
         self._shown("describe_instances", request.get("InstanceIds", ()))
-        query = {key: request[key] for key in ("Filters", "InstanceIds") if key in request}
+        query: Item = {key: request[key] for key in ("Filters", "InstanceIds") if key in request}
         query |= {} if "InstanceIds" in query else {"MaxResults": 1000}
         groups = [
             {"Instances": [_as_shown(item, machine)]}
