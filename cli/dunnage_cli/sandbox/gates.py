@@ -43,6 +43,10 @@ class Call:
     def function(self) -> str:
         return self.invocation.function
 
+    @property
+    def is_read(self) -> bool:
+        return self.operation.startswith(("get", "describe", "list", "query", "GET", "WATCH"))
+
 
 Gate = Callable[[Call, Callable[[], Any]], Any]
 """Takes a call and the way to go on with it; returns the reply. The first gate is outermost."""

@@ -39,7 +39,7 @@ class Lambdas:
         dynamodb: Any = None,
         schedules: Iterable[str] = ("catalog", "reconciler", "watcher"),
     ) -> None:
-        self.dynamodb = dynamodb or MemoryDynamoDB()
+        self.dynamodb: Any = dynamodb or MemoryDynamoDB()
         self.table = Table(self.dynamodb, TABLE)
         self.gates: list[Gate] = []
         self.invocations: list[Invocation] = []

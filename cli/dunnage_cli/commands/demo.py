@@ -1,0 +1,21 @@
+"""`dunnage demo`: the functions at work, with no AWS account."""
+
+from importlib.util import find_spec
+
+from dunnage_cli.failures import BAD_INPUT, Failure
+from dunnage_cli.terminal import plain, show
+
+
+def run(paths: list[str] | None, values: list[str] | None) -> None:
+    if values and not paths:
+        raise Failure("--set fills placeholders in files: name them with -f", BAD_INPUT)
+    if find_spec("greenlet") is None:
+        raise Failure("the demo needs the extra `demo`: install dunnage[demo]")
+    from dunnage_cli.demo import own_files, story
+
+    intro = "Dunnage's Lambda handlers, on a simulated account, cluster and clock."
+    show([plain(f"{intro} Prices are approximate.", "dim")])
+    if paths:
+        own_files.tell(paths, values)
+    else:
+        story.tell()
