@@ -1,0 +1,56 @@
+"""The caps as they are written, and what EC2's machines add up to. None of it is Dunnage's code."""
+
+from collections import Counter
+
+from tests.simulation.scenario import ZONES
+
+GP3_A_GIB_HOUR = 0.08 / 730
+SMALLEST_DISK = 20
+
+
+def written(limits, addresses):
+    """Each cap, as (pool, measure), with its limit. The pool of a cluster's cap is ""."""
+    caps = {("solo", "addresses"): addresses} if addresses else {}
+    for pool, given in limits.items():
+        for measure, limit in given.items():
+            if measure == "nodesPerZone" and isinstance(limit, int):
+                limit = dict.fromkeys(ZONES, limit)
+            if isinstance(limit, dict):
+                caps |= {(pool, f"nodes in {place}"): most for place, most in limit.items()}
+            else:
+                caps[pool, measure] = float(str(limit).removesuffix("Gi"))
+    return caps
+
+
+def weight(pool, description, zone, subnet, price, disk_gib):
+    """What one instance adds to each cap."""
+    amounts = {
+        "nodes": 1,
+        "addresses": 1,
+        f"nodes in {zone}": 1,
+        f"nodes in {subnet}": 1,
+        "hourlyCost": price + disk_gib * GP3_A_GIB_HOUR,
+        "cpu": description["VCpuInfo"]["DefaultVCpus"],
+        "memory": description["MemoryInfo"]["SizeInMiB"] / 1024,
+        "nvidia.com/gpu": sum(
+            gpu["Count"] for gpu in description.get("GpuInfo", {}).get("Gpus", ())
+        ),
+    }
+    return Counter(
+        {(scope, measure): n for scope in ("", pool) for measure, n in amounts.items() if n}
+    )
+
+
+def pool_of(machine):
+    return machine.tags["dunnage:pool"]
+
+
+def weight_of(machine):
+    disk = sum(each["Ebs"]["VolumeSize"] for each in machine.template["BlockDeviceMappings"])
+    return weight(
+        pool_of(machine), machine.description, machine.zone, machine.subnet, machine.price, disk
+    )
+
+
+def used_by(machines):
+    return sum(map(weight_of, machines), Counter())

@@ -1,0 +1,167 @@
+"""What can go wrong with a call, and with an event."""
+
+from collections import Counter
+from contextlib import suppress
+from itertools import count
+
+from botocore.exceptions import ClientError, ReadTimeoutError
+
+from dunnage.kube.transport import KubeError
+from dunnage_cli.sandbox.dynamodb.client import cancellation, refusal
+from dunnage_cli.sandbox.gates import KUBERNETES
+from dunnage_cli.sandbox.timeline import Killed
+
+CALL_FAULTS = (
+    "kill before",
+    "kill after",
+    "stall before",
+    "stall after",
+    "lost request",
+    "lost reply",
+    "late request",
+    "throttle",
+    "conflict",
+)
+EVENT_FAULTS = ("lost event", "late event", "duplicate event")
+
+# With the longest lag of DescribeInstances, this stays within the five minutes that Dunnage allows.
+LATEST_ARRIVAL = 50
+_OUTAGE = (300, 900)
+_STALL = (60, 280)  # a lease lasts 90 seconds, and an invocation 300
+
+
+class Faults:
+    """A gate. Every call takes time, so invocations interleave at each of them."""
+
+    def __init__(self, clock, random, weather):
+        self.is_calm = False
+        self.injected = Counter()
+        self.listener = lambda call, kind: None
+        self._clock = clock
+        self._random = random
+        self._weather = weather
+        self._kinds = [kind for kind in weather.faults if kind in CALL_FAULTS]
+        self._tokens = count()
+        self._over_at = self._out_until = 0
+
+    def __call__(self, call, send):
+        if self.is_calm:
+            return send()
+        if call.operation == "transact_write_items":
+            # boto3 adds a token, which makes its own retry of a transaction harmless.
+            call.arguments["ClientRequestToken"] = str(next(self._tokens))
+        self._clock.sleep(self._random.expovariate(1 / self._weather.latency))
+        if self.is_calm or not self._kinds or self._random.random() >= self._chance(call):
+            return send()
+        return self._spoil(call, send, self._random.choice(self._kinds))
+
+    def is_pending(self):
+        """Whether a stalled invocation may still wake, or a late request or event arrive."""
+        return self._clock.elapsed <= self._over_at
+
+    def begin_outage(self):
+        """No function runs, for long enough that EC2 may forget a token that is still needed."""
+        self._out_until = self._clock.elapsed + self._wait(*_OUTAGE)
+
+    def delays(self, function, event):
+        """Late events overtake one another."""
+        if self._clock.elapsed < self._out_until:
+            return []
+        kinds = [kind for kind in self._weather.faults if kind in EVENT_FAULTS]
+        if self.is_calm or not kinds or self._random.random() < 0.6:
+            return [0.1]
+        kind = self._random.choice(kinds)
+        self.injected[kind] += 1
+        late = self._wait(0, self._random.choice((2, 200)))
+        return {"lost event": [], "late event": [late], "duplicate event": [0.1, late]}[kind]
+
+    def _chance(self, call):
+        """Faults go where they do the most harm."""
+        if call.operation == "create_fleet":
+            return self._weather.fleet_chance
+        return self._weather.write_chance / (8 if call.is_read else 1)
+
+    def _spoil(self, call, send, kind):
+        if kind == "conflict" and (call.service != "dynamodb" or call.is_read):
+            return send()
+        self.injected[kind] += 1
+        self.listener(call, kind)
+        match kind:
+            case "kill before":
+                raise Killed
+            case "kill after":
+                _unheard(send)
+                raise Killed
+            case "stall before":
+                self._stall()
+                return send()
+            case "stall after":
+                return self._stalled_reply(call, send)
+            case "throttle":
+                raise _throttled(call)
+            case "conflict":
+                raise _conflict(call)
+            case "lost reply":
+                _unheard(send)
+            case "late request":
+                self._clock.after(self._wait(0, LATEST_ARRIVAL), lambda: _unheard(send))
+        if call.retries and self._random.random() < 0.5:
+            self._clock.sleep(1)
+            return send()
+        raise _timeout(call)
+
+    def _stall(self):
+        self._clock.sleep(self._wait(*_STALL))
+
+    def _wait(self, least, most):
+        seconds = self._random.uniform(least, most)
+        self._over_at = max(self._over_at, self._clock.elapsed + seconds)
+        return seconds
+
+    def _stalled_reply(self, call, send):
+        try:
+            if call.operation == "create_fleet" and self._is_throttled_too():
+                raise _throttled(call)
+            return send()
+        finally:
+            self._stall()
+
+    def _is_throttled_too(self):
+        """A refusal that is heard late is the one most likely to be out of date."""
+        return "throttle" in self._kinds and self._random.random() < 0.5
+
+
+def _unheard(send):
+    with suppress(ClientError, KubeError):
+        send()
+
+
+def _timeout(call):
+    if call.service == KUBERNETES:
+        return KubeError(0, "timed out")
+    return ReadTimeoutError(endpoint_url=call.service)
+
+
+def _throttled(call):
+    if call.service == KUBERNETES:
+        return KubeError(429, "too many requests")
+    if call.service == "ec2":
+        return refusal(call.operation, "RequestLimitExceeded", "Slow down", status=503)
+    return refusal(call.operation, "ThrottlingException", "Slow down")
+
+
+def _conflict(call):
+    if call.operation == "transact_write_items":
+        others = len(call.arguments["TransactItems"]) - 1
+        return cancellation(["TransactionConflict", *["None"] * others])
+    return refusal(call.operation, "TransactionConflictException", "A transaction is under way")
+
+
+def lease_for_each(call, send):
+    """A gate that gives every invocation a lease of its own, so that the lease stops nobody."""
+    if call.service == "dynamodb":
+        actions = call.arguments.get("TransactItems", [{"only": call.arguments}])
+        for request in (part for action in actions for part in action.values()):
+            if request.get("Key", {}).get("id") == {"S": "lease"}:
+                request["Key"]["id"] = {"S": f"lease of {call.invocation.aws_request_id}"}
+    return send()

@@ -1,0 +1,210 @@
+"""What a seed stands for: the pools, their caps, the workloads and the weather."""
+
+from dataclasses import dataclass
+from functools import cache
+from random import Random
+
+from dunnage_cli.sandbox import manifests
+from dunnage_cli.sandbox.account.account import Account, document_of
+from dunnage_cli.sandbox.timeline import Timeline
+from tests.simulation.faults import CALL_FAULTS, EVENT_FAULTS
+
+ZONES = ("us-east-1a", "us-east-1b")
+# Each pod of `solo` needs a node to itself, so a node too many shows. `shared` consolidates.
+TYPES = {
+    "solo": ("m6a.large", "m6i.large"),
+    "shared": ("c6a.large", "m6a.xlarge", "m6a.2xlarge"),
+    "gpu": ("g4dn.xlarge",),
+}
+MISHAPS = (
+    "scale",
+    "change caps",
+    "drift",
+    "run short",
+    "stop",
+    "terminate",
+    "reclaim",
+    "rebalance",
+    "retire",
+    "silence",
+    "protect",
+    "crowd",
+    "outage",
+    "pause",
+    "drain",
+)
+STORM_SECONDS = 600
+LONGEST_LAG = 240
+
+
+@dataclass(frozen=True)
+class Weather:
+    """Each seed has only some kinds of fault, so that the rare ones get their turn together."""
+
+    faults: tuple[str, ...]
+    fleet_chance: float
+    write_chance: float
+    latency: float  # of a call, on average
+    lag: float  # of DescribeInstances
+    duds: float  # the share of instances that never join
+    has_lease: bool
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    pool: str
+    replicas: int
+    cpu: float
+    starts_at: float
+    budget: int | None = None  # its PodDisruptionBudget's maxUnavailable
+    protected_for: float | None = None  # a Job that may not be disrupted, and runs this long
+    has_volume: bool = False
+
+    def manifests(self):
+        pods = {
+            "cpu": str(self.cpu),
+            "alone": self.pool == "solo",
+            "nodeSelector": {"karpenter.sh/nodepool": self.pool},
+            "requests": {"nvidia.com/gpu": "1"} if self.pool == "gpu" else {},
+        }
+        if self.has_volume:
+            yield from manifests.ebs_volume(self.name)
+            pods["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": self.name}}]
+        if self.budget is not None:
+            yield manifests.pod_budget(self.name, maxUnavailable=self.budget)
+        if self.protected_for:
+            pods |= {"protected": True, "runs_for": self.protected_for}
+            yield manifests.job(self.name, self.replicas, **pods)
+        else:
+            yield manifests.deployment(self.name, self.replicas, **pods)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    seed: int
+    weather: Weather
+    capacity_types: dict[str, tuple[str, ...]]  # by pool
+    limits: dict[str, dict]  # by pool, and "" for the cluster
+    workloads: tuple[Workload, ...]
+    mishaps: tuple[tuple[float, str], ...]
+    expire_after: str
+    addresses: int  # Elastic IPs for the class of pool `solo`; 0 for none
+    has_watcher: bool
+    winds_down: bool
+
+    def documents(self, limits, revision=0):
+        """Another revision makes every node drift."""
+        yield manifests.settings(limits=limits[""])
+        for pool, capacity_types in self.capacity_types.items():
+            addressed = pool == "solo" and self.addresses
+            terms = {"elasticIPSelectorTerms": [{"tags": {"use": "nodes"}}]} if addressed else {}
+            yield manifests.node_class(pool, userData=f"#!/bin/sh\necho {revision}\n", **terms)
+            yield manifests.node_pool(
+                pool,
+                class_name=pool,
+                allowed={
+                    "node.kubernetes.io/instance-type": TYPES[pool],
+                    "karpenter.sh/capacity-type": capacity_types,
+                },
+                node={"expireAfter": self.expire_after},
+                limits=limits[pool],
+                disruption={
+                    "consolidationPolicy": "WhenEmpty" + "OrUnderutilized" * (pool == "shared"),
+                    "consolidateAfter": "30s",
+                    "budgets": [{"nodes": "50%"}],
+                },
+            )
+
+
+@cache
+def catalog():
+    whole = document_of({name for types in TYPES.values() for name in types})
+    return whole | {
+        "zones": [zone for zone in whole["zones"] if zone["name"] in ZONES],
+        "offerings": [offer for offer in whole["offerings"] if offer["zone"] in ZONES],
+    }
+
+
+@cache
+def subnets():
+    """Every new account has the same ones."""
+    return list(Account(Timeline(), catalog()).network.subnets)
+
+
+def draw(seed):
+    random = Random(seed)
+    pools = random.choice((["solo"], ["solo"], ["shared"], ["solo", "shared"], ["shared", "gpu"]))
+    kinds = ["scale", *random.sample(MISHAPS, 4)]
+    mishaps = [
+        (random.uniform(0, STORM_SECONDS), random.choice(kinds))
+        for _ in range(random.randint(2, 6))
+    ]
+    bought_as = (("on-demand",), ("spot", "on-demand"))
+    return Scenario(
+        seed=seed,
+        weather=_weather(random),
+        capacity_types={pool: random.choice(bought_as) for pool in pools},
+        limits=draw_limits(random, pools),
+        workloads=tuple(workload for pool in pools for workload in _workloads(random, pool)),
+        mishaps=tuple(sorted(mishaps)),
+        expire_after="8m" if random.random() < 0.1 else "Never",
+        addresses=random.randint(1, 3) if "solo" in pools and random.random() < 0.15 else 0,
+        has_watcher=random.random() < 0.1,
+        winds_down=random.random() < 0.2,
+    )
+
+
+def draw_limits(random, pools):
+    def some(chance, choices):
+        return {name: random.choice(of) for name, of in choices.items() if random.random() < chance}
+
+    cluster = {
+        "nodes": range(1, 6),
+        "hourlyCost": (0.25, 0.45, 0.9),
+        "nodesPerZone": (1, 2, {ZONES[0]: 1}),
+        "nodesPerSubnet": [{subnet: most} for subnet in subnets() for most in (0, 1, 2)],
+    }
+    limits = {"": some(0.15, cluster)}
+    for pool in pools:
+        own = {
+            "cpu": ("4", "6", "12"),
+            "memory": ("16Gi", "40Gi"),
+            "hourlyCost": (0.2, 0.35, 0.6),
+            "nodesPerZone": (1, 2),
+        }
+        limits[pool] = some(0.1, own) | some(0.5, {"nodes": (0, 1, 2, 2, 3, 3, 4)})
+        if pool == "gpu":
+            limits[pool] |= some(0.7, {"nvidia.com/gpu": (1, 2)})
+    return limits
+
+
+def _weather(random):
+    return Weather(
+        faults=(
+            *random.sample(CALL_FAULTS, random.choice((2, 3, 4, len(CALL_FAULTS)))),
+            *random.sample(EVENT_FAULTS, random.randint(0, len(EVENT_FAULTS))),
+        ),
+        fleet_chance=random.choice((0.3, 0.6, 0.8)),
+        write_chance=random.choice((0.01, 0.04, 0.12)),
+        latency=random.choice((0.02, 0.3)),
+        lag=random.choice((0, 20, 130, LONGEST_LAG)),
+        duds=0.2 if random.random() < 0.1 else 0,
+        has_lease=random.random() < 0.85,
+    )
+
+
+def _workloads(random, pool):
+    def workload(name, replicas, cpu, **more):
+        starts_at = random.choice((0, 0, random.uniform(0, STORM_SECONDS / 2)))
+        return Workload(f"{pool}-{name}", pool, replicas, cpu, starts_at, **more)
+
+    budget = random.choice((None, 1, 2))
+    if pool != "shared":
+        yield workload("app", random.randint(1, 4), 1, budget=budget)
+        return
+    yield workload("web", random.randint(1, 6), random.choice((0.5, 1.5, 3)), budget=budget)
+    if random.random() < 0.5:
+        yield workload("job", random.randint(1, 2), 1, protected_for=random.uniform(200, 800))
+    if random.random() < 0.3:
+        yield workload("db", 1, 0.5, has_volume=True)

@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.simulation.faults import CALL_FAULTS, EVENT_FAULTS
+from tests.simulation.scenario import MISHAPS
+from tests.simulation.soak import play, report
+
+SEEDS = 300
+AT_A_TIME = 100
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, AT_A_TIME))
+def test_caps_hold_and_nothing_leaks_whatever_fails(first):
+    failures, totals = [], Counter()
+    for seed, violation, tally, _ in map(play, range(first, first + AT_A_TIME)):
+        totals += tally
+        if violation:
+            failures.append(report(seed, violation))
+    assert not failures, "\n".join(failures)
+    expected = {*CALL_FAULTS, *EVENT_FAULTS, *MISHAPS, "instances", "evictions"}
+    assert expected <= set(totals)
+
+
+def test_a_seed_replays_call_for_call_in_another_process():
+    def story(hash_seed):
+        return subprocess.run(
+            [sys.executable, "-m", "tests.simulation.replay", "3"],
+            cwd=Path(__file__).parents[2],
+            env=os.environ | {"PYTHONHASHSEED": hash_seed},
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stdout
+
+    first = story("1")
+    assert "FAULT" in first
+    assert "create_fleet" in first
+    assert story("2") == first
