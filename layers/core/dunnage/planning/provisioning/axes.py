@@ -1,0 +1,58 @@
+"""Requests and room as plain vectors, over just the resources that the cluster's pods ask for."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from dunnage.model.pods import PodShape
+from dunnage.model.resources import CPU, MEMORY, PODS, STORAGE, Resources
+
+Vector = tuple[float, ...]
+CORES, BYTES, SCRATCH, SLOTS = range(4)
+EBS_DRIVER = "ebs.csi.aws.com"
+
+
+class Axes:
+    """Resources first, then one axis for each CSI driver's attachments."""
+
+    def __init__(self, shapes: Iterable[PodShape]) -> None:
+        usual = (CPU, MEMORY, STORAGE, PODS)
+        names: set[str] = set()
+        drivers: set[str] = set()
+        for shape in shapes:
+            names.update(shape.requests)
+            drivers.update(driver for driver, _ in shape.attachments)
+        self.resources = (*usual, *sorted(names.difference(usual)))
+        self.drivers = tuple(sorted(drivers))
+        self.names = (*self.resources, *(f"{driver} volumes" for driver in self.drivers))
+        self.zero: Vector = (0.0,) * len(self.names)
+        self._needs: dict[PodShape, Vector] = {}
+
+    def need(self, shape: PodShape) -> Vector:
+        need = self._needs.get(shape)
+        if need is None:
+            volumes = dict(shape.attachments)
+            need = self._needs[shape] = (
+                *(float(shape.requests[name]) for name in self.resources),
+                *(float(volumes.get(driver, 0)) for driver in self.drivers),
+            )
+        return need
+
+    def total(self, shapes: Iterable[PodShape]) -> Vector:
+        return tuple(map(sum, zip(self.zero, *map(self.need, shapes), strict=True)))
+
+    def room(self, allocatable: Resources, attachments: Mapping[str, int]) -> Vector:
+        """A driver that states no limit has none."""
+        return (
+            *(float(allocatable[name]) for name in self.resources),
+            *(float(attachments.get(driver, math.inf)) for driver in self.drivers),
+        )
+
+
+def times_within(need: Vector, load: Iterable[float], room: Vector, most: int) -> int:
+    """How many times `need` fits beside `load`, up to `most`."""
+    for amount, used, limit in zip(need, load, room, strict=True):
+        if amount and amount * most > limit - used:
+            most = int((limit - used) // amount)
+            if most <= 0:
+                return 0
+    return most

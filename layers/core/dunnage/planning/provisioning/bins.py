@@ -1,0 +1,113 @@
+"""A new node in the making: some pods, and the offers that could hold them all."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from dunnage.model.caps import Charges
+from dunnage.model.plan import Option
+from dunnage.model.supply import Subnet
+from dunnage.planning.provisioning.axes import SCRATCH, Vector, times_within
+from dunnage.planning.provisioning.bitsets import Bits
+from dunnage.planning.provisioning.demand import Lot
+from dunnage.planning.provisioning.menu import Menu
+from dunnage.planning.provisioning.ties import Company
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    """What a bin has been granted under the caps."""
+
+    offer: int
+    subnet: Subnet
+    option: Option
+    charges: Charges  # on the counters that have a limit
+
+
+class Bin:
+    __slots__ = ("company", "images", "load", "lots", "menu", "offers", "replica", "ticket")
+
+    def __init__(self, menu: Menu, offers: Bits, *, replica: bool = False) -> None:
+        self.menu = menu
+        self.offers = offers  # by labels and taints alone
+        self.replica = replica
+        self.lots: dict[Lot, int] = {}
+        self.load: Vector = menu.axes.zero
+        self.images: Mapping[object, int] = {}
+        self.company = Company()
+        self.ticket: Ticket | None = None
+
+    @property
+    def pods(self) -> int:
+        return sum(self.lots.values())
+
+    @property
+    def image_bytes(self) -> int:
+        return sum(self.images.values())
+
+    def fitting(self) -> Bits:
+        return self.menu.varied(self.offers & self.menu.holding(self.load, self.image_bytes))
+
+    def cost(self, offer: int) -> float:
+        return self.menu.cost(offer, self.load[SCRATCH])
+
+    def space_on(self, offer: int, lot: Lot, most: int) -> int:
+        """How many of the lot's pods could join if the bin were this offer."""
+        group = lot.group
+        if group.ties.minds_company:
+            most = self.company.space_for(group.ties, most)
+        most = most and times_within(group.need, self.load, self.menu.room[offer], most)
+        if most and (group.images or self.images or self.menu.picky):
+            return self.space_within(self.menu.all, lot, most, offer)
+        return most
+
+    def space_within(self, offers: Bits, lot: Lot, most: int, needing: int | None = None) -> int:
+        """How many of the lot's pods could join, if the bin may be any of these offers."""
+        group, menu = lot.group, self.menu
+        allowed = self.offers & lot.offers & offers
+        if allowed and group.ties.minds_company:
+            most = self.company.space_for(group.ties, most)
+        image_bytes = sum({**self.images, **group.images}.values())
+        wanted = offers if needing is None else 1 << needing
+        fits, count = 0, 1
+        while allowed and fits < most:
+            load = [had + count * more for had, more in zip(self.load, group.need, strict=True)]
+            if menu.varied(allowed & menu.holding(load, image_bytes)) & wanted:
+                fits = count
+            else:
+                most = count - 1
+            count = (fits + most + 1) // 2
+        return fits
+
+    def add(self, lot: Lot, count: int) -> None:
+        group = lot.group
+        self.lots[lot] = self.lots.get(lot, 0) + count
+        self.offers &= lot.offers
+        self.load = tuple([a + count * b for a, b in zip(self.load, group.need, strict=True)])
+        if group.images:
+            self.images = {**self.images, **group.images}
+        if group.ties.minds_company:
+            self.company.add(group.ties, count)
+
+    def holding(self, lots: Mapping[Lot, int]) -> "Bin":
+        """A bin on the same terms with these pods instead."""
+        other = Bin(self.menu, self.offers, replica=self.replica)
+        for lot, count in lots.items():
+            if count:
+                other.add(lot, count)
+        return other
+
+    def copy(self) -> "Bin":
+        twin = Bin(self.menu, self.offers, replica=self.replica)
+        twin.lots, twin.company = dict(self.lots), self.company.copy()
+        twin.load, twin.images = self.load, self.images
+        return twin
+
+    def with_(self, other: "Bin") -> "Bin | None":
+        """Both bins' pods in one, if their rules allow it. It may be too large for any offer."""
+        both = self.copy()
+        both.offers &= other.offers
+        for lot, count in other.lots.items():
+            if both.company.space_for(lot.group.ties, count) < count:
+                return None
+            both.add(lot, count)
+        return both

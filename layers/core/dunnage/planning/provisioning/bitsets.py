@@ -1,0 +1,51 @@
+"""Sets of small numbers as the bits of an int, where an intersection is one machine loop."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import accumulate
+from operator import or_
+from typing import TypeVar
+
+Bits = int
+K = TypeVar("K", bound=Hashable)
+
+
+def lowest(bits: Bits) -> int:
+    return (bits & -bits).bit_length() - 1
+
+
+def members(bits: Bits) -> Iterator[int]:
+    while bits:
+        first = bits & -bits
+        yield first.bit_length() - 1
+        bits ^= first
+
+
+def union(parts: Iterable[Bits]) -> Bits:
+    bits = 0
+    for part in parts:
+        bits |= part
+    return bits
+
+
+def grouped(parts: Iterable[tuple[K, Bits]]) -> dict[K, Bits]:
+    groups: dict[K, Bits] = {}
+    for key, bits in parts:
+        groups[key] = groups.get(key, 0) | bits
+    return groups
+
+
+class Ladder:
+    """Members by an amount that each has."""
+
+    def __init__(self, amounts: Iterable[tuple[float, Bits]]) -> None:
+        groups = grouped(amounts)
+        self._steps = sorted(groups)
+        above = accumulate((groups[step] for step in reversed(self._steps)), or_, initial=0)
+        self._from = list(above)[::-1]
+
+    def at_least(self, amount: float) -> Bits:
+        return self._from[bisect_left(self._steps, amount)]
+
+    def above(self, amount: float) -> Bits:
+        return self._from[bisect_right(self._steps, amount)]

@@ -1,0 +1,26 @@
+"""A cost that no set of launches for the same pods can be under."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from dunnage.planning.provisioning.bins import Bin
+from dunnage.planning.provisioning.demand import Lot
+from dunnage.planning.provisioning.problem import Problem
+from dunnage.planning.provisioning.shop import Shop
+
+
+def lower_bound(bins: Sequence[Bin], shop: Shop) -> float:
+    """Ignores caps, stock, weights, preferences and the choice of domains, which only add cost."""
+    menu = shop.menu
+    counts: Counter[Lot] = Counter()
+    for one in bins:
+        counts.update(one.lots)
+    if not counts:
+        return 0.0
+    offers = {lot: shop.offers_for(lot.group) for lot in counts}
+
+    def billed(number: int) -> float:
+        return menu.offers[number].price + menu.offers[number].model.disk_cost
+
+    problem = Problem(menu, counts, offers, billed, relaxed=True)
+    return float(problem.worth @ problem.counts)

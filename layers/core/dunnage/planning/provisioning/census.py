@@ -1,0 +1,51 @@
+"""Which pod selectors pick which pods."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from dunnage.model.constraints import PodSelector
+from dunnage.model.pods import Pod, PodShape
+
+Matches = frozenset[int]
+_NONE: Matches = frozenset()
+
+
+class Census:
+    """Numbers the selectors of some shapes. Pods whose labels differ only in keys that no
+    selector reads are matched once, and only against selectors that ask for one of their labels."""
+
+    def __init__(
+        self, shapes: Iterable[PodShape], namespaces: Mapping[str, Mapping[str, str]]
+    ) -> None:
+        self.numbers: dict[PodSelector, int] = {}
+        for shape in shapes:
+            for rule in shape.spreads + shape.affinities + shape.anti_affinities:
+                self.numbers.setdefault(rule.selector, len(self.numbers))
+        self._namespaces = namespaces
+        self._by_label: dict[tuple[str, str] | None, list[tuple[PodSelector, int]]]
+        self._by_label = defaultdict(list)
+        keys: set[str] = set()
+        for selector, number in self.numbers.items():
+            terms = selector.labels.terms if selector.labels else ()
+            keys.update(key for key, _ in terms)
+            listed = [(key, one) for key, one in terms if not (one.complement or one.absent)]
+            asked = [(key, value) for key, one in listed[:1] for value in one.values]
+            for label in asked or [None]:
+                self._by_label[label].append((selector, number))
+        self._keys = sorted(keys)
+        self._known: dict[tuple[str | None, ...], Matches] = {}
+
+    def matches(self, pod: Pod) -> Matches:
+        if not self.numbers:
+            return _NONE
+        seen = (pod.namespace, *map(pod.labels.get, self._keys))
+        matches = self._known.get(seen)
+        if matches is None:
+            of_namespace = self._namespaces.get(pod.namespace, {})
+            matches = self._known[seen] = frozenset(
+                number
+                for label in (None, *pod.labels.items())
+                for selector, number in self._by_label.get(label, ())
+                if selector.matches(pod.namespace, pod.labels, of_namespace)
+            )
+        return matches

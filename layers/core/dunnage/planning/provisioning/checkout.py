@@ -1,0 +1,114 @@
+"""Grants bins their offer, subnet and disk, for as long as the allowance lasts."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from dunnage.model.caps import Cap
+from dunnage.model.disks import Disk
+from dunnage.model.plan import Option
+from dunnage.model.supply import Subnet
+from dunnage.planning.allocatable import disk_for, make_option
+from dunnage.planning.provisioning.allowance import Allowance, stock_charges
+from dunnage.planning.provisioning.axes import SCRATCH
+from dunnage.planning.provisioning.bins import Bin, Ticket
+from dunnage.planning.provisioning.bitsets import Bits, lowest
+from dunnage.planning.provisioning.menu import Menu
+
+# The offers that one bin tries once its disk or its pods' addresses have ruled out the cheapest.
+MOST_TRIES = 12
+
+
+class Options:
+    """Makes each option once. Many launches share theirs."""
+
+    def __init__(self, menu: Menu) -> None:
+        self._menu = menu
+        self._disks: dict[object, Disk | None] = {}
+        self._made: dict[object, Option | None] = {}
+
+    def make(self, offer: int, subnet: Subnet, scratch: float, image_bytes: int) -> Option | None:
+        """With a disk for its daemons and for pods that request `scratch` bytes."""
+        situation = self._menu.situation
+        _, _, market, model = self._menu.offers[offer]
+        daemons, their_images = self._menu.overhead[offer]
+        wanted = int(scratch) + daemons, image_bytes + their_images
+        if (model, wanted) not in self._disks:
+            self._disks[model, wanted] = disk_for(
+                situation, model.node_class, model.instance_type, model.image, *wanted
+            )
+        disk = self._disks[model, wanted]
+        if disk is None:
+            return None
+        key = offer, subnet.id, disk.filesystem_gib, disk.why
+        if key not in self._made:
+            self._made[key] = make_option(
+                situation, market.pool, model.instance_type, subnet, market.capacity_type, disk
+            )
+        return self._made[key]
+
+
+class Checkout:
+    def __init__(self, allowance: Allowance, options: Options, nodes_by_zone: Counter[str]) -> None:
+        self.allowance = allowance
+        self.options = options
+        self.refusals: dict[Cap, None] = {}  # what has turned a bin away, in order
+        self.affordable = allowance.affordable()
+        self._menu = allowance.menu
+        self._nodes = nodes_by_zone.copy()
+
+    def admit(self, one: Bin) -> bool:
+        """Buys the cheapest offer that holds the bin, in the zone with the fewest nodes."""
+        fitting = one.fitting()
+        if fitting and not fitting & self.affordable:
+            self.refusals |= dict.fromkeys(self.allowance.blockers(lowest(fitting)))
+        for offer in self._in_order(fitting & self.affordable, one):
+            if ticket := self._ticket(one, offer):
+                self.grant(one, ticket)
+                return True
+            self.affordable = self.allowance.affordable()
+        return False
+
+    def grant(self, one: Bin, ticket: Ticket) -> None:
+        one.ticket = ticket
+        self.allowance.spend(ticket.charges)
+        self._nodes[ticket.subnet.zone] += 1
+
+    def release(self, one: Bin) -> Ticket:
+        ticket, one.ticket = one.ticket, None
+        assert ticket is not None
+        self.allowance.refund(ticket.charges)
+        self._nodes[ticket.subnet.zone] -= 1
+        return ticket
+
+    def refresh(self) -> Bits:
+        self.affordable = self.allowance.affordable()
+        return self.affordable
+
+    def _in_order(self, offers: Bits, one: Bin) -> Iterator[int]:
+        menu = self._menu
+        for _ in range(MOST_TRIES):
+            offers &= self.affordable
+            if not offers:
+                return
+            first = menu.cheapest(offers, one.load[SCRATCH])
+            cost, _, _, model = menu.offers[first]
+            alike = offers & menu.models[model] & ~menu.costs.above(cost)
+            zones = [zone for zone, bits in menu.zones.items() if bits & alike]
+            offer = lowest(alike & menu.zones[min(zones, key=self._nodes.__getitem__)])
+            yield offer
+            offers &= ~(1 << offer)
+
+    def _ticket(self, one: Bin, offer: int) -> Ticket | None:
+        _, _, market, model = self._menu.offers[offer]
+        reservation = market.reservation.id if market.reservation else None
+        for subnet in self.allowance.subnets(offer):
+            option = self.options.make(offer, subnet, one.load[SCRATCH], one.image_bytes)
+            if option is None:
+                return None
+            stocks = stock_charges(subnet.id, reservation, model.instance_type, one.pods)
+            charges = self.allowance.limited({**option.charges, **stocks})
+            short = self.allowance.short_of(charges)
+            if not short:
+                return Ticket(offer, subnet, option, charges)
+            self.refusals |= dict.fromkeys(short)
+        return None

@@ -1,0 +1,137 @@
+"""Chooses the zone, or other domain, in which a pod's new node will be."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from dunnage.planning.provisioning.bitsets import Bits, lowest, union
+from dunnage.planning.provisioning.demand import Group, Lot
+from dunnage.planning.provisioning.shop import Shop
+from dunnage.planning.provisioning.ties import Kind, Labels, Tally
+
+
+@dataclass(slots=True, eq=False)
+class _Cell:
+    """Offers that agree on every label that a pod's rules read."""
+
+    labels: Labels
+    offers: Bits
+    standing: tuple[int, ...]  # lower is better: the wishes it misses, the first one first
+    cost: float
+    pods: int = 0
+
+
+class Domains:
+    def __init__(self, groups: Sequence[Group], shop: Callable[[], Shop]) -> None:
+        self._groups = groups
+        self._open_shop = shop
+        self._lots: dict[tuple[Group, _Cell | None], Lot] = {}
+        self._cells: dict[object, list[_Cell]] = {}
+        self._of_group: dict[Group, list[_Cell]] = {}
+
+    @property
+    def lots(self) -> list[Lot]:
+        return list(self._lots.values())
+
+    @cached_property
+    def _shop(self) -> Shop:
+        """Opened by the first pod that finds no seat."""
+        return self._open_shop()
+
+    def anywhere(self, group: Group) -> Lot:
+        return self._lot(group, None)
+
+    def choose(self, group: Group) -> Lot | None:
+        """Counts one pod in the best domains that its rules allow, if there are any."""
+        ties, wanted = group.ties, self._wanted
+        best, best_score = None, None
+        for cell in self.cells(group):
+            if ties.allow(cell.labels):
+                crowd = 0
+                for tally, *_ in ties.rules:
+                    if tally.kind is Kind.SPREAD:
+                        crowd += tally.counts.get(cell.labels[tally.key] or "", 0)
+                score = (
+                    ties.has_preferences and not ties.allow(cell.labels, soft=True),
+                    wanted
+                    and sum(
+                        cell.labels[t.key] not in wanted[t] for t in ties.tallies if t in wanted
+                    ),
+                    cell.standing,
+                    crowd,
+                    cell.cost,
+                    cell.pods,
+                )
+                if best_score is None or score < best_score:
+                    best, best_score = cell, score
+        if best is None:
+            return None
+        best.pods += 1
+        within = [t for t in ties.tallies if t.scope is None or self._within(t) & best.offers]
+        ties.record(best.labels, within)
+        return self._lot(group, best)
+
+    def cells(self, group: Group) -> list[_Cell]:
+        if group not in self._of_group:
+            offers = self._shop.offers_for(group) & self._shop.buyable
+            wishes = self._shop.wishes(group)
+            key = offers, group.ties.keys, wishes
+            if key not in self._cells:
+                self._cells[key] = list(self._split(*key))
+            self._of_group[group] = self._cells[key]
+        return self._of_group[group]
+
+    @cached_property
+    def _wanted(self) -> dict[Tally, set[str | None]]:
+        """For each affinity, the domains in which all its followers could join a pod.
+
+        On the way, a spread learns of the empty domains in which its pods could have nodes."""
+        wanted: dict[Tally, set[str | None]] = {}
+        for group in self._groups:
+            for tally, *_ in group.ties.rules:
+                domains = {cell.labels[tally.key] for cell in self.cells(group)}
+                if tally.kind is Kind.AFFINITY:
+                    wanted[tally] = wanted.get(tally, domains) & domains
+                elif tally.kind is Kind.SPREAD:
+                    for domain in sorted(filter(None, domains)):
+                        tally.counts.setdefault(domain, 0)
+        return wanted
+
+    def prepare(self) -> None:
+        """Must come before any pod is counted, since empty domains hold a spread back."""
+        _ = self._wanted
+
+    def _split(self, offers: Bits, keys: Sequence[str], wishes: Sequence[Bits]) -> Iterator[_Cell]:
+        menu = self._shop.menu
+        parts: list[tuple[dict[str, str | None], Bits]] = [({}, offers)]
+        for key in keys:
+            parts = [
+                (labels | {key: value}, bits & having)
+                for labels, bits in parts
+                for value, having in menu.by_value(key).items()
+                if bits & having
+            ]
+        for labels, bits in parts:
+            if menu.varied(bits):
+                best, missed = bits, []
+                for wish in wishes:
+                    missed.append(int(not best & wish))
+                    best = best & wish or best
+                yield _Cell(labels, bits, tuple(missed), menu.offers[lowest(best)].cost)
+
+    def _within(self, tally: Tally) -> Bits:
+        menu, scope = self._shop.menu, tally.scope
+        if scope is None:
+            return menu.all
+        bits = union(map(menu.matching, scope.terms))
+        return bits if scope.tolerations is None else bits & menu.tolerating(scope.tolerations)
+
+    def _lot(self, group: Group, cell: _Cell | None) -> Lot:
+        if (group, cell) not in self._lots:
+            shop = self._shop
+            offers = shop.offers_for(group)
+            if cell:
+                for key, value in cell.labels.items():
+                    offers &= shop.menu.by_value(key)[value]
+            self._lots[group, cell] = Lot(group, [], offers, shop.wishes(group))
+        return self._lots[group, cell]

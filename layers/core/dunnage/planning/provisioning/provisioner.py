@@ -1,0 +1,183 @@
+"""Plans for the pods that wait, and answers what would happen if some nodes went."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cache, cached_property
+from itertools import count
+
+from dunnage.model.caps import Charges
+from dunnage.model.claims import ARRIVING, Claim, State
+from dunnage.model.plan import Launch, Obstacle, Plan, Unplaced
+from dunnage.model.pods import Pod, PodShape
+from dunnage.model.situation import Situation
+from dunnage.planning.provisioning.allowance import Allowance, stock_charges
+from dunnage.planning.provisioning.attempt import Attempt, Request
+from dunnage.planning.provisioning.axes import SCRATCH
+from dunnage.planning.provisioning.demand import has_preferences, kinds_of
+from dunnage.planning.provisioning.hosts import Host, hosts_of, leaving_nodes
+from dunnage.planning.provisioning.obstacles import left_to_others
+from dunnage.planning.provisioning.problem import undominated
+from dunnage.planning.provisioning.survey import Survey
+from dunnage.planning.removal.blockers import movable
+
+
+class Provisioner:
+    """Equal situations give equal plans."""
+
+    def __init__(self, situation: Situation) -> None:
+        self._situation = situation
+        self._survey = Survey(situation)
+        self._gone: frozenset[str] = frozenset()
+        self._assumed: tuple[Plan, ...] = ()
+
+    def plan(self) -> Plan:
+        """For pending pods, the pods of nodes that are leaving, and static pools' replicas."""
+        return self._plan
+
+    def what_if(
+        self, without: Sequence[str], *, free_slots: bool = False, pods: Sequence[Pod] = ()
+    ) -> Plan:
+        """Where the pods of these nodes, and then `pods`, would go once `plan` has happened.
+
+        With `free_slots`, the nodes' own shares of the caps may be spent."""
+        cluster = self._situation.cluster
+        claims = [claim for name in without if (claim := self._claim_of.get(name))]
+        gone, plans = self._gone.union(without), (self._plan, *self._assumed)
+        lacking = Counter(self._lacking(gone, plans)) & Counter(claim.pool for claim in claims)
+        return self._solve(
+            [pod for name in without for pod in movable(cluster.pods_on(name))],
+            pods,
+            list(lacking.elements()),
+            [host for host in self._hosts_now if host.name not in gone],
+            plans,
+            [claim.charges for claim in claims] if free_slots else [],
+        )
+
+    def after(self, without: Sequence[str], plan: Plan) -> "Provisioner":
+        """One for which that what-if has happened. The nodes keep their shares of the caps."""
+        hosts = self._hosts_now
+        other = copy(self)
+        other._gone = self._gone.union(without)
+        other._assumed = (*self._assumed, plan)
+        other._hosts_now = self._joined(hosts, plan)
+        return other
+
+    def worth(self, shape: PodShape) -> float:
+        """About what one such pod costs, in dollars an hour, on nodes full of its like."""
+        menu, need = self._survey.menu, self._survey.axes.need(shape)
+        offers = menu.admitting(shape) & menu.holding(need) & ~menu.reserved
+        # Pods of opposite shapes share a node, so none is charged for what it leaves unused.
+        unbounded = [
+            float("inf") if amount and axis != SCRATCH else 0.0 for axis, amount in enumerate(need)
+        ]
+        costs = []
+        for offer in undominated(menu, [offers], unbounded):
+            share = max(a / room for a, room in zip(need, menu.room[offer], strict=True) if a)
+            costs.append(menu.cost(offer, need[SCRATCH] / share) * share)
+        return min(costs, default=0.0)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        cluster = self._situation.cluster
+        leaving = (cluster.pods_on(node.name) for node in leaving_nodes(self._situation))
+        pods = [*cluster.pending, *(pod for pods in leaving for pod in movable(pods))]
+        replicas = list(self._lacking((), ()))
+        return self._solve((), pods, replicas, self._hosts, (), ()) if pods or replicas else Plan()
+
+    @cached_property
+    def _hosts(self) -> list[Host]:
+        return list(hosts_of(self._situation, self._survey.axes, self._survey.census))
+
+    @cached_property
+    def _hosts_now(self) -> list[Host]:
+        return self._joined(self._hosts, self._plan)
+
+    @cached_property
+    def _claim_of(self) -> dict[str, Claim]:
+        """By the name of its node."""
+        nodes = self._situation.cluster.node_of_instance
+        claims = (claim for claim in self._situation.claims if claim.instance_id in nodes)
+        return {nodes[claim.instance_id or ""].name: claim for claim in claims}
+
+    def _solve(
+        self,
+        first: Sequence[Pod],
+        rest: Sequence[Pod],
+        replicas: Sequence[str],
+        hosts: Sequence[Host],
+        plans: Sequence[Plan],
+        refunds: Sequence[Charges],
+    ) -> Plan:
+        verdict = cache(lambda shape: left_to_others(self._situation, shape))
+        refused: list[Unplaced] = []
+        kinds = {}
+        for (shape, matches, must), pods in kinds_of(first, rest, self._survey.census).items():
+            if (why := verdict(shape)) and (shape.unsupported or pods[0].pending):
+                refused += (Unplaced(pod, *why) for pod in pods)
+            else:
+                kinds[shape, matches, must] = pods
+        allowance = cache(lambda: self._allowance(plans, refunds))
+        request = Request(kinds, replicas, hosts, lambda: allowance().fork(), bool(plans))
+        plan = Attempt(self._survey, request, preferences=True).plan(self._names(plans))
+        short = (Obstacle.CAP_REACHED, Obstacle.NO_CAPACITY)
+        if any(has_preferences(shape) for shape, _, _ in kinds) and any(
+            left.reason in short or has_preferences(left.pod.shape) for left in plan.unplaced
+        ):
+            plain = Attempt(self._survey, request, preferences=False).plan(self._names(plans))
+            plan = min(plan, plain, key=lambda one: len(one.unplaced))
+        return replace(plan, unplaced=(*refused, *plan.unplaced))
+
+    def _allowance(self, plans: Iterable[Plan], refunds: Iterable[Charges]) -> Allowance:
+        allowance = self._survey.allowance.fork()
+        for launch in _launches(plans):
+            kind, pods = launch.planned.instance_type, len(launch.pods)
+            allowance.spend(allowance.limited(launch.charges))
+            allowance.spend(stock_charges(launch.subnet, launch.reservation, kind, pods))
+        for charges in refunds:
+            allowance.refund(charges)
+        return allowance
+
+    def _names(self, plans: Iterable[Plan]) -> Iterator[str]:
+        taken = {node.name for node in self._situation.cluster.nodes}
+        taken.update(launch.node.name for launch in _launches(plans))
+        return (name for number in count(1) if (name := f"new-{number}") not in taken)
+
+    def _lacking(self, gone: Collection[str], plans: Iterable[Plan]) -> Iterator[str]:
+        """A static pool's name for each replica that it lacks."""
+        going = {self._claim_of[name].id for name in gone if name in self._claim_of}
+        members = Counter(
+            claim.pool
+            for claim in self._situation.claims
+            if (claim.state is State.READY or claim.state in ARRIVING) and claim.id not in going
+        )
+        members.update(launch.pool for launch in _launches(plans))
+        for name, pool in sorted(self._situation.config.pools.items()):
+            yield from [name] * ((pool.replicas or 0) - members[name])
+
+    def _joined(self, hosts: Iterable[Host], plan: Plan) -> list[Host]:
+        """The hosts once the plan has happened. Its launches count for rules, but seat no one."""
+        axes, census = self._survey.axes, self._survey.census
+        arrivals = defaultdict(list)
+        for placement in plan.placed:
+            arrivals[placement.node].append(placement.pod)
+        return [
+            *(h.joined_by(arrivals[h.name], axes) if h.name in arrivals else h for h in hosts),
+            *(
+                Host(
+                    one.node.name,
+                    one.node.labels,
+                    one.node.taints,
+                    axes.zero,
+                    one.pods,
+                    census,
+                    False,
+                )
+                for one in plan.launches
+            ),
+        ]
+
+
+def _launches(plans: Iterable[Plan]) -> Iterator[Launch]:
+    return (launch for plan in plans for launch in plan.launches)
