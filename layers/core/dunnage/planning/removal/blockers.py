@@ -37,7 +37,7 @@ def blocker(
     for pod in moving:
         if not pod.owner_kind:
             return f"pod {pod.key} has no controller to recreate it"
-    return _budget_blocker(moving, budgets, all_at_once)
+    return budget_blocker(moving, budgets, all_at_once=all_at_once)
 
 
 def evictions(pods: Iterable[Pod], budgets: Sequence[PodBudget]) -> Counter[str]:
@@ -50,7 +50,8 @@ def evictions(pods: Iterable[Pod], budgets: Sequence[PodBudget]) -> Counter[str]
     )
 
 
-def _budget_blocker(pods: Sequence[Pod], budgets: Sequence[PodBudget], all_at_once: bool) -> str:
+def budget_blocker(pods: Sequence[Pod], budgets: Sequence[PodBudget], *, all_at_once: bool) -> str:
+    """The part of `blocker` that PodDisruptionBudgets decide."""
     for pod in pods:
         covering = [budget.key for budget in budgets if budget.covers(pod)]
         if len(covering) > 1:

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable
 
-from dunnage.model.claims import Reason, State
-from dunnage.model.plan import Plan, Removal
+from dunnage.model.plan import Plan
 from dunnage.model.situation import Situation
 from dunnage.planning.provisioning import Provisioner
-from dunnage.planning.removal.blockers import blocker, movable
+from dunnage.planning.removal.consolidation import Consolidator
+from dunnage.planning.removal.draft import Draft
+from dunnage.planning.removal.forced import obey_notices, repair
+from dunnage.planning.removal.growth import grow
+from dunnage.planning.removal.renewal import renew
+from dunnage.planning.removal.spare import remove_empty, remove_surplus
 
 
 def plan_removals(
@@ -15,17 +19,32 @@ def plan_removals(
     provisioned: Plan,
     keep_going: Callable[[], bool] = lambda: True,
 ) -> Plan:
-    """The nodes to remove, with the launches that replace them."""
-    cluster = situation.cluster
-    awaited = {placement.node for placement in provisioned.placed}
-    removals = []
-    for claim in situation.claims:
-        node = cluster.node_of_instance.get(claim.instance_id or "")
-        if claim.state is not State.READY or node is None or node.name in awaited:
-            continue
-        pods = cluster.pods_on(node.name)
-        if not movable(pods) and not blocker(node, pods, cluster.budgets, situation.now):
-            removals.append(
-                Removal(node.name, claim.id, Reason.EMPTY, "it is empty", claim.hourly_cost)
-            )
-    return Plan(removals=tuple(removals))
+    """The nodes to remove, with the launches that replace them.
+
+    Once `keep_going` says no, nothing further is tried and what has been decided is returned."""
+    return _decided(Draft(situation, provisioner, provisioned, keep_going)).plan()
+
+
+def why_kept(situation: Situation, node: str) -> str:
+    """Why the node of this name stays; empty when it is to go, or is not a ready node of ours."""
+    provisioner = Provisioner(situation)
+    draft = _decided(Draft(situation, provisioner, provisioner.plan(), lambda: True))
+    candidate = next((one for one in draft.staying if one.name == node), None)
+    if candidate is None:
+        return ""
+    Consolidator(draft).examine(candidate)
+    if node in draft.removals:
+        return "its pods could run for less elsewhere, but other nodes have their turn first"
+    return draft.verdicts.get(node, "it costs nothing to keep")
+
+
+def _decided(draft: Draft) -> Draft:
+    """The order is that in which budgets and free slots are handed out."""
+    obey_notices(draft)
+    repair(draft)
+    remove_empty(draft)
+    remove_surplus(draft)
+    grow(draft)
+    renew(draft)
+    Consolidator(draft).consolidate()
+    return draft

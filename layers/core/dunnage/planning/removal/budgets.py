@@ -1,0 +1,47 @@
+"""A pool's disruption budgets: how many of its nodes may be leaving at once."""
+
+import math
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim
+
+from dunnage.model.claims import Reason
+from dunnage.model.pools import Budget, Pool
+
+
+def allowance(pool: Pool, reason: Reason, nodes: int, now: datetime) -> int | None:
+    """The tightest budget in force for a pool of `nodes`; None when none is."""
+    return min(
+        (
+            math.ceil(nodes * budget.nodes / 100) if budget.is_percentage else budget.nodes
+            for budget in pool.budgets
+            if _covers(budget, reason) and (budget.schedule is None or _window_end(budget, now))
+        ),
+        default=None,
+    )
+
+
+def next_easing(pool: Pool, reason: Reason, now: datetime) -> datetime | None:
+    """When the first of the scheduled budgets now in force lapses."""
+    ends = (_window_end(budget, now) for budget in pool.budgets if _covers(budget, reason))
+    return min(filter(None, ends), default=None)
+
+
+def _covers(budget: Budget, reason: Reason) -> bool:
+    # A pool written for Karpenter cannot name growth. Whoever holds consolidation back does not
+    # want running pods moved for that either.
+    names = {reason, Reason.UNDERUTILIZED} if reason is Reason.GROW_AT_CAP else {reason}
+    return not budget.reasons or not budget.reasons.isdisjoint(names)
+
+
+def _window_end(budget: Budget, now: datetime) -> datetime | None:
+    """The end of the window that `now` is in, if it is in one."""
+    if budget.schedule is None or budget.duration is None:
+        return None
+    # Durations are added in UTC: on a zone's wall clock they would stretch with daylight saving.
+    earliest = (now.astimezone(UTC) - budget.duration).astimezone(ZoneInfo(budget.time_zone))
+    start = next(CronSim(budget.schedule, earliest), None)
+    if start is None or start > now:
+        return None
+    return start.astimezone(UTC) + budget.duration

@@ -1,0 +1,51 @@
+"""Growth at a cap: a node makes way for a larger one, which also holds pods that are waiting."""
+
+from collections import Counter
+
+from dunnage.model.claims import Reason
+from dunnage.model.plan import Obstacle
+from dunnage.planning.removal.candidates import Candidate, in_turn
+from dunnage.planning.removal.draft import Draft, Move
+from dunnage.planning.removal.replacing import replace_in_slot
+
+MOST_TRIALS = 8
+
+
+def grow(draft: Draft) -> None:
+    """Replaces at most one node: the one that seats the most pods, and then evicts the fewest."""
+    unplaced = draft.provisioned.unplaced
+    waiting = [left.pod for left in unplaced if left.reason is Obstacle.CAP_REACHED]
+    if not waiting:
+        return
+    best: Move | None = None
+    best_score = (0, 0)
+    for candidate in _worth_trying(draft)[:MOST_TRIALS]:
+        if not draft.keep_going():
+            break
+        move = replace_in_slot(draft, candidate, waiting)
+        if isinstance(move, str):
+            draft.keep(candidate, move, although="pods wait at a cap")
+            continue
+        (launch,) = move.plan.launches
+        score = (sum(pod.node != candidate.name for pod in launch.pods), -len(candidate.moving))
+        if score > best_score and launch.takes_slot_of:
+            best, best_score = move, score
+    if best is not None:
+        message = f"at the cap, a larger node in its slot seats {best_score[0]} of the waiting pods"
+        draft.accept(best, Reason.GROW_AT_CAP, message)
+
+
+def _worth_trying(draft: Draft) -> list[Candidate]:
+    """Small nodes first, and one of each pool and zone before a second: either may be capped."""
+    ranks: dict[Candidate, int] = {}
+    seen: Counter[tuple[str, str]] = Counter()
+    for candidate in sorted(draft.staying, key=lambda one: (one.cost, len(one.moving))):
+        if not candidate.node.ready or candidate.pool.replicas is not None:
+            continue
+        if why := candidate.policy_blocker or draft.hold(candidate, Reason.GROW_AT_CAP):
+            draft.keep(candidate, why, although="pods wait at a cap")
+            continue
+        place = (candidate.pool.name, candidate.claim.zone)
+        ranks[candidate] = seen[place]
+        seen[place] += 1
+    return in_turn(sorted(ranks, key=ranks.__getitem__), MOST_TRIALS // 2, draft.situation.now)
