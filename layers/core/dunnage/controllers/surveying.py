@@ -89,12 +89,19 @@ class Survey:
             if breaker.is_failing(now):
                 failing.add(name)
         return Supply(
-            classes=self._found,
+            classes={name: self._left_for(name, found) for name, found in self._found.items()},
             blocked=blocked,
             failing=frozenset(failing),
             shortages=turn.experience.shortages(now),
             observed=turn.experience.observed,
         )
+
+    def _left_for(self, node_class: str, found: ClassSupply) -> ClassSupply:
+        """Classes may select the same Elastic IPs."""
+        if found.addresses is None:
+            return found
+        taken = {c.address for c in self._turn.book.claims.values() if c.node_class != node_class}
+        return replace(found, addresses=tuple(one for one in found.addresses if one not in taken))
 
 
 def _digest(facts: object) -> str:
