@@ -169,7 +169,7 @@ Resources:
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
-      # A fixed name refuses a second stack, whose empty ledger would take our nodes for orphans.
+      # A fixed name refuses a second stack, which would run the same nodes from another ledger.
       TableName: !Sub dunnage-${ClusterName}
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions:

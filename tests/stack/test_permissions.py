@@ -61,6 +61,7 @@ def asked():
         edge_class(world.account),
         *(m.node_pool(k, class_name=v, allowed={CAPACITY_TYPE: [k]}) for k, v in pools.items()),
     )
+    world.lambdas.invoke("reconciler")  # ahead of the catalog function, so that it fetches its own
     world.run(10)
     for kind in pools:
         world.cluster.apply(m.deployment(kind, 1, nodeSelector={CAPACITY_TYPE: kind}))

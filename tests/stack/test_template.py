@@ -93,7 +93,8 @@ def test_a_notice_that_fails_anywhere_is_kept():
 def test_alarms_and_the_dashboard_read_the_metrics_that_are_published():
     world = with_one_node()
     world.cluster.scale("default/web", 0)
-    assert world.run_until(lambda: not world.ec2.live())
+    assert world.run_until(lambda: not Nodes(world.table).live())
+    world.run(1)
     lines = [json.loads(line) for each in world.lambdas.invocations for line in each.lines]
     published = {
         (group["Namespace"], metric["Name"], frozenset((key, line[key]) for key in keys))
