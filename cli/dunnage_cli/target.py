@@ -1,6 +1,7 @@
 """Which stack a command is about, and the options that say so."""
 
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import wraps
@@ -26,6 +27,11 @@ class Target:
     context: Annotated[
         str | None, Option(metavar="NAME", help="The same, with this context of the kubeconfig.")
     ] = None
+
+    @property
+    def names_a_stack(self) -> bool:
+        """Whether `--stack` asks for another than the usual one."""
+        return self.stack != os.environ.get("DUNNAGE_STACK", Target().stack)
 
 
 def targeted(command: Callable[..., None]) -> Callable[..., None]:

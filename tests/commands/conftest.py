@@ -4,10 +4,12 @@ import json
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
 from dunnage.handlers.outside import Outside
 from dunnage_cli import deployment
 from dunnage_cli.main import main
+from dunnage_cli.sandbox.account.account import NODE_ROLE
 from dunnage_cli.sandbox.dynamodb.client import refusal
 from dunnage_cli.sandbox.lambdas import TABLE
 from dunnage_cli.sandbox.world import World
@@ -24,6 +26,8 @@ def outputs(world):
         "ClusterName": world.account.cluster_name,
         "TableName": TABLE,
         "ReconcilerFunction": "dunnage-reconciler",
+        "NodeRoleName": NODE_ROLE,
+        "PassableRoleArns": f"arn:aws:iam::123456789012:role/{NODE_ROLE}",
     }
 
 
@@ -67,3 +71,21 @@ def dunnage(world, services, monkeypatch, capsys):
         return SimpleNamespace(out=out, err=err, json="json" in arguments and json.loads(out))
 
     return run
+
+
+@pytest.fixture
+def written(tmp_path):
+    """Writes documents to a file, and gives its path."""
+
+    def write(*documents):
+        file = tmp_path / "pools.yaml"
+        file.write_text(yaml.safe_dump_all(documents))
+        return str(file)
+
+    return write
+
+
+@pytest.fixture
+def kubectl(services, monkeypatch):
+    """Whatever kubeconfig is named, it leads to the world's cluster."""
+    monkeypatch.setattr("dunnage.kube.https.connect_kubeconfig", lambda *_: services["kubernetes"])

@@ -1,6 +1,5 @@
 """`dunnage plan`: what the reconciler would do."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -36,9 +35,8 @@ def run(
         _refuse_unless(not (values or catalog or now), "--set, --catalog and --now go with -f")
         _show_stacks_plan(target, output)
         return
-    names_a_stack = target.stack != os.environ.get("DUNNAGE_STACK", Target().stack)
     _refuse_unless(
-        not (names_a_stack or target.region or target.profile),
+        not (target.names_a_stack or target.region or target.profile),
         "a plan from files uses no stack; leave out -f, or --stack, --region and --profile",
     )
     running = _running(target) if live else []

@@ -27,6 +27,8 @@ _NOT_TO_APPLY = "# For `dunnage plan` only: userData has been left out.\n"
 def run(target: Target, folder: Path, *, has_stack: bool, output: Format) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise Failure(f"{folder} exists and is not an empty folder", BAD_INPUT)
+    if target.names_a_stack and not has_stack:
+        raise Failure("--stack does not go with --no-stack", BAD_INPUT)
     if has_stack:
         stack = deployment.connect(target)
         outside, transport = stack.outside, stack.runtime.transport

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -35,7 +36,6 @@ def run(target: Target, fate: Fate, *, is_sure: bool, minutes: int, output: Form
     if not is_sure:
         _confirm(deployment, fate, len(nodes.live()))
 
-    # Paused removals also call off the drains that have not begun, and lift their taints.
     removals = frozenset() if fate is Fate.DRAIN else _EVERY_POOL
     Control(deployment.table).set_pauses(Pauses(_EVERY_POOL, removals))
     _wait(deployment, fate, minutes)
@@ -69,10 +69,12 @@ def _wait(deployment: Deployment, fate: Fate, minutes: int) -> None:
     nodes, clock = Nodes(deployment.table), deployment.clock
     deadline, told = clock.now() + timedelta(minutes=minutes), 0
     while awaited := [claim for claim in nodes.live() if _awaited(claim, fate)]:
-        if fate is Fate.DRAIN:
-            for claim in awaited:
-                if claim.instance_id and claim.notice in (None, Notice.REBALANCE):
-                    give_notice(nodes, claim.instance_id, Notice.OPERATOR, clock.now())
+        for claim in awaited:
+            if claim.instance_id and fate is Fate.DRAIN:
+                give_notice(nodes, claim.instance_id, Notice.OPERATOR, clock.now())
+            elif claim.instance_id and claim.state is State.DRAINING:
+                # This calls off any drain but one that AWS forces.
+                nodes.amend(claim.instance_id, lambda now: replace(now, spared_until=deadline))
         if clock.now() >= deadline:
             raise Failure(_given_up(awaited, minutes))
         if len(awaited) != told:

@@ -169,7 +169,7 @@ def _effects(book: Book, config: Config) -> Iterator[str]:
 def _fate(claim: Claim, config: Config) -> str:
     pool = config.pools.get(claim.pool)
     if pool is None:
-        return "have no pool: they stay until they are empty, expire or are drained"
+        return "have no pool: they go once their pods fit elsewhere, or when they expire"
     digests = (
         (claim.pool_digest, pool.digest),
         (claim.class_digest, config.classes[pool.node_class].digest),
