@@ -1,22 +1,23 @@
 """The demo that runs when it is given no files."""
 
-from dunnage.model.labels import ARCH, CAPACITY_TYPE, POOL, TAG_POOL
+from dunnage.model.labels import ARCH, CAPACITY_TYPE, INSTANCE_PREFIX, POOL, TAG_POOL
 from dunnage_cli.demo.stage import Stage
 from dunnage_cli.sandbox import manifests
 from dunnage_cli.sandbox.world import World
 
 _CI_NODES = 3
+_ORDINARY = {ARCH: ["amd64"], f"{INSTANCE_PREFIX}category": ["c", "m", "r"]}
 _CONFIGURATION = (
     manifests.node_class(),
     manifests.node_pool(
         "default",
-        allowed={CAPACITY_TYPE: ["on-demand"], ARCH: ["amd64"]},
-        instanceRequirements={"cpu": {"max": 16}},
+        allowed={**_ORDINARY, CAPACITY_TYPE: ["on-demand"]},
+        instanceRequirements={"cpu": {"min": 4, "max": 16}},
         disruption={"consolidateAfter": "1m"},
     ),
     manifests.node_pool(
         "ci",
-        allowed={CAPACITY_TYPE: ["spot"], ARCH: ["amd64"]},
+        allowed={**_ORDINARY, CAPACITY_TYPE: ["spot"]},
         node={"taints": [{"key": "ci", "effect": "NoSchedule"}]},
         instanceRequirements={"cpu": {"max": 32}},
         limits={"nodes": _CI_NODES},
