@@ -1,5 +1,7 @@
 """What users and AWS do to a cluster while Dunnage is at work."""
 
+from dataclasses import replace
+
 from dunnage.controllers.interruption import give_notice
 from dunnage.ledger.control import Control
 from dunnage.ledger.nodes import Nodes
@@ -47,6 +49,10 @@ class Mishaps:
 
     def calm(self):
         self.is_calm = True
+        if self._scenario.expire_after != "Never":
+            # Nodes that last minutes would keep the cluster from ever being still.
+            self._scenario = replace(self._scenario, expire_after="Never")
+            self.configure()
         self._world.account.market.stock.clear()
         for pod in self._protected:
             self._world.cluster.store.patch(pod, {"metadata": {"annotations": {PROTECTION: None}}})
@@ -75,6 +81,7 @@ class Mishaps:
 
     def _drift(self):
         self._revision += 1
+        self._referee.drifted_at = self._world.clock.elapsed
         self.configure()
 
     def _run_short(self):

@@ -45,6 +45,7 @@ class Referee:
         self.demand = History(world.clock)  # the replicas that each need a node of pool `solo`
         self.spent = set()  # instances that have given cause to buy another
         self.broken = set()  # instances whose pods are lost whatever Dunnage does
+        self.drifted_at = -1  # what was ordered before then is due for replacement
         self._world = world
         self._counts_purchases = counts_purchases
         self._used = History(world.clock)
@@ -81,12 +82,14 @@ class Referee:
         if len(holders) > 1:
             self.blow("two rows", f"{holders} both hold {instance_id}")
 
+    def _ordered(self, machine):
+        return self._ordered_at.get(machine.tags["dunnage:launch"], self._world.clock.elapsed)
+
     def _notice(self, machine):
         used = caps.used_by(self._world.ec2.live())
         if machine.state == "pending":
-            now = self._world.clock.elapsed
-            ordered = self._ordered_at.get(machine.tags["dunnage:launch"], now)
-            self._launches.append((now, ordered))
+            ordered = self._ordered(machine)
+            self._launches.append((self._world.clock.elapsed, ordered))
             # Earlier orders that were still under way then count as part of that moment.
             since = min(order for came, order in self._launches if came >= ordered)
             self._check_caps(machine, used, since)
@@ -112,7 +115,9 @@ class Referee:
         fresh = [
             each.id
             for each in self._world.ec2.live()
-            if caps.pool_of(each) == "solo" and each.id not in self.spent
+            if caps.pool_of(each) == "solo"
+            and each.id not in self.spent
+            and self._ordered(each) > self.drifted_at
         ]
         pods = max(self.demand.since(since), default=0)
         if len(fresh) > pods:
