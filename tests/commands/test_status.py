@@ -69,3 +69,12 @@ def test_watch_shows_changes_until_it_is_interrupted(world, dunnage):
     ]
     assert "0 nodes" in headlines[0]
     assert any("1 node at" in line for line in headlines)
+
+
+def test_a_slot_held_for_a_replacement_is_not_counted_as_a_node(world, dunnage):
+    (claim,) = serve(world, limits={"nodes": "1"})
+    dunnage("drain", claim.node)
+    world.run(10)
+    shown = dunnage("status").out
+    assert " held " in shown
+    assert "1 node at $0.10 an hour" in shown

@@ -54,7 +54,8 @@ def _explained(deployment: Deployment, subject: str, namespace: str | None) -> R
     if len(pods) > 1:
         raise Failure(f"say which: {', '.join(pod.key for pod in pods)}", BAD_INPUT)
     if not pods:
-        hint = suggestion(name, (each.name for each in (*cluster.pending, *cluster.nodes)))
+        known = [pod.name for pod in cluster.pending] + [node.name for node in cluster.nodes]
+        hint = suggestion(name, known)
         raise Failure(f"there is no node or unfinished pod {subject}{hint}", BAD_INPUT)
     (pod,) = pods
     report = _report("Pod", pod.key, _pod_verdict(situation, pod), situation)

@@ -67,6 +67,7 @@ def _report(deployment: Deployment) -> Report:
         problems.append(f"utilisation is left out, as you cannot read the cluster: {error}")
     claims = sorted(book.claims.values(), key=lambda claim: (claim.pool, claim.created_at))
     nodes = [claim_json(claim, cluster) for claim in claims]
+    running = [node for node in nodes if node["instance"]]
     pools = sorted({*config.pools, *(claim.pool for claim in claims)})
     breakers = {name: experience.breaker(name, c.digest) for name, c in config.classes.items()}
     return {
@@ -78,8 +79,8 @@ def _report(deployment: Deployment) -> Report:
         "paused": paused_pools(switches.pauses),
         "pendingPods": len(cluster.pending) if cluster else status.pending,
         "cappedPods": status.capped,
-        "hourlyCost": _cost(nodes),
-        "pools": [_pool(name, [node for node in nodes if node["pool"] == name]) for name in pools],
+        "hourlyCost": _cost(running),
+        "pools": [_pool(name, [n for n in running if n["pool"] == name]) for name in pools],
         "caps": _caps(config, book),
         "nodes": nodes,
         "breakers": [
@@ -100,7 +101,7 @@ def _report(deployment: Deployment) -> Report:
 
 
 def _cost(nodes: Sequence[Report]) -> float:
-    return round(sum(node["hourlyCost"] for node in nodes if node["instance"]), 6)
+    return round(sum(node["hourlyCost"] for node in nodes), 6)
 
 
 def _pool(name: str, nodes: Sequence[Report]) -> Report:
@@ -137,15 +138,17 @@ def _lines(report: Report, now: datetime) -> Iterator[Cell]:
         ),
     ):
         if rows:
-            yield from ("", *table(headings.split(), map(cells, rows)))
+            yield ""
+            yield from table(headings.split(), map(cells, rows))
     if remarks := list(_remarks(report)):
         yield from ("", *remarks)
 
 
 def _summary(report: Report, now: datetime) -> Iterator[Cell]:
     cost, last = report["hourlyCost"], report["lastPass"]
+    nodes = counted(sum(pool["nodes"] for pool in report["pools"]), "node")
     yield plain(
-        f"{report['cluster']}: {counted(len(report['nodes']), 'node')} at ${cost:,.2f} an hour"
+        f"{report['cluster']}: {nodes} at ${cost:,.2f} an hour"
         f" (${cost * HOURS_A_MONTH:,.0f} a month), {counted(report['pendingPods'], 'pod')} pending",
         "bold",
     )
