@@ -59,7 +59,9 @@ def review(turn: Turn, nodes: Mapping[str, Node]) -> Plan | None:
 
         removing = plan_removals(situation, provisioner, provisioned, keep_going)
         start_removals(turn, situation, removing)
-    review_at = turn.now if survey.failures and cluster.pending else removing.review_at
+    # The fingerprint shows neither a class that has been mended nor a pool handed over.
+    is_unsure = cluster.pending and (survey.failures or cluster.rivals)
+    review_at = turn.now if is_unsure else removing.review_at
     notes = provisioned.notes + removing.notes
     _record(turn, situation, replace(provisioned, notes=notes, review_at=review_at), seen)
     if not provisioned.launches:
