@@ -34,11 +34,16 @@ _DAEMONS = {
 
 
 @cache
-def catalog() -> Catalog:
+def catalog_document() -> Json:
     """AWS's list prices where the outside data is at hand, otherwise the built-in catalog."""
     if CATALOG_FILE.exists():
-        return parse_catalog(json.loads(gzip.decompress(CATALOG_FILE.read_bytes())))
-    return parse_catalog(builtin_document())
+        return dict(json.loads(gzip.decompress(CATALOG_FILE.read_bytes())))
+    return builtin_document()
+
+
+@cache
+def catalog() -> Catalog:
+    return parse_catalog(catalog_document())
 
 
 def daemon_sets() -> list[Json]:

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -126,8 +127,10 @@ def _plan_command(pools: Path, dump: Path, size: int) -> float:
     arguments = ["plan", "-f", str(pools), "-f", str(dump), "-o", "json"]
     if CATALOG_FILE.exists():
         arguments += ["--catalog", str(CATALOG_FILE)]
+    # An installed command has its bytecode. Here the first run writes it, which the median hides.
+    env = os.environ | {"PYTHONPYCACHEPREFIX": str(dump.parent), "PYTHONDONTWRITEBYTECODE": ""}
     before = _seconds_of_children()
-    printed = subprocess.check_output([sys.executable, "-m", "dunnage_cli", *arguments])
+    printed = subprocess.check_output([sys.executable, "-m", "dunnage_cli", *arguments], env=env)
     seconds = _seconds_of_children() - before
     _check_placed(sum(len(launch["pods"]) for launch in json.loads(printed)["launches"]), size)
     return seconds

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.control_plane
 
 
 def test_doctor_hears_from_the_server_what_rbac_allows(plane, stack):
-    transport = connect_kubeconfig(str(plane._kubeconfig("admin")))
+    transport = connect_kubeconfig(str(plane.kubeconfig("admin")))
     outside = Outside(
         {"AWS_REGION": "us-east-1"}, stack.clock, stack.account.client, lambda _: transport
     )
@@ -40,7 +40,7 @@ def test_files_are_planned_for_a_running_cluster(plane, tmp_path, capsys):
     plane.api.create([m.pod("waiting", cpu="3"), m.daemon_set("agent"), m.pod_budget("waiting")])
     pools = tmp_path / "pools.yaml"
     pools.write_text(yaml.safe_dump_all([m.node_pool(), m.node_class()]))
-    kubeconfig = ("--kubeconfig", str(plane._kubeconfig("admin")))
+    kubeconfig = ("--kubeconfig", str(plane.kubeconfig("admin")))
 
     assert main(["plan", "-f", str(pools), *kubeconfig, "-o", "json"]) == 0
 

@@ -72,7 +72,7 @@ class ControlPlane:
 
     def scheduler(self) -> AbstractContextManager[subprocess.Popen[bytes]]:
         """kube-scheduler with its default profile: only its pace is changed."""
-        kubeconfig = str(self._kubeconfig(_SCHEDULER))
+        kubeconfig = str(self.kubeconfig(_SCHEDULER))
         configuration = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
@@ -86,7 +86,7 @@ class ControlPlane:
     def controller_manager(self) -> AbstractContextManager[subprocess.Popen[bytes]]:
         return self._running(
             "kube-controller-manager",
-            f"--kubeconfig={self._kubeconfig(_ADMIN)}",
+            f"--kubeconfig={self.kubeconfig(_ADMIN)}",
             "--controllers=deployment,replicaset,daemonset,disruption,podgc",
             "--leader-elect=false",
             "--secure-port=0",
@@ -168,7 +168,7 @@ class ControlPlane:
             return False
         return True
 
-    def _kubeconfig(self, user: str) -> Path:
+    def kubeconfig(self, user: str) -> Path:
         cluster = {
             "server": self.endpoint,
             "certificate-authority": f"{self._folder}/apiserver.crt",
