@@ -87,3 +87,4 @@ def test_the_next_node_waits_until_the_last_replacement_is_ready():
 def test_a_cap_lowered_below_use_evicts_nothing():
     situation = running(full("a"), full("b"), full("c"), pods=WAITING, pools=[pool(nodes=2)])
     assert not plan(situation).removals
+    assert "pool default holds 3 of 2 nodes" in plan(situation).notes[-1]

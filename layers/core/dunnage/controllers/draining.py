@@ -39,17 +39,17 @@ def awaits_plan(turn: Turn, claim: Claim) -> bool:
 
 def call_off_if_buying(turn: Turn, plan: Plan) -> bool:
     """A drain that was to save money must not end up buying nodes that it did not plan for."""
-    names = {pod.node for launch in plan.launches for pod in launch.pods}
+    bought_for = {pod.node: pod for launch in plan.launches for pod in launch.pods if pod.node}
     mistaken = [
-        claim
+        (claim, pod)
         for claim in turn.book.having(State.DRAINING)
         if claim.leaving
         and claim.leaving.reason in _TO_SAVE
         and not claim.leaving.evicting_since
-        and claim.node in names
+        and (pod := bought_for.get(claim.node or ""))
     ]
-    for claim in mistaken:
-        _call_off(turn, claim, "its pods no longer fit elsewhere")
+    for claim, pod in mistaken:
+        _call_off(turn, claim, f"pod {pod.key} is on it, and fits on no other node")
     return bool(mistaken)
 
 
@@ -213,7 +213,7 @@ def _lost_cause(turn: Turn, claim: Claim, leaving: Departure) -> str:
         return ""
     if turn.switches.pauses.stops_removals(claim.pool):
         return f"removals are paused for pool {claim.pool}"
-    if leaving.reason in _OPTIONAL and leaving.is_stuck(turn.now):
+    if leaving.reason in _OPTIONAL and leaving.is_stuck(turn.now) and not leaving.emptied_at:
         return leaving.blocker
     outlasts = (
         leaving.reason is Reason.EXPIRED and turn.pool_of(claim).termination_grace is not None

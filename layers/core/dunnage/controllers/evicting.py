@@ -41,6 +41,8 @@ class Evictor:
             self._remove(pod, leaving, spare_bare, is_its_turn=_is_ordinary(pod) or not ordinary)
             for pod in moving
         ]
+        if not all(refusals):
+            leaving = replace(leaving, evicted_at=now)
         protected = [pod for pod in pods if not pod.terminating and pod.is_protected(now)]
         refusals += [f"pod {pod.key} is annotated {DO_NOT_DISRUPT}" for pod in protected]
         if returners:

@@ -118,6 +118,7 @@ def _launched(claim: Claim, order: Order, instance: Launched, now: datetime) -> 
         instance_id=instance.id,
         instance_type=instance.instance_type,
         launched_at=now,
+        was_refused=order.refusals > 0,
     )
     if (variant := order.variants.get(instance.instance_type)) is None:
         return claim

@@ -13,7 +13,7 @@ from dunnage.model.resources import Resources
 _LEAVING = "leaving_"
 _TIMES = (
     "created_at launched_at ready_at missing_since quiet_since spared_until noticed_at "
-    "since deadline tainted_at evicting_since emptied_at"
+    "since deadline tainted_at evicting_since evicted_at emptied_at"
 )
 _READERS: Mapping[str, Callable[[Any], Any]] = {
     **dict.fromkeys(_TIMES.split(), datetime.fromisoformat),

@@ -63,11 +63,12 @@ class Departure:
     deadline: datetime | None = None  # when it goes whatever is left on it
     tainted_at: datetime | None = None
     evicting_since: datetime | None = None
+    evicted_at: datetime | None = None  # when a pod was last sent off
     emptied_at: datetime | None = None
     blocker: str = ""  # what it is waiting for
 
     def is_stuck(self, now: datetime) -> bool:
-        return bool(self.blocker) and now - self.since > STUCK_AFTER
+        return bool(self.blocker) and now - (self.evicted_at or self.since) > STUCK_AFTER
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +100,7 @@ class Claim:
     reservation: str | None = None
     address: str | None = None  # Elastic IP allocation
     has_address: bool = False  # it has been associated
+    was_refused: bool = False  # it took over a slot at a cap, and EC2 refused the first choice
 
     instance_id: str | None = None
     node: str | None = None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from dunnage.model.caps import Cap, summed
 from dunnage.model.claims import ARRIVING, Reason
@@ -12,10 +12,11 @@ from dunnage.model.pods import FOREVER, Pod
 from dunnage.model.situation import Situation
 from dunnage.planning.provisioning import Provisioner
 from dunnage.planning.removal.allowances import Allowances
-from dunnage.planning.removal.blockers import blocker
+from dunnage.planning.removal.blockers import blocker, movable
 from dunnage.planning.removal.budgets import next_easing
 from dunnage.planning.removal.candidates import Candidate, outage, survey
 
+NEW_FOR = timedelta(minutes=10)
 MOST_NOTES = 10
 NAMES_IN_A_NOTE = 3
 
@@ -47,6 +48,9 @@ class Draft:
         self._outage = outage(situation)
         starting = {claim.node for claim in situation.claims if claim.state in ARRIVING}
         self._ready = {node.name for node in situation.cluster.nodes if node.ready} - starting
+        # The pods of a deleted Node linger for about a minute, and only then are made anew.
+        known = {None, *(node.name for node in situation.cluster.nodes if not node.deleting)}
+        self._has_strays = bool(movable(p for p in situation.cluster.pods if p.node not in known))
         self._provisioner = provisioner
         self._unassumed: list[Move] = []
         self._reserved = summed(launch.charges for launch in provisioned.launches)
@@ -92,19 +96,25 @@ class Draft:
             return f"pool {pool} is not in the configuration"
         return self._outage
 
+    def reprieve(self, candidate: Candidate) -> str:
+        until = candidate.claim.spared_until
+        if until is None or until <= self.situation.now:
+            return ""
+        self.review(until)
+        return f"a drain of it was called off, which spares it until {until:%H:%M %Z}"
+
     def hold(
         self, candidate: Candidate, reason: Reason, allowances: Allowances | None = None
     ) -> str:
         """Why the node may not go by choice, wherever its pods would go; empty when it may."""
         allowances = allowances or self.allowances
-        now, spared_until = self.situation.now, candidate.claim.spared_until
-        if why := self.halt(candidate):
+        now = self.situation.now
+        if why := self.halt(candidate) or self.reprieve(candidate):
             return why
-        if spared_until and now < spared_until:
-            self.review(spared_until)
-            return "a drain of it was called off a short while ago"
         if not self._awaited.isdisjoint((candidate.name, candidate.claim.id)):
             return "pods are on their way to it"
+        if self._has_strays and now < candidate.born_at + NEW_FOR:
+            return "it may have been bought for the pods of a node that has just gone"
         if why := allowances.pool_blocker(candidate, reason):
             self.review(next_easing(candidate.pool, reason, now))
             return why

@@ -22,6 +22,8 @@ def obey_notices(draft: Draft) -> None:
         reason, message = _NOTICES[candidate.claim.notice]
         if draft.situation.pauses.stops_removals(candidate.pool.name):
             draft.keep(candidate, draft.halt(candidate), although=message)
+        elif reason is not Reason.REQUESTED and (why := draft.reprieve(candidate)):
+            draft.keep(candidate, why, although=message)
         else:
             _remove(draft, candidate, reason, message)
 
@@ -37,7 +39,7 @@ def repair(draft: Draft) -> None:
         elif candidate.node.protected:
             why = f"the node is annotated {DO_NOT_DISRUPT}"
         else:
-            why = draft.halt(candidate)
+            why = draft.halt(candidate) or draft.reprieve(candidate)
         if why:
             draft.keep(candidate, why, although="it is NotReady")
         else:

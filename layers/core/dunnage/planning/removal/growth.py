@@ -1,6 +1,7 @@
 """Growth at a cap: a node makes way for a larger one, which also holds pods that are waiting."""
 
 from collections import Counter
+from datetime import timedelta
 
 from dunnage.model.claims import Reason
 from dunnage.model.plan import Obstacle
@@ -9,6 +10,8 @@ from dunnage.planning.removal.draft import Draft, Move
 from dunnage.planning.removal.replacing import replace_in_slot
 
 MOST_TRIALS = 8
+# A node's pods are down before EC2 says whether it has the larger type.
+REST_AFTER_REFUSAL = timedelta(hours=1)
 
 
 def grow(draft: Draft) -> None:
@@ -37,15 +40,28 @@ def grow(draft: Draft) -> None:
 
 def _worth_trying(draft: Draft) -> list[Candidate]:
     """Small nodes first, and one of each pool and zone before a second: either may be capped."""
+    resting = _resting(draft)
     ranks: dict[Candidate, int] = {}
     seen: Counter[tuple[str, str]] = Counter()
     for candidate in sorted(draft.staying, key=lambda one: (one.cost, len(one.moving))):
         if not candidate.node.ready or candidate.pool.replicas is not None:
             continue
-        if why := candidate.policy_blocker or draft.hold(candidate, Reason.GROW_AT_CAP):
+        why = candidate.policy_blocker or resting.get(candidate.pool.name)
+        if why := why or draft.hold(candidate, Reason.GROW_AT_CAP):
             draft.keep(candidate, why, although="pods wait at a cap")
             continue
         place = (candidate.pool.name, candidate.claim.zone)
         ranks[candidate] = seen[place]
         seen[place] += 1
     return in_turn(sorted(ranks, key=ranks.__getitem__), MOST_TRIALS // 2, draft.situation.now)
+
+
+def _resting(draft: Draft) -> dict[str, str]:
+    """The pools in which EC2 has lately refused a replacement, each with the words for that."""
+    resting = {}
+    for claim in draft.situation.claims:
+        until = (claim.launched_at or claim.created_at) + REST_AFTER_REFUSAL
+        if claim.was_refused and draft.situation.now < until:
+            draft.review(until)
+            resting[claim.pool] = f"EC2 refused a replacement, so none grows until {until:%H:%M %Z}"
+    return resting

@@ -56,7 +56,7 @@ def replace_in_slot(draft: Draft, candidate: Candidate, pods: Sequence[Pod] = ()
     plan = draft.what_if([candidate], free_slots=True, pods=pods)
     move = replace_first(draft, [candidate], plan)
     if isinstance(move, str):
-        return move
+        return _overdrawn(draft, candidate) or move
     launch = _sole_launch(candidate, plan)
     if launch is None:
         return "no one node that the caps allow can take its place"
@@ -104,6 +104,15 @@ def class_trouble(draft: Draft, node_class: str) -> str:
         return f"class {node_class} cannot launch: {supply.blocked[node_class]}"
     if node_class in supply.failing:
         return f"new nodes of class {node_class} are failing to start"
+    return ""
+
+
+def _overdrawn(draft: Draft, candidate: Candidate) -> str:
+    """Names a cap that was lowered below use, under which a node's going frees no slot."""
+    for cap in candidate.claim.charges:
+        used, limit = draft.situation.used.get(cap, 0), draft.situation.limit(cap)
+        if limit is not None and used > limit:
+            return f"{cap.describe(used, limit)}, which leaves no slot for a replacement"
     return ""
 
 
