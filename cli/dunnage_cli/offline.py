@@ -122,8 +122,7 @@ def _claim(situation: Situation, node: Node, pool: Pool) -> Claim:
         pool=pool.name,
         node_class=node_class.name,
         state=state,
-        # A node that was written with no age is not expired, nor has it only just come.
-        created_at=situation.now if node.created_at == EPOCH else node.created_at,
+        created_at=_birth(node, pool, situation.now),
         quiet_since=max([node.created_at, *arrivals]),
         zone=zone,
         subnet=subnet,
@@ -137,6 +136,13 @@ def _claim(situation: Situation, node: Node, pool: Pool) -> Claim:
         node=node.name,
         leaving=leaving if state is State.DRAINING else None,
     )
+
+
+def _birth(node: Node, pool: Pool, now: datetime) -> datetime:
+    """A node that was written with no age has not expired, nor has it only just come."""
+    if node.created_at != EPOCH:
+        return node.created_at
+    return now - min(timedelta(days=1), (pool.expire_after or timedelta.max) / 2)
 
 
 def _state(node: Node, pool: Pool, now: datetime) -> State:

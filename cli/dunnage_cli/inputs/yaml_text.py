@@ -26,12 +26,18 @@ _WORDS = {
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _TAGS = {"!", *_TYPED, *(f"tag:yaml.org,2002:{n}" for n in ("str", "map", "seq", "timestamp"))}
+_NO_BREAK_SPACE = "\u00a0"
+_PASTED = "replace the non-breaking spaces, which come of copying from a web page"
+# The first that matches the parser's complaint, followed by the lines that it is about.
 _ADVICE = {
-    "cannot start any token": "; indent with spaces, not tabs, and quote a value that starts "
-    "with @, ` or %",
-    "mapping values are not allowed": "; check the indentation, and quote a value that holds ': '",
-    "did not find expected key": "; check the indentation and the quotes",
-    "expected alphabetic or numeric": "; quote a value that starts with * or &",
+    _NO_BREAK_SPACE: _PASTED,
+    "\n *```": "remove Markdown's ``` lines",
+    "\n *(//|/\\*)": "a comment starts with #, and JSON has none",
+    "\n *\t": "indent with spaces, not tabs",
+    "cannot start any token": "quote a value that starts with @, ` or %",
+    "mapping values are not allowed": "check the indentation, and quote a value that holds ': '",
+    "did not find expected key": "check the indentation and the quotes",
+    "expected alphabetic or numeric": "quote a value that starts with * or &",
 }
 
 
@@ -62,7 +68,7 @@ class _Builder:
                 if type(event) is yaml.DocumentStartEvent:
                     self._append(self.documents, self._next(), 0)
         except yaml.MarkedYAMLError as error:
-            raise _syntax_error(error) from None
+            raise _syntax_error(error, text) from None
         except yaml.reader.ReaderError as error:
             line = text.encode()[: error.position].count(b"\n") + 1
             raise Unreadable(f"is not valid YAML: {error.reason}", line) from None
@@ -119,12 +125,15 @@ class _Builder:
             key = event.value if is_text else self._value(event, depth)
             if not isinstance(key, str):
                 raise _at(event, "a key must be text; if this is a {{ template }}, render it first")
+            is_bare = is_text and event.implicit[0]
+            if is_bare and _NO_BREAK_SPACE in key:  # it looks like an indent, and hides the field
+                raise _at(event, _PASTED)
             if key in fields:
                 advice = "; is a --- missing above?" if depth == 1 else ""
                 raise _at(event, f"{key} is given twice{advice}")
             self._size += len(key)
             value = self._value(self._next(), depth)
-            if key == "<<" and is_text and event.implicit[0]:
+            if is_bare and key == "<<":
                 merged += value if isinstance(value, list) else [value]
                 if not all(isinstance(each, dict) for each in merged):
                     raise _at(event, "<< merges only mappings")
@@ -158,11 +167,13 @@ def _at(event: Any, cause: str) -> Unreadable:
     return Unreadable(cause, event.start_mark.line + 1)
 
 
-def _syntax_error(error: yaml.MarkedYAMLError) -> Unreadable:
-    advice = next((a for sign, a in _ADVICE.items() if sign in str(error.problem)), "")
-    start = error.context_mark
-    context = f" {error.context} from line {start.line + 1}" if error.context and start else ""
-    line = error.problem_mark.line + 1 if error.problem_mark else None
+def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
     if "nesting depth" in str(error.problem):  # the scanner reads ahead, and has a limit too
         return Unreadable(TOO_DEEP, line)
-    return Unreadable(f"is not valid YAML: {error.problem}{context}{advice}", line)
+    cause = f"is not valid YAML: {error.problem}"
+    if error.context_mark and error.context_mark.line + 1 != line:
+        cause += f" {error.context} from line {error.context_mark.line + 1}"
+    evidence = "\n".join([cause, *text.split("\n", line)[max(0, line - 3) : line]])
+    advice = [advice for sign, advice in _ADVICE.items() if re.search(sign, evidence)]
+    return Unreadable("; ".join([cause, *advice[:1]]), line)

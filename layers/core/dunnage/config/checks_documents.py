@@ -29,7 +29,10 @@ def conflicts(entries: Sequence[Entry], *, is_whole: bool = True) -> Iterator[tu
             which = "Settings" if kind == "Settings" else f"{kind} of this name"
             yield index, Fault(f"another {which} is in the input, and they differ", _NAME)
         wanted = dig(entry.document, *_CLASS)
-        if is_whole and isinstance(wanted, str | int) and str(wanted) not in classes:
+        is_named = isinstance(wanted, str | int) and all(
+            f.path != _CLASS or f.warning for f in entry.faults
+        )
+        if is_whole and is_named and str(wanted) not in classes:
             cause = f"no EC2NodeClass named {wanted} is in the input"
             yield index, Fault(cause + suggestion(str(wanted), classes), _CLASS)
 

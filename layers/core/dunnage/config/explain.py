@@ -41,7 +41,8 @@ def explain(error: ErrorDetails, model: type[Section]) -> Fault:
         cause = str(context["error"])
     elif kind in ("literal_error", "enum"):
         choices = re.findall("'(.*?)'", context["expected"])
-        cause = f"must be {' or '.join(choices)}, not {_shown(error['input'])}"
+        listed = " or ".join(filter(None, (", ".join(choices[:-1]), choices[-1])))
+        cause = f"must be {listed}, not {_shown(error['input'])}"
         cause += suggestion(str(error["input"]), choices) if len(choices) > 1 else ""
     elif kind == "too_long":
         cause = f"may have at most {context['max_length']} entries"
