@@ -30,7 +30,12 @@ soak: .venv/.dev ## Run the fault simulation at length
 	$(BIN)/python -m tests.simulation.soak $(ARGS)
 
 bench: .venv/.dev ## Run the benchmarks
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks.packing --chart docs/packing.svg
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.reading
+	$(BIN)/python -m benchmarks.churn
+	$(BIN)/python -m benchmarks.cost
+	$(BIN)/python -m benchmarks.cold_start
 
 lint: .venv/.dev ## Check style, types, imports, shell scripts and the template
 	$(BIN)/ruff check .

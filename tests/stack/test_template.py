@@ -7,6 +7,7 @@ import pytest
 import yaml
 from moto.events.models import EventPattern
 
+from benchmarks.cost import CATALOG_EVERY_HOURS, MEMORY_MB
 from dunnage.handlers.environment import Environment
 from dunnage.ledger.nodes import Nodes
 from dunnage_cli.sandbox import manifests as m
@@ -155,3 +156,10 @@ def test_only_the_functions_that_call_kubernetes_join_the_vpc():
 def test_the_manual_names_every_parameter_and_output():
     named = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "deployment.md").read_text()))
     assert {*template()["Parameters"], *template()["Outputs"]} - named == set()
+
+
+def test_the_cost_benchmark_prices_the_stack_as_deployed():
+    stack = Stack()
+    assert {name: stack.function(name)["MemorySize"] for name in MEMORY_MB} == MEMORY_MB
+    tick = stack.function("catalog")["Events"]["Tick"]["Properties"]
+    assert tick["Schedule"] == f"rate({CATALOG_EVERY_HOURS} hours)"
