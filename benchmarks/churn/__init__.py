@@ -1,0 +1,1 @@
+"""Cost over time, as pods come and go in the sandbox."""

@@ -1,0 +1,39 @@
+"""First-fit in the planner's place, so that both sides have the same controllers and delays."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from benchmarks.first_fit.menu import Menu
+from benchmarks.first_fit.scheduler import first_fit
+from dunnage.model.plan import Plan
+from dunnage.model.pools import Pool
+from dunnage.model.situation import Situation
+
+
+class _FirstFit:
+    """It answers no what-if, which a pool that removes only empty nodes never asks."""
+
+    def __init__(self, situation: Situation) -> None:
+        self._situation = situation
+
+    def plan(self) -> Plan:
+        return first_fit(self._situation) if self._situation.cluster.pending else Plan()
+
+
+@contextmanager
+def first_fit_planning() -> Iterator[None]:
+    menus: dict[str, tuple[object, Menu]] = {}
+
+    def menu(situation: Situation, pool: Pool) -> Menu:
+        """One takes long to build, and changes only when a type's real memory is first seen."""
+        seen = {build for build in situation.supply.observed if not build.disk_gib}
+        if pool.name not in menus or menus[pool.name][0] != seen:
+            menus[pool.name] = seen, Menu(situation, pool)
+        return menus[pool.name][1]
+
+    with (
+        patch("dunnage.controllers.reviewing.Provisioner", _FirstFit),
+        patch("benchmarks.first_fit.scheduler.Menu", menu),
+    ):
+        yield
