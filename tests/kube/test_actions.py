@@ -5,6 +5,7 @@ from dunnage.kube.transport import KubeError
 from dunnage.model.taints import DISRUPTED, UNREGISTERED, Taint
 from tests.kube.builders import Server, node, running
 
+EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
 GPU = Taint("gpu", "NoSchedule")
 
 
@@ -55,6 +56,15 @@ def test_tainting_and_untainting_write_only_when_there_is_a_change(server):
         actions.untaint(before, DISRUPTED)
     assert the_node(server).taints == before.taints
     assert len(server.sent("PATCH")) == 2
+
+
+@pytest.mark.parametrize("labels", [{}, {EXCLUDED: "the user's"}])
+def test_a_leaving_node_is_out_of_load_balancers_until_its_drain_is_called_off(labels):
+    server = Server(node(meta={"labels": labels}))
+    Actions(server).taint(the_node(server), DISRUPTED)
+    assert EXCLUDED in the_node(server).labels
+    Actions(server).untaint(the_node(server), DISRUPTED)
+    assert the_node(server).labels == labels
 
 
 def test_objects_that_took_over_a_name_are_never_touched(server):

@@ -12,6 +12,7 @@ from ipaddress import ip_address
 from itertools import count
 
 import pytest
+import urllib3
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -22,15 +23,21 @@ from dunnage.kube.transport import KubeError
 from dunnage.model.supply import ClusterInfo
 
 
-def new_identity():
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=test")
-    span = now - timedelta(days=1), now + timedelta(days=1)
-    loopback = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, *span)
-    certificate = builder.add_extension(loopback, critical=False).sign(key, hashes.SHA256())
+def certify(name, key, issuer_key, extension):
+    subject, issuer = (x509.Name.from_rfc4514_string(f"CN={each}") for each in (name, "authority"))
+    span = [datetime.now(UTC) + timedelta(days=days) for days in (-1, 1)]
+    builder = x509.CertificateBuilder(issuer, subject, key.public_key(), 1, *span)
+    signed = builder.add_extension(extension, critical=False).sign(issuer_key, hashes.SHA256())
+    return signed.public_bytes(Encoding.PEM)
+
+
+def new_identity(address="127.0.0.1"):
+    """An authority, and a server's certificate and key. As in old EKS, neither has key ids."""
+    signer, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    authority = certify("authority", signer, signer, x509.BasicConstraints(True, None))
+    names = x509.SubjectAlternativeName([x509.IPAddress(ip_address(address))])
     private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    return certificate.public_bytes(Encoding.PEM), private
+    return authority, certify("server", key, signer, names) + private
 
 
 def answer(status, body, headers=""):
@@ -61,15 +68,22 @@ class Scripted(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def server(tmp_path):
-    certificate, key = new_identity()
-    (tmp_path / "identity").write_bytes(certificate + key)
+def address():
+    """The one in the server's certificate."""
+    return "127.0.0.1"
+
+
+@pytest.fixture
+def server(tmp_path, address):
+    certificate, identity = new_identity(address)
+    (tmp_path / "identity").write_bytes(identity)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(tmp_path / "identity")
     with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
         server.seen, server.replies, server.hangs_up = [], [], False
         server.certificate = certificate
+        server.handle_error = lambda *_: None  # clients hang up on it
         server.url = f"https://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -104,6 +118,26 @@ def test_a_server_with_another_certificate_gets_no_token(server):
     with pytest.raises(KubeError, match="CERTIFICATE_VERIFY_FAILED"):
         client(server, answer(200, {}), trusting=new_identity()[0]).request("GET", "/a")
     assert server.seen == []
+
+
+@pytest.mark.parametrize("address", ["127.0.0.2"])
+def test_a_certificate_for_another_host_gets_no_token(server):
+    with pytest.raises(KubeError, match="mismatch"):
+        client(server, answer(200, {})).request("GET", "/a")
+    assert server.seen == []
+
+
+def test_an_old_clusters_certificates_pass_though_python_has_turned_strict(server, monkeypatch):
+    usual = urllib3.util.create_urllib3_context
+
+    def strict(**options):
+        context = usual(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    for module in (urllib3.util, urllib3.connection):
+        monkeypatch.setattr(module, "create_urllib3_context", strict)
+    assert client(server, answer(200, {"a": 1})).request("GET", "/a") == {"a": 1}
 
 
 def test_queries_are_escaped_and_compressed_answers_are_read(server):

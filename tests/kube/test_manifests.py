@@ -26,6 +26,7 @@ def faults(*objects):
         ("StatefulSet", {"replicas": 2, "ordinals": {"start": 5}}, ["web-5", "web-6"]),
         ("Job", {"parallelism": 9, "completions": 2}, ["web-0", "web-1"]),
         ("Job", {"suspend": True}, []),
+        ("Job", {"suspend": "No", "parallelism": "2.0"}, ["web-0", "web-1"]),
         ("DaemonSet", {}, []),
     ],
 )

@@ -7,11 +7,15 @@ from dunnage.kube.lists import NODES
 from dunnage.kube.transport import Json, KubeError, Transport
 from dunnage.model.nodes import Node
 from dunnage.model.pods import Pod
-from dunnage.model.taints import UNREGISTERED, Taint
+from dunnage.model.taints import DISRUPTED, UNREGISTERED, Taint
 
 # A node that has just joined is written by kubelet and several controllers at once.
 _ATTEMPTS = 6
 _GONE = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)  # a conflict is a failed uid precondition
+
+# Load balancers send no new connections to a node with this label, whatever its value.
+_OUT_OF_SERVICE = "node.kubernetes.io/exclude-from-external-load-balancers"
+_OURS = "dunnage"
 
 
 class Actions:
@@ -28,6 +32,7 @@ class Actions:
         self._edit(node, lambda taints: _without(taints, UNREGISTERED), metadata)
 
     def taint(self, node: Node, taint: Taint) -> None:
+        """DISRUPTED also takes the node out of load balancers, until it is lifted."""
         added = {"key": taint.key, "effect": taint.effect}
         if taint.value:
             added["value"] = taint.value
@@ -77,10 +82,11 @@ class Actions:
                 raise KubeError(HTTPStatus.NOT_FOUND, f"node {node.name} has been replaced")
             before = current.get("spec", {}).get("taints") or []
             after = retaint(before)
-            if after == before and not metadata:
+            changes = metadata or _service_label(current, after)
+            if after == before and not changes:
                 return
             patch = {
-                "metadata": {**metadata, "resourceVersion": current["metadata"]["resourceVersion"]},
+                "metadata": {**changes, "resourceVersion": current["metadata"]["resourceVersion"]},
                 "spec": {"taints": after},
             }
             try:
@@ -89,6 +95,15 @@ class Actions:
             except KubeError as error:
                 if error.status != HTTPStatus.CONFLICT or attempt == _ATTEMPTS:
                     raise
+
+
+def _service_label(node: Json, taints: list[Json]) -> Json:
+    """The change, if any, that keeps the label in step with the taints. Another's label stays."""
+    value = (node["metadata"].get("labels") or {}).get(_OUT_OF_SERVICE)
+    is_leaving = taints != _without(taints, DISRUPTED)
+    if is_leaving and value is None:
+        return {"labels": {_OUT_OF_SERVICE: _OURS}}
+    return {"labels": {_OUT_OF_SERVICE: None}} if value == _OURS and not is_leaving else {}
 
 
 def _without(taints: list[Json], taint: Taint) -> list[Json]:

@@ -1,6 +1,7 @@
 """The transport to a real API server. Importing the client's typed APIs would take seconds."""
 
 import json
+import ssl
 from base64 import b64decode
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -63,6 +64,12 @@ class _Https:
         configuration.retries = _RETRIES
         self._client = ApiClient(configuration)
         self._client.user_agent = "dunnage"
+        if configuration.verify_ssl and (configuration.ca_cert_data or configuration.ssl_ca_cert):
+            # Clusters made before EKS 1.17 have certificates without key identifiers, which
+            # Python refuses from 3.13 on. The chain and the host name are checked all the same.
+            context = urllib3.util.create_urllib3_context()
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+            self._client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = context
 
     def request(
         self,

@@ -8,7 +8,7 @@ from typing import Any
 
 from dunnage.kube.admission import Admission
 from dunnage.kube.metadata import condition, controller_of, namespace_of, protected_until
-from dunnage.kube.rules import LABELS, Malformed, moment
+from dunnage.kube.rules import LABELS, Malformed, moment, whole
 from dunnage.kube.shapes import MIRROR, POD, fingerprint, odd_shape, shape_of
 from dunnage.kube.transport import Json
 from dunnage.kube.volumes import IN_TREE_EBS, POD_VOLUMES, Needs, Volumes
@@ -16,7 +16,7 @@ from dunnage.model.pods import EPOCH, Pod, PodShape
 
 FINISHED = ("Succeeded", "Failed")
 
-
+_SECONDS = whole(-(2**63), 2**63)
 _ATTACHED = frozenset({"persistentVolumeClaim", "ephemeral", IN_TREE_EBS})
 # What the shortcut raises for a shape not seen yet, or a pod that no API server would send.
 _NO_SHORTCUT = (KeyError, AttributeError, TypeError, ValueError)
@@ -118,7 +118,7 @@ class PodParser:
             ready,
             bool(metadata.get("deletionTimestamp")),
             protected_until(annotations, status.get("startTime")),
-            30 if grace is None else int(grace),
+            30 if grace is None else _SECONDS(grace),
         )
         if owner[0] == "DaemonSet":
             newest = self.daemon_pods.get((namespace, owner[1]))

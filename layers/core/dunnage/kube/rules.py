@@ -1,5 +1,6 @@
 """Rules that turn raw JSON into values, and name every faulty field when they cannot."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import UTC, date, datetime
 from difflib import get_close_matches
@@ -10,6 +11,9 @@ from dunnage.kube.transport import Json
 T = TypeVar("T")
 Path = tuple[str | int, ...]
 Rule = Callable[[Any], T]  # raises ValueError about the value itself, Malformed about its parts
+
+_WHOLE = re.compile(r"(-?[0-9]{1,40})(?:\.0*)?")  # jq and Terraform may write 2 as 2.0
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Fault(NamedTuple):
@@ -95,8 +99,8 @@ def one_of(*choices: str) -> Rule[str]:
 
 def whole(least: int = 0, most: int = 2**31 - 1) -> Rule[int]:
     def read(value: Any) -> int:
-        if isinstance(value, str) and value.removeprefix("-").isdecimal():
-            value = int(value)
+        if isinstance(value, str | float) and (digits := _WHOLE.fullmatch(str(value))):
+            value = int(digits[1])
         if type(value) is not int or not least <= value <= most:
             raise ValueError(
                 f"must be a whole number from {least} to {most}, not {_describe(value)}"
@@ -117,9 +121,9 @@ def text(value: Any) -> str:
 
 
 def flag(value: Any) -> bool:
-    if value not in (True, False, "true", "false"):
+    if (word := str(value).lower()) not in _FLAGS:
         raise ValueError(f"must be true or false, not {_describe(value)}")
-    return value in (True, "true")
+    return _FLAGS[word]
 
 
 def moment(value: Any) -> datetime:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from dunnage.kube.metadata import METADATA, namespace_of
 from dunnage.kube.pods import PodParser
-from dunnage.kube.rules import Malformed, faults_under, fields, mapping
+from dunnage.kube.rules import Malformed, faults_under, fields, flag, mapping
 from dunnage.kube.transport import Json
 from dunnage.model.pods import Pod
 from dunnage.model.taints import NO_EXECUTE, NO_SCHEDULE, Toleration
@@ -55,7 +55,7 @@ def daemon_from(raw: Json, parser: PodParser) -> Pod | None:
         generation = metadata.get("annotations", {}).get(_TEMPLATE_GENERATION)
         current = generation is not None and live.labels.get(_POD_GENERATION) == str(generation)
         requests = live.shape.requests if current else live.shape.requests | requests
-    added = _ADDED_ON_HOST_NETWORK if template["spec"].get("hostNetwork") else _ADDED
+    added = _ADDED_ON_HOST_NETWORK if flag(template["spec"].get("hostNetwork") or False) else _ADDED
     tolerations = tuple(sorted(added.union(pod.shape.tolerations)))
     shape = replace(pod.shape, requests=requests, tolerations=tolerations)
     return replace(pod, shape=shape, pending=False)
