@@ -12,6 +12,8 @@ from rich.text import Text
 
 Cell = str | Text
 _GAP = "  "
+_MARGIN = 3  # for callers to indent a table by
+_NARROWEST = 16  # that a last column is folded to, in a terminal too narrow for it
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -53,15 +55,25 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> list[Text]
     grid += [list(map(_as_text, row)) for row in rows]
     widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*grid, strict=True)]
     lines = []
-    for row in grid:
-        joined = Text()
-        for heading, width, cell in zip(headings, widths, row, strict=True):
-            pad = " " * (width - cell_len(cell.plain))
-            before, after = (pad, "") if heading.startswith(">") else ("", pad)
-            joined.append(before).append_text(cell).append(after + _GAP)
-        joined.rstrip()
-        lines.append(joined)
+    screen = console()
+    indent = sum(widths[:-1]) + len(_GAP) * (len(widths) - 1)
+    room = screen.width - indent - _MARGIN
+    folds = screen.is_terminal and _NARROWEST <= room < widths[-1]
+    for *cells, last in grid:
+        first, *rest = last.wrap(screen, room) if folds else [last]
+        lines.append(_aligned([*cells, first], headings, widths))
+        lines += (line(" " * indent, more) for more in rest)
     return lines
+
+
+def _aligned(cells: Sequence[Text], headings: Sequence[str], widths: Sequence[int]) -> Text:
+    joined = Text()
+    for cell, heading, width in zip(cells, headings, widths, strict=True):
+        pad = " " * (width - cell_len(cell.plain))
+        before, after = (pad, "") if heading.startswith(">") else ("", pad)
+        joined.append(before).append_text(cell).append(after + _GAP)
+    joined.rstrip()
+    return joined
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from rich.text import Text
 
 from dunnage_cli.sandbox.manifests import daemon_set, deployment, job, pod, settings
 from tests.config.documents import (
@@ -198,6 +199,15 @@ def test_names_stay_text_in_a_terminal(dunnage, monkeypatch, terminal):
         in dunnage("plan", [*with_pool(allowed=M5), pod("a") | {"metadata": {"name": name}}]).out
     )
     assert shown in dunnage("plan", with_pool(**{name: 1}), status=2).err
+
+
+def test_a_narrow_terminal_folds_the_last_column(dunnage, monkeypatch):
+    piped = dunnage("plan", None, "-f", EXAMPLES / "running-cluster").out
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("COLUMNS", "100")
+    folded = Text.from_ansi(dunnage("plan", None, "-f", EXAMPLES / "running-cluster").out).plain
+    assert max(map(len, folded.splitlines())) <= 100 < max(map(len, piped.splitlines()))
+    assert folded.split() == piped.split()
 
 
 def test_bad_input_prints_no_plan(dunnage):
