@@ -49,6 +49,7 @@ class Evictor:
             refusals.append(budget_blocker(returners, self.budgets(), all_at_once=True))
         if why := next(filter(None, refusals), ""):
             return replace(leaving, blocker=why, emptied_at=None)
+        now = self._turn.now  # grace periods run from the evictions, however long those took
         leaving = replace(leaving, emptied_at=now if moving else leaving.emptied_at or now)
         ending = [pod for pod in pods if pod.terminating and not pod.belongs_to_node]
         return replace(leaving, blocker=self._remains(node, moving + ending, leaving))

@@ -38,8 +38,9 @@ class Book:
         self._counters = counters.Counters(table)
         # Counters first: `Counters.correct` relies on them being no newer than the rows.
         self.counters = self._counters.read()
-        self.claims = {claim.id: claim for claim in nodes.Nodes(table).live()}
+        # Orders before claims: one that was seen without its claims would be closed as filled.
         self.orders = {row["id"]: orders.from_row(row) for row in table.rows(orders.KIND)}
+        self.claims = {claim.id: claim for claim in nodes.Nodes(table).live()}
         self._used = {cap: counter.used for cap, counter in self.counters.items()}
         self._foreign = self.counters.get(CLUSTER_NODES, counters.Counter()).foreign
 
