@@ -79,6 +79,9 @@ def assumptions(situation: Situation) -> Iterator[str]:
             f"the catalog has no price for {counted(len(unpriced), 'node')}, which costs and "
             f"savings leave out: {', '.join(sorted(set(unpriced)))}"
         )
+    if waiting := sum(not (pod.node or pod.pending) for pod in cluster.pods):
+        why = "gated, preempting, being deleted or a daemon's"
+        yield f"no node is planned for {counted(waiting, 'unbound pod')}: {why}"
     if situation.claims and not any(pod.node for pod in cluster.pods):
         yield "the input has Nodes but no pod on any of them, so they all count as empty"
 

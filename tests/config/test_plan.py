@@ -201,6 +201,12 @@ def test_names_stay_text_in_a_terminal(dunnage, monkeypatch, terminal):
     assert shown in dunnage("plan", with_pool(**{name: 1}), status=2).err
 
 
+def test_a_gated_pod_gets_no_node_but_a_note(planned):
+    plan = planned([*with_pool(), pod("queued", schedulingGates=[{"name": "quota"}])])
+    assert plan["launches"] == []
+    assert "gated" in plan["notes"][0]
+
+
 def test_a_narrow_terminal_folds_the_last_column(dunnage, monkeypatch):
     piped = dunnage("plan", None, "-f", EXAMPLES / "running-cluster").out
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
