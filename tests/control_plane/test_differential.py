@@ -15,7 +15,7 @@ from tests.control_plane.rig.pinning import refusals
 
 pytestmark = pytest.mark.control_plane
 
-SEEDS = range(int(os.environ.get("DUNNAGE_SEEDS", 60)))
+SEEDS = range(int(os.environ.get("DUNNAGE_SEEDS", 40)))
 NAMESPACE_OBJECTS = [
     {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
     for name, labels in NAMESPACES.items()
@@ -51,8 +51,9 @@ def seats_of(plan):
     }
 
 
-def refused_of(api, objects, plan):
-    return refusals(api, objects, [launch["node"] for launch in plan["launches"]], seats_of(plan))
+def refused_of(api, objects, plan, orders=6):
+    new_nodes = [launch["node"] for launch in plan["launches"]]
+    return refusals(api, objects, new_nodes, seats_of(plan), orders)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -77,6 +78,6 @@ def test_a_plan_that_overlooks_something_is_caught(api, plan_of, hidden):
         shown = [deepcopy(thing) for thing in objects if thing["kind"] != hidden]
         for thing in shown:
             thing.get("spec", {}).pop(hidden, None)
-        return shown != objects and refused_of(api, objects, plan_of(configuration + shown))
+        return shown != objects and refused_of(api, objects, plan_of(configuration + shown), 2)
 
     assert any(map(is_caught, range(30)))

@@ -6,12 +6,12 @@ it narrows the domains that a spread counts, and so would excuse the pod from it
 
 from collections.abc import Mapping
 from copy import deepcopy
+from random import Random
 
 from tests.control_plane.rig.api import Api, Json, collection_of, wait_for
 from tests.control_plane.rig.scheduling import add_nodes, refusal, unbound
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
-_ORDERS = 6
 
 
 def key_of(thing: Json) -> str:
@@ -19,12 +19,12 @@ def key_of(thing: Json) -> str:
 
 
 def refusals(
-    api: Api, objects: list[Json], new_nodes: list[Json], seats: Mapping[str, str]
+    api: Api, objects: list[Json], new_nodes: list[Json], seats: Mapping[str, str], orders: int
 ) -> dict[str, str]:
     """The scheduler's reason for each seat that it refuses. `seats` gives nodes by pod.
 
     Whether a spread or an affinity admits a pod depends on who came before it, and a plan names
-    no order. So after a refusal all start again, with the refused pods first.
+    no order. So after a refusal all start again in another order, the refused pods' kind first.
     """
     nodes = [thing for thing in objects if thing["kind"] == "Node"] + new_nodes
     pods = [thing for thing in objects if thing["kind"] == "Pod"]
@@ -36,18 +36,20 @@ def refusals(
         if thing["kind"] == "DaemonSet"
         for node in new_nodes
     ]
-    for _ in range(_ORDERS):
+    first, shuffle = queue, Random(0).shuffle
+    for _ in range(orders):
         api.create(others)
         api.create(pod for pod in pods if "nodeName" in pod["spec"])
         add_nodes(api, map(_with_pin, nodes))
         _offer(api, daemons)  # those refused are the ones that do not belong on the node
-        refused = _offer_until_stuck(api, queue)
+        refused = _offer_in_turn(api, first, [pod for pod in queue if pod not in first])
         for collection in {collection_of(thing) for thing in [*objects, *nodes, *daemons]}:
             api.send("DELETE", collection, {"gracePeriodSeconds": 0})
-        reordered = sorted(queue, key=lambda pod: key_of(pod) not in refused)
-        if reordered == queue:
+        if not refused:
             break
-        queue = reordered
+        shuffle(queue)
+        kinds = [pod["metadata"]["labels"] for pod in queue if key_of(pod) in refused]
+        first = [pod for pod in queue if pod["metadata"]["labels"] in kinds]
     return refused
 
 
@@ -73,6 +75,17 @@ def _daemon_pod(daemon_set: Json, node: str) -> Json:
     metadata = template["metadata"] | owner | {"name": f"{owner['name']}-{node}"}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
     return _pinned(pod, node)
+
+
+def _offer_in_turn(api: Api, first: list[Json], rest: list[Json]) -> dict[str, str]:
+    """While some pod is held back the rest come one by one, as any of them may let it in."""
+    refused = _offer_until_stuck(api, first)
+    waiting = first
+    while rest:
+        count = 1 if refused else len(rest)
+        waiting = rest[:count] + [pod for pod in waiting if key_of(pod) in refused]
+        refused, rest = _offer_until_stuck(api, waiting), rest[count:]
+    return refused
 
 
 def _offer_until_stuck(api: Api, queue: list[Json]) -> dict[str, str]:
