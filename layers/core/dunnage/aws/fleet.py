@@ -40,10 +40,15 @@ _CODES = {
     Trouble.CAPACITY: (
         "InsufficientCapacity",
         "InsufficientInstanceCapacity",
+        "InsufficientVolumeCapacity",
         "ReservationCapacityExceeded",
         "SpotMaxPriceTooLow",
         "UnfulfillableCapacity",
         "Unsupported",
+        # Among Fleet's errors each is about one offering, as when a zone is in trouble.
+        "InternalError",
+        "ServiceUnavailable",
+        "Unavailable",
     ),
     Trouble.QUOTA: (
         # Like a quota, a missing spot role stops every spot launch and no other.
@@ -57,11 +62,15 @@ _CODES = {
     Trouble.ADDRESSES: ("InsufficientCidrBlocks", "InsufficientFreeAddressesInSubnet"),
     Trouble.TEMPLATE_MISSING: (
         "InvalidLaunchTemplateId.NotFound",
+        "InvalidLaunchTemplateId.VersionNotFound",
         "InvalidLaunchTemplateName.NotFoundException",
     ),
     Trouble.THROTTLED: ("RequestLimitExceeded", "RequestResourceCountExceeded", "Throttling"),
 }
 _TROUBLE = {code: trouble for trouble, codes in _CODES.items() for code in codes}
+# Two codes have several meanings, which only their messages tell apart.
+_NOT_SOLD_HERE = "not supported in your requested Availability Zone"  # InvalidFleetConfiguration
+_SEE_THE_OTHERS = "review errors in the response"  # UnfulfillableCapacity
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,16 +146,16 @@ def send(ec2: Any, request: Mapping[str, Any]) -> FleetResult:
     try:
         reply = call(ec2.create_fleet, **request)
     except AwsError as error:
-        if not _launched_nothing(error):
+        if not _was_turned_down(error):
             raise Doubt(error.code, error.message) from error
-        return FleetResult(refusals=(refusal_of(error.code, error.message),))
+        return FleetResult(refusals=(_refusal(error.code, error.message),))
     instances = tuple(
         Launched(instance_id, group["InstanceType"])
         for group in reply.get("Instances", ())
         for instance_id in group.get("InstanceIds", ())
     )
     refusals = tuple(
-        refusal_of(
+        _refusal(
             each.get("ErrorCode", "Unknown"),
             each.get("ErrorMessage", ""),
             each.get("LaunchTemplateAndOverrides", {}).get("Overrides", {}).get("InstanceType"),
@@ -155,14 +164,24 @@ def send(ec2: Any, request: Mapping[str, Any]) -> FleetResult:
     )
     if not instances and not refusals:
         raise Doubt("EmptyReply", "Fleet named neither instances nor errors")
-    return FleetResult(instances, refusals)
+    # Once it has met an error, Fleet gives the choices that it never tried one that points to it.
+    causes = tuple(refusal for refusal in refusals if _SEE_THE_OTHERS not in refusal.message)
+    return FleetResult(instances, causes or refusals)
 
 
-def refusal_of(code: str, message: str, instance_type: str | None = None) -> Refusal:
-    return Refusal(_TROUBLE.get(code, Trouble.OTHER), code, message, instance_type)
+def refusal_before_sending(error: AwsError) -> Refusal:
+    """For a call that prepares a launch. If EC2 gave no answer, that is waited out."""
+    if error.__cause__ and not _was_turned_down(error):
+        return Refusal(Trouble.THROTTLED, error.code, error.message)
+    return _refusal(error.code, error.message)
 
 
-def _launched_nothing(error: AwsError) -> bool:
+def _refusal(code: str, message: str, instance_type: str | None = None) -> Refusal:
+    kind = Trouble.CAPACITY if _NOT_SOLD_HERE in message else _TROUBLE.get(code, Trouble.OTHER)
+    return Refusal(kind, code, message, instance_type)
+
+
+def _was_turned_down(error: AwsError) -> bool:
     cause = error.__cause__
     if not isinstance(cause, ClientError):
         return isinstance(cause, NoCredentialsError | ParamValidationError)  # never sent

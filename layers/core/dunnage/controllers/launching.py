@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from dunnage.aws.errors import AwsError
-from dunnage.aws.fleet import Refusal, refusal_of
+from dunnage.aws.fleet import Refusal, refusal_before_sending
 from dunnage.controllers.ordering import Batch, order_for, with_address
 from dunnage.controllers.sending import KEPT_FOR, attempted, send
 from dunnage.controllers.shortages import PASSING
@@ -67,7 +67,7 @@ def _ordered(turn: Turn, situation: Situation, batch: Batch) -> Order | Refusal:
     try:
         return order_for(turn, situation, batch)
     except AwsError as error:
-        refusal = refusal_of(error.code, error.message)
+        refusal = refusal_before_sending(error)
         turn.telemetry.warn("Cannot make a launch template", error=str(error))
         if refusal.kind not in PASSING:
             turn.class_failed(batch.claims[0], f"cannot make a launch template: {error}")

@@ -19,8 +19,12 @@ def learn(turn: Turn, claim: Claim, request: Mapping[str, Any], result: FleetRes
         for config in request["LaunchTemplateConfigs"]
         for override in config["Overrides"]
     ]
+    # If one type got as far as being launched or out of stock, the class is sound.
+    is_sound = bool(result.instances) or any(
+        refusal.code == "InsufficientInstanceCapacity" for refusal in result.refusals
+    )
     for refusal in result.refusals:
-        for stock in _short(claim, refusal, asked):
+        for stock in _short(claim, refusal, asked, is_sound):
             turn.experience.ran_short(stock, refusal.code, turn.now)
     by_kind = {refusal.kind: refusal for refusal in result.refusals}
     for refusal in by_kind.values():
@@ -29,14 +33,14 @@ def learn(turn: Turn, claim: Claim, request: Mapping[str, Any], result: FleetRes
         )
     if Trouble.TEMPLATE_MISSING in by_kind:
         turn.runtime.forget_templates()
-    if (fault := by_kind.get(Trouble.OTHER)) and not result.instances:
+    if (fault := by_kind.get(Trouble.OTHER)) and not is_sound:
         turn.class_failed(claim, f"EC2 refused the launch: {fault.code}: {fault.message}")
 
 
-def _short(claim: Claim, refusal: Refusal, asked: Sequence[str]) -> list[Stock]:
+def _short(claim: Claim, refusal: Refusal, asked: Sequence[str], is_sound: bool) -> list[Stock]:
     types = [refusal.instance_type] if refusal.instance_type else asked
     match refusal.kind:
-        case Trouble.CAPACITY:
+        case kind if kind is Trouble.CAPACITY or (kind is Trouble.OTHER and is_sound):
             return [Stock(name, claim.zone, claim.capacity_type) for name in types]
         case Trouble.QUOTA:
             return [Stock(name, ANY, claim.capacity_type) for name in types]
