@@ -3,12 +3,14 @@
 from collections import Counter
 
 import pytest
+from botocore.exceptions import ReadTimeoutError
 
 from dunnage.ledger.control import Control
 from dunnage.model.configuration import Pauses
 from dunnage_cli.sandbox import manifests as m
 from tests.scenarios.worlds import (
     ZONE_A,
+    after,
     configure,
     meddle,
     peak,
@@ -95,6 +97,17 @@ def test_nodes_of_others_count_toward_the_cluster_cap():
     for name, labels in (("group", {}), ("fargate", {"eks.amazonaws.com/compute-type": "fargate"})):
         node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}
         world.cluster.store.put(node | {"spec": {"unschedulable": True}, "status": {}})
+    world.cluster.apply(m.deployment("web", 5, alone=True))
+    world.run(300)
+    assert len(world.ec2.machines) == 2
+
+
+def test_a_node_with_no_instance_still_counts_while_a_launch_is_in_doubt():
+    world = world_of(m.settings(limits={"nodes": 3}))
+    node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "hybrid"}}
+    world.cluster.store.put(node | {"spec": {"unschedulable": True}, "status": {}})
+    meddle(world, "create_fleet", after(ReadTimeoutError(endpoint_url="ec2")), times=99)
+    world.ec2.lag = lambda machine: 100
     world.cluster.apply(m.deployment("web", 5, alone=True))
     world.run(300)
     assert len(world.ec2.machines) == 2

@@ -147,3 +147,24 @@ def test_templates_that_no_launch_uses_are_removed():
     assert not world.account.templates.data
     world.cluster.scale("default/web", 2)
     assert runs_all(world)
+
+
+def test_an_instance_that_has_lost_its_tag_keeps_its_slot_while_it_runs():
+    world, machine = with_one_node(m.node_pool(limits={"nodes": 1}))
+    (group,) = world.account.backend.client("ec2").describe_instances()["Reservations"]
+    group["Instances"][0]["Tags"].clear()
+    world.cluster.scale("default/web", 2)
+    world.run(1200)
+    assert world.ec2.live() == [machine]
+    assert "dunnage:cluster" in read_status(world.table).problems[0]
+    world.ec2.end(machine.id)
+    world.run(120)
+    assert [one.state for one in world.ec2.machines.values()] == ["terminated", "running"]
+
+
+def test_an_orphan_whose_pool_tag_has_been_edited_is_counted_like_any_other():
+    world, machine = with_one_node()
+    tags = {**machine.tags, "dunnage:launch": "forgotten", "dunnage:pool": "team a: old"}
+    world.ec2.launch("m5.large", machine.subnet, machine.template, tags)
+    world.run(120)
+    assert slots(world) == 2

@@ -21,13 +21,11 @@ class Instances:
 
     def list(self) -> dict[str, Instance]:
         """All of them, in every state. EC2 may not yet show the latest changes."""
-        groups = listing(
-            self._ec2.describe_instances,
-            "Reservations",
-            Filters=[ours(self._cluster_name)],
-            MaxResults=1000,
-        )
-        return {i["InstanceId"]: _instance(i) for group in groups for i in group["Instances"]}
+        return self._matching(ours(self._cluster_name))
+
+    def find(self, instance_id: str) -> Instance | None:
+        """Whatever its tags."""
+        return self._matching(where("instance-id", instance_id)).get(instance_id)
 
     def terminate(self, ids: Collection[str]) -> None:
         """Raises only after trying them all.
@@ -60,6 +58,11 @@ class Instances:
         """The allocation of its Elastic IP."""
         found = call(self._ec2.describe_addresses, Filters=[where("instance-id", instance_id)])
         return next((str(address["AllocationId"]) for address in found["Addresses"]), None)
+
+    def _matching(self, condition: Mapping[str, Any]) -> dict[str, Instance]:
+        describe = self._ec2.describe_instances
+        groups = listing(describe, "Reservations", Filters=[condition], MaxResults=1000)
+        return {i["InstanceId"]: _instance(i) for group in groups for i in group["Instances"]}
 
     def _terminate(self, ids: Sequence[str]) -> Sequence[AwsError]:
         try:

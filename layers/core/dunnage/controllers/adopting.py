@@ -43,7 +43,9 @@ def adopt_orphans(turn: Turn, listing: Mapping[str, Instance]) -> None:
 
 def claim_for(instance: Instance, catalog: Catalog, address: str | None, now: datetime) -> Claim:
     tags = instance.tags
-    pool, node_class = tags.get(labels.TAG_POOL, ""), tags.get(labels.TAG_NODE_CLASS, "")
+    pool, node_class = (
+        _word(tags.get(key, "")) for key in (labels.TAG_POOL, labels.TAG_NODE_CLASS)
+    )
     bought = labels.RESERVED if instance.reservation else labels.ON_DEMAND
     capacity_type = labels.SPOT if instance.spot else bought
     price = catalog.price(instance.instance_type, instance.zone, capacity_type) or 0.0
@@ -78,6 +80,11 @@ def claim_for(instance: Instance, catalog: Catalog, address: str | None, now: da
         launched_at=instance.launched_at,
     )
     return replace(claim, address=address, has_address=bool(address)).charged(charges)
+
+
+def _word(tag: str) -> str:
+    """It becomes part of a counter's name, which is read back by splitting it at spaces."""
+    return "-".join(tag.split())
 
 
 def _figure(tag: str) -> float:

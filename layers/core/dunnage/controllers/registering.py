@@ -34,7 +34,7 @@ def clear_away(turn: Turn, nodes: Mapping[str, Node], listing: Mapping[str, Inst
     for claim in turn.book.having(State.LAUNCHED, State.REGISTERED):
         _check_deadline(turn, claim)
     _notice_deleted_nodes(turn)
-    bound = {claim.instance_id for claim in turn.book.claims.values()}
+    bound = {claim.instance_id for claim in turn.book.claims.values() if claim.instance_id}
     foreign = 0
     for node in list(nodes.values()):
         if node.instance_id in bound or node.is_fargate:

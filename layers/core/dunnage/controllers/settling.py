@@ -11,7 +11,7 @@ from dunnage.controllers.turn import Turn
 from dunnage.ledger.orders import Order
 from dunnage.model.claims import Claim, Notice, Reason, State
 from dunnage.model.instances import Instance
-from dunnage.model.labels import TAG_LAUNCH
+from dunnage.model.labels import TAG_CLUSTER, TAG_LAUNCH
 
 # How long DescribeInstances may take to show a new instance.
 LAG = timedelta(minutes=5)
@@ -106,7 +106,14 @@ def _miss(turn: Turn, claim: Claim) -> None:
     if claim.missing_since is None:
         turn.book.save(replace(claim, missing_since=turn.now))
     elif turn.listed_at >= claim.missing_since + LAG:
-        _free(turn, _lose(turn, claim, "EC2 no longer lists it"))
+        found = turn.runtime.instances.find(str(claim.instance_id))
+        if found and not found.has_ended:
+            turn.problems.append(
+                f"{found.id} has lost its {TAG_CLUSTER} tag, so it cannot be removed and keeps"
+                " its slot: restore the tag, or terminate it"
+            )
+        else:
+            _free(turn, _lose(turn, claim, "EC2 no longer lists it"))
 
 
 def _lose(turn: Turn, claim: Claim, why: str) -> Claim:
