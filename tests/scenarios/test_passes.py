@@ -4,9 +4,18 @@ import json
 
 from dunnage.kube.transport import KubeError
 from dunnage.ledger.status import read_status
+from dunnage.model.labels import CAPACITY_TYPE
+from dunnage.planning.provisioning import Provisioner
 from dunnage_cli.sandbox import manifests as m
 from dunnage_cli.sandbox.world import World
-from tests.scenarios.worlds import before, configure, meddle, runs_all, slots, world_of
+from tests.scenarios.worlds import (
+    before,
+    configure,
+    meddle,
+    runs_all,
+    slots,
+    world_of,
+)
 
 
 def recorded(world):
@@ -75,3 +84,39 @@ def test_a_class_that_finds_no_subnet_stops_only_its_own_pool():
     world.cluster.apply(m.deployment("web", 1))
     assert runs_all(world)
     assert "subnetSelectorTerms" in read_status(world.table).notes[0]
+
+
+def with_a_spot_node():
+    world = world_of(m.node_pool(allowed={CAPACITY_TYPE: ["spot"]}))
+    world.cluster.apply(m.deployment("web", 1))
+    assert runs_all(world)
+    world.run(120)
+    return world, world.ec2.live()[0]
+
+
+def test_a_crash_in_planning_is_reported_and_stops_no_urgent_drain(monkeypatch):
+    world, machine = with_a_spot_node()
+    monkeypatch.setattr(Provisioner, "plan", lambda _: 1 / 0)
+    world.lambdas.tolerate = lambda error: isinstance(error, ZeroDivisionError)
+    world.reclaim(machine.id)
+    world.run(10)
+    assert len(world.cluster.evictions) == 1
+    assert "ZeroDivisionError" in read_status(world.table).problems[0]
+    assert world.lambdas.invocations[-1].outcome == "failed"
+
+
+def test_a_long_run_of_launches_holds_up_neither_a_spot_drain_nor_the_nodes_that_join():
+    world, machine = with_a_spot_node()
+    meddle(world, "create_fleet", lambda send: (world.clock.sleep(8), send())[1], times=99)
+    teams = [f"team-{n}" for n in range(24)]  # a label each, and so a Fleet request each
+    theirs = m.node_pool("teams", allowed={"team": teams})
+    configure(world, m.node_pool(allowed={CAPACITY_TYPE: ["spot"]}, weight=50), theirs)
+    world.cluster.apply(*(m.pod(team, nodeSelector={"team": team}) for team in teams))
+    assert world.run_until(lambda: len(world.ec2.machines) > 1)
+    world.reclaim(machine.id)
+    world.run(110)
+    assert len(world.ec2.machines) < 20
+    assert world.cluster.evictions
+    assert len(world.cluster.pending) < 24
+    assert runs_all(world)
+    assert sum(one.tags["dunnage:pool"] == "teams" for one in world.ec2.machines.values()) == 24

@@ -1,5 +1,7 @@
 """EC2 cannot deliver, and the same invocation finds something else."""
 
+from collections import Counter
+
 from dunnage.ledger.experience import Experience
 from dunnage.ledger.status import read_status
 from dunnage.model.labels import CAPACITY_TYPE, ZONE
@@ -71,7 +73,13 @@ def test_with_no_stock_at_all_pods_are_told_and_ec2_is_asked_ever_less_often():
     world.run(3600)
     assert slots(world) == 0
     assert "InsufficientInstanceCapacity" in next(iter(told(world, "NoCapacity").values()))
-    assert len(world.account.fleet.requests) <= 20
+    asked = Counter(
+        (override["InstanceType"], override["SubnetId"])
+        for request in world.account.fleet.requests
+        for config in request["LaunchTemplateConfigs"]
+        for override in config["Overrides"]
+    )
+    assert max(asked.values()) <= 5  # after 0, 3, 9, 21 and 45 minutes
     world.account.market.stock.clear()
     assert runs_all(world, within=3900)
 

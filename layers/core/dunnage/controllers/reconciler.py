@@ -3,6 +3,7 @@
 Nothing lives only in memory, so a pass that finds its reading out of date simply starts again.
 """
 
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 
@@ -15,7 +16,9 @@ from dunnage.controllers.runtime import OutOfTimeError, Runtime
 from dunnage.controllers.settling import settle, terminate
 from dunnage.controllers.turn import Turn
 from dunnage.ledger.lease import LeaseLostError
-from dunnage.ledger.table import LedgerError
+from dunnage.ledger.table import ConflictError, LedgerError
+from dunnage.model.nodes import Node
+from dunnage.model.plan import Plan
 
 _MOST_RESTARTS = 5
 _FOR_A_PASS = timedelta(seconds=30)
@@ -65,7 +68,12 @@ def _pass(runtime: Runtime) -> float | None:
             if restarts > _MOST_RESTARTS:
                 raise
             runtime.telemetry.log("Reading the ledger again", why=str(error))
+            # A reservation that got no answer may yet arrive. Under a new number, it cannot.
+            if not isinstance(error, ConflictError) and not runtime.lease.acquire():
+                raise LeaseLostError from error
         else:
+            if turn.crash:
+                raise turn.crash
             return turn.pause
 
 
@@ -78,8 +86,7 @@ def _act(turn: Turn) -> None:
         return
     if turn.config.settings.shadow:
         if nodes is not None:
-            with turn.trying("plan"):
-                review(turn, nodes)
+            _review(turn, nodes)
         return
 
     is_settled, seating = False, None
@@ -93,7 +100,19 @@ def _act(turn: Turn) -> None:
         register(turn)
         if instances is not None and is_settled:
             clear_away(turn, nodes, instances)
-            with turn.trying("plan"):
-                seating = review(turn, nodes)
+            seating = _review(turn, nodes)
         step_drains(turn, seating)
     terminate(turn)
+
+
+def _review(turn: Turn, nodes: Mapping[str, Node]) -> Plan | None:
+    """Planning reads every object in the cluster. One that trips it must not stop the drains."""
+    try:
+        with turn.trying("plan"):
+            return review(turn, nodes)
+    except (LeaseLostError, LedgerError, OutOfTimeError):
+        raise
+    except Exception as error:
+        turn.problems.append(f"cannot plan: {error!r}; the reconciler's log has the traceback")
+        turn.crash = error
+    return None

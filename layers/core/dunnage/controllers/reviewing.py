@@ -1,13 +1,14 @@
 """Reads the whole cluster, launches what its pods need, and starts the removals that are due."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from itertools import takewhile
 
 from dunnage.controllers.draining import awaits_plan, call_off_if_buying
 from dunnage.controllers.launching import launch
-from dunnage.controllers.ordering import batches
+from dunnage.controllers.ordering import Batch, batches
 from dunnage.controllers.removing import start_removals
 from dunnage.controllers.shortages import PASSING
 from dunnage.controllers.surveying import Survey, fingerprint, note_comings_and_goings
@@ -26,6 +27,8 @@ AT_LEAST_EVERY = timedelta(minutes=5)
 MOST_ROUNDS = 16
 # A pool may allow thousands of offerings. After this many refused rounds it gives way to others.
 ROUNDS_FOR_A_POOL = 4
+# Fleet takes seconds over each request, and meanwhile no node is let in and no drain moves.
+FOR_LAUNCHES = timedelta(seconds=30)
 FOR_SAVINGS = timedelta(seconds=20)
 
 
@@ -74,7 +77,7 @@ def review(turn: Turn, nodes: Mapping[str, Node]) -> Plan | None:
 def _provision(turn: Turn, survey: Survey) -> tuple[Situation, Provisioner, Plan, bool]:
     """Plans and launches until nothing is refused. The last value says whether it came to that."""
     strikes: Counter[Stock] = Counter()
-    pause, rounds = 1, 0
+    pause, rounds, stop_at = 1, 0, None
     while True:
         turn.runtime.check_time()
         situation = survey.situation()
@@ -82,8 +85,14 @@ def _provision(turn: Turn, survey: Survey) -> tuple[Situation, Provisioner, Plan
         plan = provisioner.plan()
         if call_off_if_buying(turn, plan):
             continue
-        refused = launch(turn, situation, batches(turn, situation, plan.launches))
+        stop_at = stop_at or turn.now + FOR_LAUNCHES
+        refused = launch(
+            turn, situation, _until(turn, stop_at, batches(turn, situation, plan.launches))
+        )
         rounds += 1
+        if turn.now >= stop_at:
+            turn.again_in(0)
+            return situation, provisioner, plan, False
         if not refused or rounds == MOST_ROUNDS:
             return situation, provisioner, plan, not refused
         pools = {
@@ -94,12 +103,16 @@ def _provision(turn: Turn, survey: Survey) -> tuple[Situation, Provisioner, Plan
         strikes.update(pools.keys())
         for stock, code in pools.items():
             if strikes[stock] >= ROUNDS_FOR_A_POOL:
-                turn.experience.ran_short(stock, code, turn.now)
+                survey.set_aside(stock, code)
         if any(refusal.kind in PASSING for _, refusal in refused):
             turn.runtime.clock.sleep(pause)
             pause = min(2 * pause, 8)
         if any(one.reservation for one in plan.launches):
             survey.discover()
+
+
+def _until(turn: Turn, stop_at: datetime, ordered: Iterable[Batch]) -> Iterator[Batch]:
+    return takewhile(lambda _: turn.now < stop_at, ordered)
 
 
 def _shadow(turn: Turn, situation: Situation) -> Plan:

@@ -8,12 +8,13 @@ from dunnage.aws.discovery import Discovery
 from dunnage.aws.errors import AwsError
 from dunnage.controllers.launching import is_on_trial
 from dunnage.controllers.turn import Turn
+from dunnage.ledger.experience import FIRST_SHORTAGE
 from dunnage.model.caps import largest, summed
 from dunnage.model.claims import State
 from dunnage.model.cluster import Cluster
 from dunnage.model.nodes import Node
 from dunnage.model.situation import Situation
-from dunnage.model.supply import ClassSupply, Supply
+from dunnage.model.supply import ClassSupply, Shortage, Stock, Supply
 
 
 def fingerprint(turn: Turn, nodes: Mapping[str, Node]) -> str:
@@ -45,6 +46,7 @@ class Survey:
         self._turn = turn
         self._cluster = cluster
         self._found: dict[str, ClassSupply] = {}
+        self._set_aside: dict[Stock, Shortage] = {}
         self.failures: dict[str, str] = {}  # classes that could not be looked up, and why
         self.discover()
 
@@ -59,6 +61,10 @@ class Survey:
                 self._found[name] = discovery.supply(config.classes[name])
             except AwsError as error:
                 self.failures[name] = str(error)
+
+    def set_aside(self, stock: Stock, code: str) -> None:
+        """For this pass only: stored, one pod that cannot be served would shut out the next."""
+        self._set_aside[stock] = Shortage(code, self._turn.now + FIRST_SHORTAGE)
 
     def situation(self) -> Situation:
         """With the ledger as it stands now."""
@@ -92,7 +98,7 @@ class Survey:
             classes={name: self._left_for(name, found) for name, found in self._found.items()},
             blocked=blocked,
             failing=frozenset(failing),
-            shortages=turn.experience.shortages(now),
+            shortages=turn.experience.shortages(now) | self._set_aside,
             observed=turn.experience.observed,
         )
 

@@ -36,6 +36,7 @@ class Turn:
         self.problems: list[str] = []
         self.events: list[Note] = []
         self.pause: float | None = None  # seconds until another pass in this invocation
+        self.crash: Exception | None = None  # raised once the rest of the pass is done
 
         control = Control(runtime.table)
         self.switches = control.switches()
