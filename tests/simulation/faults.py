@@ -79,7 +79,8 @@ class Faults:
         """Faults go where they do the most harm."""
         if call.operation == "create_fleet":
             return self._weather.fleet_chance
-        return self._weather.write_chance / (8 if call.is_read else 1)
+        matters = call.operation == "describe_instances" or not call.is_read
+        return self._weather.write_chance / (1 if matters else 8)
 
     def _spoil(self, call, send, kind):
         if kind == "conflict" and (call.service != "dynamodb" or call.is_read):

@@ -42,8 +42,8 @@ class Run:
         for _ in range(scenario.addresses):
             world.account.addresses.add({"use": "nodes"})
 
-    def play(self):
-        """Returns the first violation, if there is one."""
+    def storm(self):
+        """The first part alone. Returns the first violation, if there is one."""
         scenario, clock = self.scenario, self.world.clock
         self._mishaps.configure()
         for workload in scenario.workloads:
@@ -51,10 +51,15 @@ class Run:
         for at, kind in scenario.mishaps:
             clock.after(at, partial(self._strike, kind))
         self._go_on(STORM_SECONDS)
+        return self._referee.violation
+
+    def play(self):
+        """Returns the first violation, if there is one."""
+        self.storm()
         self.faults.is_calm = True
         self._mishaps.calm()
         self._settle()
-        if scenario.winds_down and not self._referee.violation:
+        if self.scenario.winds_down and not self._referee.violation:
             self._wind_down()
         self._count()
         for invocation in self.world.lambdas.invocations:

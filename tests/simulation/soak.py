@@ -1,6 +1,7 @@
 """Runs many seeds on every core: python -m tests.simulation.soak"""
 
 import argparse
+import gc
 import os
 import sys
 import time
@@ -30,7 +31,7 @@ def main():
     arguments = parser.parse_args()
     seeds = range(arguments.first, arguments.first + arguments.seeds)
     totals, failed, cpu = Counter(), 0, 0.0
-    with Pool(arguments.jobs) as pool:
+    with Pool(arguments.jobs, initializer=gc.set_threshold, initargs=(50_000,)) as pool:
         for done, (seed, violation, tally, seconds) in enumerate(pool.imap(play, seeds), start=1):
             totals += tally
             cpu += seconds

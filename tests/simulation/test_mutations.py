@@ -1,7 +1,7 @@
 """The simulation can fail: take out one safeguard, and some seed that passed no longer does."""
 
 from dataclasses import replace
-from itertools import count, islice
+from itertools import count
 
 import pytest
 
@@ -9,7 +9,7 @@ from dunnage.controllers import sending, settling
 from dunnage.ledger import counters, nodes, orders
 from dunnage.ledger.table import Condition
 from tests.simulation.run import Run
-from tests.simulation.scenario import draw
+from tests.simulation.scenario import LONGEST_LAG, Weather, draw
 
 ALWAYS = Condition("attribute_exists(#id) OR attribute_not_exists(#id)")
 MOST_SEEDS = 300
@@ -39,32 +39,30 @@ def no_proof_before_release(patch):
     patch.setattr(settling, "proven_unfilled", lambda *_: True)
 
 
-def has(*faults):
-    return lambda weather: weather.lag > 100 and set(faults) <= set(weather.faults)
+def weather(*faults, write_chance=0.0, lag=LONGEST_LAG, has_lease=True):
+    """Only the faults that the safeguard is there for, so that few seeds are needed."""
+    return Weather(faults, 0.8, write_chance, latency=0.3, lag=lag, duds=0, has_lease=has_lease)
 
 
-def has_no_lease(weather):
-    """With the lease in force, it stops a stale invocation before these safeguards need to."""
-    return not weather.has_lease and any("stall" in fault for fault in weather.faults)
+# With the lease in force, it stops a stale invocation before two of the safeguards need to.
+STALE = weather("stall before", write_chance=0.2, lag=0, has_lease=False)
+CASES = {
+    no_counter_condition: (STALE, ("cap",)),
+    no_stored_token: (weather("lost reply"), OVERSHOT),
+    no_attempt_check: (weather("stall after", "stall after", "throttle", "kill after"), OVERSHOT),
+    no_instance_item: (STALE, ("two rows",)),
+    no_proof_before_release: (weather("kill after"), OVERSHOT),
+}
 
 
-@pytest.mark.parametrize(
-    ("mutate", "is_promising", "rules"),
-    [
-        (no_counter_condition, has_no_lease, ("cap",)),
-        (no_stored_token, has("lost reply"), OVERSHOT),
-        (no_attempt_check, has("stall after", "throttle"), OVERSHOT),
-        (no_instance_item, has_no_lease, ("two rows",)),
-        (no_proof_before_release, has("kill after"), OVERSHOT),
-    ],
-    ids=lambda value: value.__name__ if getattr(value, "__name__", "").startswith("no_") else "",
-)
-def test_the_simulation_catches_a_missing_safeguard(mutate, is_promising, rules):
-    scenarios = (one for one in map(draw, count()) if is_promising(one.weather))
+@pytest.mark.parametrize("mutate", CASES, ids=lambda mutate: mutate.__name__)
+def test_the_simulation_catches_a_missing_safeguard(mutate):
+    storm, rules = CASES[mutate]
     with pytest.MonkeyPatch.context() as patch:
         mutate(patch)
-        for scenario in islice(scenarios, MOST_SEEDS):
-            violation = Run(scenario).play()
+        for seed in range(MOST_SEEDS):
+            scenario = replace(draw(seed), weather=storm)
+            violation = Run(scenario).storm()
             if violation and violation.rule in rules:
                 break
         else:
