@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -21,12 +20,12 @@ from dunnage.model.requirements import UNCONSTRAINED, Requirements
 from dunnage.model.resources import ACCELERATORS, CPU, MEMORY, STORAGE
 from dunnage.model.situation import Situation
 from dunnage.model.supply import ClassSupply, Image, Subnet, Supply
-from dunnage.model.taints import DISRUPTED, TRANSIENT_KEYS
+from dunnage.model.taints import DISRUPTED, TRANSIENT_KEYS, UNREGISTERED
 from dunnage.planning.disks import size_disk
-from dunnage_cli.terminal import counted
 
 # A node younger than this that cannot take pods yet is still starting.
 _STARTS_WITHIN = timedelta(minutes=15)
+_KARPENTERS_MARK = "karpenter.sh/unregistered"
 _ARCH_IN_NAME = {"amd64": re.compile("x86[_-]64|amd64"), "arm64": re.compile("arm64|aarch64")}
 
 
@@ -34,9 +33,7 @@ def offline_situation(
     config: Config, cluster: Cluster, catalog: Catalog, now: datetime
 ) -> Situation:
     """A node is ours if its pool is in the configuration, whoever launched it."""
-    nodes = tuple(
-        replace(node, instance_id=node.instance_id or node.name) for node in cluster.nodes
-    )
+    nodes = tuple(map(_as_ours, cluster.nodes))
     cluster = replace(cluster, nodes=nodes)
     supply = {name: assumed_supply(each, catalog) for name, each in config.classes.items()}
     bare = Situation(now, cluster, config, catalog, Supply(supply))
@@ -59,31 +56,10 @@ def assumed_supply(node_class: NodeClass, catalog: Catalog) -> ClassSupply:
     )
 
 
-def assumptions(situation: Situation) -> Iterator[str]:
-    """Where a plan made from files may differ from the one that the reconciler would make."""
-    config, catalog, cluster = situation.config, situation.catalog, situation.cluster
-    if config.settings.limits.nodes_by_subnet:
-        yield "nodesPerSubnet is not applied: files do not say which subnet a node is in"
-    for name, node_class in config.classes.items():
-        if node_class.address_terms and situation.supply.classes[name].addresses is None:
-            yield f"class {name} selects Elastic IPs by tag, so their number is not a cap here"
-        if node_class.reservation_terms:
-            yield f"the capacity reservations of class {name} are not known here"
-    unpriced = [
-        claim.instance_type or "no type label"
-        for claim in situation.claims
-        if catalog.price(claim.instance_type, claim.zone, claim.capacity_type) is None
-    ]
-    if unpriced:
-        yield (
-            f"the catalog has no price for {counted(len(unpriced), 'node')}, which costs and "
-            f"savings leave out: {', '.join(sorted(set(unpriced)))}"
-        )
-    if waiting := sum(not (pod.node or pod.pending) for pod in cluster.pods):
-        why = "gated, preempting, being deleted or a daemon's"
-        yield f"no node is planned for {counted(waiting, 'unbound pod')}: {why}"
-    if situation.claims and not any(pod.node for pod in cluster.pods):
-        yield "the input has Nodes but no pod on any of them, so they all count as empty"
+def _as_ours(node: Node) -> Node:
+    """Karpenter's mark on a node that has yet to register stands for our own."""
+    taints = (UNREGISTERED if each.key == _KARPENTERS_MARK else each for each in node.taints)
+    return replace(node, instance_id=node.instance_id or node.name, taints=tuple(taints))
 
 
 def _subnet_in(zone: str) -> str:

@@ -179,6 +179,9 @@ def _totals(plan: Plan, added: Sequence[Launch], situation: Situation) -> Iterat
         verb = "save" if saving >= 0 else "add"
         amount = plain(f"{_monthly(abs(saving))} a month", "bold")
         yield line(f"Removals {verb} ", amount, f"; the pools' nodes now cost {_monthly(now)}.")
+        config = situation.config
+        if config.settings.node_cost or any(pool.node_cost for pool in config.pools.values()):
+            yield "Monthly figures leave out nodeCost, which the decisions take into account."
 
 
 def _monthly(hourly: float) -> str:

@@ -5,12 +5,13 @@ import sys
 import pytest
 from rich.text import Text
 
-from dunnage_cli.sandbox.manifests import daemon_set, deployment, job, pod, settings
+from dunnage_cli.sandbox.manifests import daemon_set, deployment, job, node_pool, pod, settings
 from tests.config.documents import (
     EXAMPLES,
     TYPE,
     ZONE,
     node,
+    requiring,
     running,
     volume,
     with_class,
@@ -240,3 +241,49 @@ def test_a_plan_from_files_needs_no_credentials_and_no_client_library():
     assert json.loads(ran.stdout)["launches"]
     assert "pydantic" in imported
     assert imported.isdisjoint({"boto3", "botocore", "kubernetes"})
+
+
+def test_a_node_that_karpenter_has_yet_to_register_is_not_bought_again(planned):
+    taints = {"taints": [{"key": "karpenter.sh/unregistered", "effect": "NoExecute"}]}
+    starting = node("a", spec=taints, creationTimestamp="2026-08-03T11:59:00Z")
+    plan = planned([*with_pool(), starting, pod("web")])
+    assert (plan["placed"], plan["launches"]) == ([{"pod": "default/web", "node": "a"}], [])
+
+
+@pytest.mark.parametrize(
+    "term", [(ZONE, "NotIn", "eu-west-1c"), ("topology.kubernetes.io/region", "In", "eu-west-1")]
+)
+def test_the_built_in_catalog_follows_a_pool_that_lists_no_zone_to_its_region(planned, term):
+    [launch] = planned([*requiring(*term), pod("web")])["launches"]
+    assert launch["zone"] == "eu-west-1a"
+
+
+def daemon_pod():
+    made = running("logs-x", "a")
+    made["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "name": "logs"}]
+    return made
+
+
+@pytest.mark.parametrize(
+    ("given", "note"),
+    [
+        ([settings(mode="Shadow")], "Shadow"),
+        ([running("db", "elsewhere")], "1 pod bound to Nodes not in the input"),
+        ([node("a"), daemon_pod()], "no DaemonSet"),
+        ([node("a", deletionTimestamp="2026-08-03T11:59:00Z")], "already being removed"),
+        ([node("a", zone="eu-west-2b")], "nodes run in eu-west-2b"),
+        ([node_pool("cheap", allowed={"karpenter.sh/capacity-type": ["spot"]})], "no spot prices"),
+    ],
+)
+def test_what_would_make_a_plan_puzzling_gets_a_note(planned, exact, given, note):
+    assert note in " ".join(planned([*with_pool(), *given], *exact)["notes"])
+
+
+def test_a_whole_dump_gets_no_note(planned, exact):
+    cluster = [node("a"), daemon_pod(), daemon_set("logs")]
+    assert planned([*with_pool(), *cluster], *exact)["notes"] == []
+
+
+def test_a_saving_that_leaves_out_node_cost_says_so(dunnage):
+    assert "leave out nodeCost" in dunnage("plan", [*with_pool(nodeCost=1), node("a")]).out
+    assert "nodeCost" not in dunnage("plan", [*with_pool(), node("a")]).out

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 
 from dunnage.model.situation import Situation
 from dunnage.planning.planner import plan
+from dunnage_cli.assumptions import assumptions
 from dunnage_cli.failures import BAD_INPUT, Failure
 from dunnage_cli.inputs.files import Found
 from dunnage_cli.inputs.live import cluster_objects
 from dunnage_cli.inputs.validation import load
-from dunnage_cli.offline import assumptions, offline_situation
+from dunnage_cli.offline import offline_situation
 from dunnage_cli.options import Format
 from dunnage_cli.plan_json import plan_json
 from dunnage_cli.plan_table import plan_lines
@@ -45,7 +46,7 @@ def run(
     for warning in inputs.warnings:
         complain(warning, warning=True)
     situation = offline_situation(inputs.config, inputs.cluster, inputs.catalog, moment)
-    show_plan(situation, output, list(assumptions(situation)))
+    show_plan(situation, output, assumptions(situation))
 
 
 def show_plan(situation: Situation, output: Format, notes: Sequence[str] = ()) -> None:

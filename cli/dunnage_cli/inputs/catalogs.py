@@ -34,7 +34,7 @@ def read_catalog(file: str) -> Catalog:
 def builtin_catalog(pools: Iterable[Pool] = (), nodes: Iterable[Node] = ()) -> Catalog:
     """Its types and prices, moved to the zones that the input names."""
     catalog = _builtin()
-    named = {zone: zone for pool in pools for zone in pool.requirements.get(labels.ZONE).values}
+    named = {zone: zone for pool in pools for zone in _zones_of(pool)}
     for node in nodes:
         zone = node.labels.get(labels.ZONE, "")
         named[zone] = node.labels.get(labels.ZONE_ID, zone)
@@ -59,6 +59,17 @@ def names_of_all_types() -> frozenset[str]:
 @cache
 def _builtin() -> Catalog:
     return parse_catalog(builtin_document())
+
+
+def _zones_of(pool: Pool) -> frozenset[str]:
+    """Those that it lists, or else the first three of a region that it gives away."""
+    zones, regions = pool.requirements.get(labels.ZONE), pool.requirements.get(labels.REGION)
+    if not zones.complement:
+        return zones.values
+    implied = {zone[:-1] for zone in zones.values} | (
+        set() if regions.complement else regions.values
+    )
+    return zones.values | {region + letter for region in implied for letter in "abc"}
 
 
 def _moved(catalog: Catalog, region: str, zones: Mapping[str, str]) -> Catalog:
