@@ -244,3 +244,30 @@ def test_only_what_a_running_node_cannot_change_is_in_a_digest():
     assert digests(harmless, detailedMonitoring=False, amiFamily="AL2023") == digests()
     pool, changed = digests({"node": {"taints": [{"key": "a", "effect": "NoSchedule"}]}}, role="b")
     assert {pool, changed}.isdisjoint(digests())
+
+
+@pytest.mark.parametrize(
+    ("given", "warning"),
+    [
+        (requiring("eks.amazonaws.com/instance-category", "In", "m"), f"mean {TRAIT}category?"),
+        (requiring("node.kubernetes.io/instance-typ", "In", "m5.large"), f"mean {TYPE}?"),
+        (with_pool(limits={"memory": 1000}), "limits.memory: 1000 is in bytes"),
+        (with_pool(instanceRequirements={"memory": {"min": 16}}), "min: 16 is in bytes"),
+        (with_pool(node={"expireAfter": "0s"}), "Never turns expiry off"),
+        (
+            [*with_pool(), other("argoproj.io/v1alpha1", "Rollout", **deployment("a", 1)["spec"])],
+            "a Rollout stands for no pods",
+        ),
+    ],
+)
+def test_what_is_valid_but_cannot_be_meant_gets_a_warning(warned, given, warning):
+    assert warning in warned(given)
+
+
+def test_labels_of_ones_own_and_a_limit_of_zero_get_no_warning(warned):
+    assert warned(requiring("node.kubernetes.io/lifecycle", "In", "spot")) == ""
+    assert warned(with_pool(limits={"memory": 0})) == ""
+
+
+def test_a_label_that_no_node_has_is_not_blamed_on_the_catalog(refused):
+    assert "no node has it" in refused(requiring(f"{TRAIT}pods", "Gt", "50"))

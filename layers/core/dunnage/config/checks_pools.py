@@ -1,7 +1,9 @@
 """Whether a pool can launch anything, given what EC2 sells and what its class's images run."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 
 from dunnage.config.checks_documents import no_such_zone
@@ -9,16 +11,26 @@ from dunnage.config.documents import Entry
 from dunnage.config.faults import Fault, FieldPath, suggestion
 from dunnage.config.parsing import dig
 from dunnage.config.placeholders import is_unfilled
-from dunnage.config.schema.node_labels import FAMILY, OF_TYPE
+from dunnage.config.schema.node_labels import FAMILY, OF_TYPE, WELL_KNOWN
+from dunnage.config.schema.values import quantity
 from dunnage.model import caps, labels
 from dunnage.model.catalog import Catalog, InstanceType
 from dunnage.model.node_classes import NodeClass
 from dunnage.model.pools import Pool
+from dunnage.model.quantity import MIB
+from dunnage.model.requirements import ValueSet
 from dunnage.model.supply import ClassSupply
 
 _REQUIREMENTS = ("spec", "template", "spec", "requirements")
 _LABELS = ("spec", "template", "metadata", "labels")
 _EXCLUDED = ("spec", "instanceRequirements", "excludedInstanceTypes")
+_AMOUNTS_OF_BYTES = (
+    ("spec", "limits", "memory"),
+    ("spec", "limits", "ephemeral-storage"),
+    ("spec", "instanceRequirements", "memory", "min"),
+)
+_SHORTEST_LIFE = timedelta(minutes=5)
+_AUTO_MODE_PREFIX = "eks.amazonaws.com/instance-"
 _FULL_CATALOG = "give --catalog a full one, which `dunnage snapshot` saves"
 
 
@@ -43,7 +55,9 @@ class PoolCheck:
     def faults(self) -> Iterator[Fault]:
         names = [*self._listed_names(), *self._excluded_names()]
         yield from names
+        yield from self._lookalikes()
         yield from self._static_pool()
+        yield from self._slips()
         if self.entry.left_out_of("requirements") and not all(f.warning for f in self.entry.faults):
             return
         if contradictions := list(self._contradictions()):
@@ -205,6 +219,26 @@ class PoolCheck:
                 cause = f"asks for {least} values, but the pool's types have only {len(found)}"
                 place = (*self._place_of(key), "minValues")
                 yield Fault(cause, place, warning=self.catalog.approximate)
+
+    def _lookalikes(self) -> Iterator[Fault]:
+        """A requirement on a label of the user's own is met by every type."""
+        for path, key, _ in self._written:
+            meant = key.replace(_AUTO_MODE_PREFIX, labels.INSTANCE_PREFIX)
+            is_own = key not in WELL_KNOWN and self.pool.requirements.get(key) != ValueSet()
+            if is_own and (advice := suggestion(meant, WELL_KNOWN, cutoff=0.9)):
+                cause = f"{key} counts as a label of your own, so it rules out nothing{advice}"
+                yield Fault(cause, (*path, "key"), warning=True)
+
+    def _slips(self) -> Iterator[Fault]:
+        """Values that are valid, but that nobody means."""
+        for path in _AMOUNTS_OF_BYTES:
+            with suppress(ValueError):
+                if 0 < quantity(written := dig(self.entry.document, *path)) < MIB:
+                    cause = f"{written} is in bytes; give a unit, as in 16Gi"
+                    yield Fault(cause, path, warning=True)
+        if self.pool.expire_after is not None and self.pool.expire_after < _SHORTEST_LIFE:
+            cause = "nodes would be replaced about as soon as they start; Never turns expiry off"
+            yield Fault(cause, ("spec", "template", "spec", "expireAfter"), warning=True)
 
     def _static_pool(self) -> Iterator[Fault]:
         replicas, cap = self.pool.replicas, self.pool.limits.amounts.get(caps.NODES)

@@ -96,10 +96,12 @@ def _may_be_ours(document: Mapping[str, Any]) -> bool:
 
 def _remark_on_other(document: Mapping[str, Any], kinds: Collection[str]) -> Fault | None:
     kind, group = document["kind"], str(document.get("apiVersion") or "").rpartition("/")[0]
+    has_template = dig(document, "spec", "template", "spec", "containers") is not None
+    makes_pods = has_template if "." in group else kind in _MAKE_PODS
+    if makes_pods and not dig(document, "metadata", "ownerReferences"):
+        return Fault(f"skipped: a {kind} stands for no pods", warning=True)
     if "." in group:
         return None
-    if kind in _MAKE_PODS and not dig(document, "metadata", "ownerReferences"):
-        return Fault(f"skipped: a {kind} stands for no pods", warning=True)
     close = suggestion(kind, kinds, cutoff=0.85)
     return Fault(f"unknown kind{close}", ("kind",)) if close else None
 

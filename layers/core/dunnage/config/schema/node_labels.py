@@ -10,7 +10,7 @@ from dunnage.model import labels
 
 _TYPE_TRAITS = """
     category family generation size cpu cpu-manufacturer cpu-sustained-clock-speed-mhz memory
-    ebs-bandwidth network-bandwidth pods local-nvme hypervisor encryption-in-transit-supported
+    ebs-bandwidth network-bandwidth local-nvme hypervisor encryption-in-transit-supported
     capability-flex tenancy gpu-name gpu-manufacturer gpu-count gpu-memory
     accelerator-name accelerator-manufacturer accelerator-count
 """
@@ -30,6 +30,7 @@ _REFUSED = {
     labels.KARPENTER_NODE_CLASS: "Karpenter would take a node with this label for its own",
     labels.COMPUTE_TYPE: "EKS sets this label on the nodes that it manages",
     "node.kubernetes.io/windows-build": "Windows nodes are not supported",
+    labels.INSTANCE_PREFIX + "pods": "no node has it; select on cpu, or set kubelet.maxPods",
     "karpenter.sh/provisioner-name": f"this is the v1alpha5 label; v1 has {labels.POOL}",
 }
 
