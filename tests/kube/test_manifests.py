@@ -2,6 +2,7 @@ from copy import deepcopy
 from datetime import UTC, datetime
 
 import pytest
+from kubernetes.client import models
 
 from dunnage.kube.manifests import BadManifests, cluster_from
 from dunnage.model.pods import FOREVER
@@ -86,6 +87,33 @@ def test_every_fault_is_reported_with_its_field():
         "spec.template.spec.containers[0].resources.request",
         "spec.tolerations[0].operator",
     ]
+
+
+def test_workloads_of_different_kinds_may_share_a_name():
+    alike = map(workload, ("Job", "Deployment", "StatefulSet"))
+    assert names(*alike) == ["web-0", "web-deployment-0", "web-job-0"]
+
+
+def test_a_slip_in_a_field_that_matters_is_not_passed_over():
+    template = {"nodeSelecter": {}, "containers": [container(resource={})]}
+    assert faults(workload("Deployment", template=template, replica=5)) == [
+        "spec.replica: is not a field here; did you mean replicas?",
+        "spec.template.spec.nodeSelecter: is not a field here; did you mean nodeSelector?",
+        "spec.template.spec.containers[0].resource: is not a field here; did you mean resources?",
+    ]
+
+
+def test_no_real_field_is_taken_for_a_slip():
+    def unset(model):
+        return dict.fromkeys(
+            field.serialization_alias or name for name, field in model.model_fields.items()
+        )
+
+    containers = [unset(models.V1Container) | container("1")]
+    template = unset(models.V1PodSpec) | {"containers": containers}
+    for kind in ("Deployment", "StatefulSet", "Job"):
+        others = unset(getattr(models, f"V1{kind}Spec")) | {"template": template}
+        assert names(workload(kind, **others)) == ["web-0"]
 
 
 def test_an_absurd_number_of_replicas_is_refused_at_once():

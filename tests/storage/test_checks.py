@@ -126,3 +126,10 @@ def test_instance_store_that_only_user_data_sets_up_is_warned_of():
     own = node_config("{instance: {localStorage: {strategy: RAID0}}}")
     ((_, cause),) = disk_warnings(a_class(userData=own), [M5_LARGE])
     assert "instanceStorePolicy: RAID0" in cause
+
+
+@pytest.mark.parametrize(
+    ("family", "gib", "warned"), [("AL2023", 19, 1), ("AL2023", 20, 0), ("Bottlerocket", 2, 0)]
+)
+def test_a_root_volume_smaller_than_the_image_is_warned_of(family, gib, warned):
+    assert len(disk_warnings(a_class(family, mappings(xvda=gib)), [M5_LARGE])) == warned

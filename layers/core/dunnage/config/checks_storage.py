@@ -158,7 +158,8 @@ def _size_faults(node_class: NodeClass, layout: Layout) -> Faults:
     if policy.capacity is None or not layout.can_grow or policy.aggregate is Aggregate.EXTERNAL:
         return
     if policy.capacity > (total := sum(map(ebs.gib_of, layout.members))) * GIB:
-        yield f"{_POLICY}.capacity", f"is more than the {total}Gi of its volumes"
+        advice = "raise volumeSize or, if your user data adds the rest, set aggregate: External"
+        yield f"{_POLICY}.capacity", f"is more than the {total}Gi of its volumes; {advice}"
     for stripe in layout.members[-1:] if policy.stripes else ():
         yield from ((f"{_POLICY}.capacity", cause) for _, cause in _volume_faults(stripe))
 

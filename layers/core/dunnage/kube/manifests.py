@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar, cast
 
 from dunnage.kube.admission import Admission
@@ -12,6 +13,7 @@ from dunnage.kube.namespaces import name_label, namespace_from
 from dunnage.kube.nodes import attachment_limits_from, node_from, with_limits
 from dunnage.kube.pods import FINISHED, PodParser
 from dunnage.kube.rules import Fault, Malformed, Path
+from dunnage.kube.spelling import slips
 from dunnage.kube.templates import daemon_from
 from dunnage.kube.transport import Json
 from dunnage.kube.volumes import Volumes
@@ -40,6 +42,7 @@ KINDS = {
     "PriorityClass": "scheduling.k8s.io",
     "RuntimeClass": "node.k8s.io",
 }
+_WITH_PODS = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "Job")
 
 
 class ManifestFault(NamedTuple):
@@ -109,6 +112,8 @@ class _Documents:
     def read(self, kind: str, parse: Callable[[Json], T | None]) -> tuple[T, ...]:
         parsed = []
         for raw in self._by_kind[kind].values():
+            if kind in _WITH_PODS:
+                self.faults += (ManifestFault(raw, *fault) for fault in slips(raw))
             try:
                 if (value := parse(raw)) is not None:
                     parsed.append(value)
@@ -139,7 +144,10 @@ def _pods(documents: _Documents, parser: PodParser, workloads: Workloads) -> tup
     pods = {pod.key: pod for pod in documents.read("Pod", read_pod)}
 
     def add_replicas(raw: Json) -> None:
-        for pod in workloads.replicas(raw):
+        replicas = workloads.replicas(raw)
+        if raw["kind"] != "StatefulSet" and any(pod.key in pods for pod in replicas):
+            replicas = [_named_with_kind(pod, raw["kind"]) for pod in replicas]
+        for pod in replicas:
             # A StatefulSet's pod has the very name that its replica would: it is that replica.
             if pods.setdefault(pod.key, pod) is not pod and raw["kind"] != "StatefulSet":
                 cause = f"its replica {pod.key} would have the name of another pod"
@@ -148,3 +156,9 @@ def _pods(documents: _Documents, parser: PodParser, workloads: Workloads) -> tup
     for kind in ("StatefulSet", "Deployment", "Job"):
         documents.read(kind, add_replicas)
     return tuple(pods.values())
+
+
+def _named_with_kind(pod: Pod, kind: str) -> Pod:
+    """Workloads of different kinds may share a name."""
+    name, _, index = pod.name.rpartition("-")
+    return replace(pod, name=f"{name}-{kind.lower()}-{index}")

@@ -47,10 +47,8 @@ def size_disk(
     if needed > sizes.most_gib * GIB:
         return None
     images = f" + {_gi(image_bytes)} of images" if image_bytes else ""
-    why = (
-        f"{_gi(fit)} to offer the {_gi(requested)} requested + {_gi(headroom)} headroom{images}"
-        f" = {_gi(needed)}, rounded up"
-    )
+    use = f"to offer the {_gi(requested)} requested" if requested else "that kubelet reserves"
+    why = f"{_gi(fit)} {use} + {_gi(headroom)} headroom{images} = {_gi(needed)}, rounded up"
     gib = min(_rung(math.ceil(needed / GIB)), sizes.most_gib)
     return replace(_grown(sizes.layout, gib, sizes.least.striped), why=why)
 

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from dunnage.config.user_parts import local_storage
 from dunnage.model import ebs
 from dunnage.model.catalog import InstanceType
-from dunnage.model.disk_layout import layout_of
+from dunnage.model.disk_layout import BOOT_DEVICES, layout_of
 from dunnage.model.disks import Aggregate
 from dunnage.model.node_classes import Family, NodeClass
 from dunnage.model.quantity import MIB
 from dunnage.planning.disks import type_obstacle
 
 _AGGREGATE = "spec.ephemeralStorage.aggregate"
+_AL2023_ROOT_GIB = 20
 
 
 def disk_warnings(node_class: NodeClass, types: Iterable[InstanceType]) -> list[tuple[str, str]]:
@@ -27,7 +28,19 @@ def disk_warnings(node_class: NodeClass, types: Iterable[InstanceType]) -> list[
             "puts pods on instance store, which plans count only with instanceStorePolicy: RAID0"
         )
         warnings.append(("spec.userData", cause))
-    return warnings
+    return warnings + list(_small_root(node_class))
+
+
+def _small_root(node_class: NodeClass) -> Iterator[tuple[str, str]]:
+    if not any((term.alias or "").startswith("al2023@") for term in node_class.image_terms):
+        return
+    for index, volume in enumerate(node_class.volumes):
+        if volume.device == BOOT_DEVICES[0] and ebs.gib_of(volume) < _AL2023_ROOT_GIB:
+            yield (
+                f"spec.blockDeviceMappings[{index}].ebs.volumeSize",
+                f"is under the {_AL2023_ROOT_GIB}Gi of EKS's AL2023 images, "
+                "and EC2 refuses a volume that is smaller than its snapshot",
+            )
 
 
 def _bandwidth(node_class: NodeClass, slowest_first: list[InstanceType]) -> Iterator[str]:
