@@ -37,6 +37,15 @@ def test_a_spot_pool_with_no_stock_gives_way_to_one_of_lower_weight():
     assert runs_all(world)
 
 
+def test_the_fallback_is_reached_even_when_each_refusal_is_slow():
+    spot = m.node_pool("spot", weight=100, allowed={CAPACITY_TYPE: ["spot"]})
+    world = world_of(spot, m.node_pool("fallback", weight=10), types=None)
+    world.account.market.limit(left=0, capacity_type="spot")
+    meddle(world, "create_fleet", lambda send: (world.clock.sleep(16), send())[1], times=99)
+    world.cluster.apply(m.deployment("web", 1))
+    assert world.run_until(world.ec2.live, within=100)
+
+
 def test_what_ran_short_is_not_asked_for_again_by_the_next_invocation():
     world = world_of(m.node_pool(allowed={CAPACITY_TYPE: ["spot", "on-demand"]}))
     world.account.market.limit(left=0, capacity_type="spot")

@@ -1,6 +1,5 @@
 """Reads the whole cluster, launches what its pods need, and starts the removals that are due."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -76,10 +75,13 @@ def review(turn: Turn, nodes: Mapping[str, Node]) -> Plan | None:
 
 def _provision(turn: Turn, survey: Survey) -> tuple[Situation, Provisioner, Plan, bool]:
     """Plans and launches until nothing is refused. The last value says whether it came to that."""
-    strikes: Counter[Stock] = Counter()
+    strikes = turn.runtime.strikes
     pause, rounds, stop_at = 1, 0, None
     while True:
         turn.runtime.check_time()
+        for stock, codes in strikes.items():
+            if len(codes) >= ROUNDS_FOR_A_POOL:
+                survey.set_aside(stock, codes[-1])
         situation = survey.situation()
         provisioner = Provisioner(situation)
         plan = provisioner.plan()
@@ -90,20 +92,19 @@ def _provision(turn: Turn, survey: Survey) -> tuple[Situation, Provisioner, Plan
             turn, situation, _until(turn, stop_at, batches(turn, situation, plan.launches))
         )
         rounds += 1
-        if turn.now >= stop_at:
-            turn.again_in(0)
-            return situation, provisioner, plan, False
-        if not refused or rounds == MOST_ROUNDS:
-            return situation, provisioner, plan, not refused
         pools = {
             Stock(ANY, ANY, claim.capacity_type, pool=claim.pool): refusal.code
             for claim, refusal in refused
             if refusal.kind not in PASSING
         }
-        strikes.update(pools.keys())
         for stock, code in pools.items():
-            if strikes[stock] >= ROUNDS_FOR_A_POOL:
-                survey.set_aside(stock, code)
+            strikes.setdefault(stock, []).append(code)
+        if turn.now >= stop_at:
+            turn.again_in(0)
+            return situation, provisioner, plan, False
+        if not refused or rounds == MOST_ROUNDS:
+            strikes.clear()
+            return situation, provisioner, plan, not refused
         if any(refusal.kind in PASSING for _, refusal in refused):
             turn.runtime.clock.sleep(pause)
             pause = min(2 * pause, 8)

@@ -1,7 +1,7 @@
 """What one invocation of the reconciler works with. Each connection is made on first use."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from hashlib import sha256
@@ -19,7 +19,7 @@ from dunnage.ledger.lease import Lease
 from dunnage.ledger.table import LedgerError, Table
 from dunnage.model.catalog import Catalog
 from dunnage.model.clock import Clock
-from dunnage.model.supply import ClusterInfo
+from dunnage.model.supply import ClusterInfo, Stock
 
 _TO_FINISH = timedelta(seconds=20)
 
@@ -39,6 +39,8 @@ class Runtime:
     client: Callable[..., Any]
     connect: Callable[[ClusterInfo], Transport]
     telemetry: Telemetry
+    # The code of each round that EC2 refused a pool, kept when a pass hands its launches on.
+    strikes: dict[Stock, list[str]] = field(default_factory=dict)
     _ids_made: int = 0
 
     @cached_property
