@@ -43,6 +43,9 @@ def laughs(levels):
 UNREADABLE = [
     ("kind: Pod\nspec:\n\tx: 1", "in.yaml:3: is not valid YAML", "not tabs"),
     ("kind: Pod\nspec: {}\nkind: Node", "in.yaml:3: kind is given twice", "--- missing"),
+    ("kind: Pod\nspec:\n  a: 1\n  a: 2", "in.yaml:4: a is given twice", "different values"),
+    ("kind: Pod\n---\n\ufeffkind: Node\nspec: {}", "in.yaml:4", "byte-order mark"),
+    ("Pulled: example.com/web:1\nDigest: sha256:0\n---\n", "in.yaml:1", "message of Helm's"),
     ("kind: Pod\nspec: {{ .Values.x }}", "in.yaml:2", "render it first"),
     ("kind: Pod\nspec: !!python/name:os.getcwd", "in.yaml:2", "is not supported"),
     ("kind: Pod\nspec: &a [*a]", "in.yaml:2", "names no anchor"),
@@ -132,3 +135,12 @@ def test_a_bad_catalog_is_refused(refused, content, cause):
 def test_a_cut_off_archive_is_refused(refused):
     Path("c.json.gz").write_bytes(gzip.compress(b"{}" * 99)[:-9])
     assert "c.json.gz: cannot be read" in refused(with_pool(), "--catalog", "c.json.gz")
+
+
+def test_a_label_that_a_chart_repeats_and_binary_data_are_read(dunnage):
+    text = """
+        kind: Secret
+        metadata: {name: a, labels: {app: web, app: web}}
+        data: {key: !!binary aGk=}
+    """
+    assert "Valid" in dunnage("validate", text).out

@@ -160,4 +160,6 @@ def _not_an_object(value: Any) -> str:
         return "items: must be a list"
     if "offerings" in value:
         return "is a catalog, which goes with --catalog"
+    if "Pulled" in value or "LAST DEPLOYED" in value:
+        return "is a message of Helm's, not an object; remove the lines above the first ---"
     return "kind: must be text" if value.get("kind") else "kind: is required"

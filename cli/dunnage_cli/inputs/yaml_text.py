@@ -25,12 +25,14 @@ _WORDS = {
 }
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
-_TAGS = {"!", *_TYPED, *(f"tag:yaml.org,2002:{n}" for n in ("str", "map", "seq", "timestamp"))}
+_UNTYPED = {f"tag:yaml.org,2002:{name}" for name in ("str", "binary", "timestamp", "map", "seq")}
+_TAGS = {"!", *_TYPED, *_UNTYPED}
 _NO_BREAK_SPACE = "\u00a0"
 _PASTED = "replace the non-breaking spaces, which come of copying from a web page"
 # The first that matches the parser's complaint, followed by the lines that it is about.
 _ADVICE = {
     _NO_BREAK_SPACE: _PASTED,
+    "\ufeff": "a byte-order mark is in mid-file; give each file its own -f instead of joining them",
     "\n *```": "remove Markdown's ``` lines",
     "\n *(//|/\\*)": "a comment starts with #, and JSON has none",
     "\n *\t": "indent with spaces, not tabs",
@@ -128,11 +130,13 @@ class _Builder:
             is_bare = is_text and event.implicit[0]
             if is_bare and _NO_BREAK_SPACE in key:  # it looks like an indent, and hides the field
                 raise _at(event, _PASTED)
-            if key in fields:
-                advice = "; is a --- missing above?" if depth == 1 else ""
-                raise _at(event, f"{key} is given twice{advice}")
+            if key in fields and depth == 1:
+                raise _at(event, f"{key} is given twice; is a --- missing above?")
             self._size += len(key)
             value = self._value(self._next(), depth)
+            # Helm charts often repeat a label, which hides nothing.
+            if fields.get(key, value) != value:
+                raise _at(event, f"{key} is given twice, with different values")
             if is_bare and key == "<<":
                 merged += value if isinstance(value, list) else [value]
                 if not all(isinstance(each, dict) for each in merged):
