@@ -56,6 +56,9 @@ def _of_cluster(situation: Situation) -> Iterator[str]:
         yield f"no node is planned for {counted(waiting, 'unbound pod')}: {why}"
     if situation.claims and not any(pod.node for pod in cluster.pods):
         yield "the input has Nodes but no pod on any of them, so they all count as empty"
+    named = {node.labels[labels.POOL] for node in cluster.nodes if labels.POOL in node.labels}
+    if absent := ", ".join(sorted(named - situation.config.pools.keys())):
+        yield f"nodes whose pool is not in the input are never removed: {absent}"
     known = {node.name for node in cluster.nodes}
     if astray := sum(bool(pod.node) and pod.node not in known for pod in cluster.pods):
         yield f"no node is planned for {counted(astray, 'pod')} bound to Nodes not in the input"

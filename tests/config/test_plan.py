@@ -269,6 +269,7 @@ def daemon_pod():
     [
         ([settings(mode="Shadow")], "Shadow"),
         ([running("db", "elsewhere")], "1 pod bound to Nodes not in the input"),
+        ([node("a", pool="old")], "never removed: old"),
         ([node("a"), daemon_pod()], "no DaemonSet"),
         ([node("a", deletionTimestamp="2026-08-03T11:59:00Z")], "already being removed"),
         ([node("a", zone="eu-west-2b")], "nodes run in eu-west-2b"),
