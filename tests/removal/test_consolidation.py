@@ -95,6 +95,19 @@ def test_a_job_that_has_run_long_is_not_restarted_for_a_small_saving():
     assert not plan(running(host("a", pods=3, pod=job))).removals
 
 
+@pytest.mark.parametrize(("owner", "goes"), [("ReplicaSet", True), ("Job", False)])
+def test_a_node_is_left_to_empty_by_itself_if_its_jobs_have_just_begun(owner, goes):
+    begun = {"owner_kind": owner, "created_at": ago(minutes=1)}
+    assert bool(plan(running(host("a", "m5.2xlarge", 3, pod=begun))).removals) is goes
+
+
+@pytest.mark.parametrize("jobs", [0, 1])
+def test_no_pod_is_moved_to_a_dear_node_that_was_about_to_go(jobs):
+    dear = host("dear", "m5.8xlarge", jobs, pod={"owner_kind": "Job"}, claim={"quiet_since": NOW})
+    pools = [pool(consolidate_after=timedelta(minutes=1))]
+    assert not plan(running(full("a"), dear, pools=pools)).removals
+
+
 def test_a_fall_in_prices_alone_is_no_saving():
     assert not plan(running(full("a", claim={"hourly_cost": 0.5}))).removals
 

@@ -90,10 +90,9 @@ def test_a_stuck_drain_says_why_and_holds_nothing_else_up():
     assert world.run_until(has_ended(machine), within=4 * MINUTE)
 
 
-@pytest.mark.parametrize("start", [ask_to_drain, lambda w, it: w.schedule_retirement(it.id)])
-def test_a_cancelled_drain_lifts_the_taint_and_gives_back_the_replacement(start):
+def test_a_cancelled_drain_lifts_the_taint_and_gives_back_the_replacement():
     world, machine = one_node(m.pod_budget("web", maxUnavailable=0))
-    start(world, machine)
+    ask_to_drain(world, machine)
     world.run(5 * MINUTE)
     assert is_tainted(world, machine)
     cancel_drain(world, machine)

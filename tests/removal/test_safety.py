@@ -30,6 +30,11 @@ def test_an_annotated_node_is_left_for_its_operator_to_examine():
     assert not plan(running(full("a", protected=True, **BROKEN))).removals
 
 
+def test_a_repair_that_was_cancelled_does_not_start_again_at_once():
+    spared = {"spared_until": NOW + timedelta(hours=1)}
+    assert not plan(running(full("a", claim=spared, **BROKEN))).removals
+
+
 @pytest.mark.parametrize(("broken", "going"), [(2, 10), (3, 0)])
 def test_nothing_goes_while_over_a_fifth_of_the_nodes_are_not_ready(broken, going):
     hosts = [host(f"n{index}", **(BROKEN if index < broken else {})) for index in range(10)]

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from copy import copy
 from dataclasses import replace
+from itertools import product
 from typing import Self
 
 from dunnage.model.claims import ARRIVING, LEAVING, Reason, State
@@ -13,15 +14,17 @@ from dunnage.planning.removal.blockers import evictions, movable
 from dunnage.planning.removal.budgets import allowance
 from dunnage.planning.removal.candidates import Candidate
 
+Label = tuple[str, str]
+
 
 class Allowances:
     def __init__(self, situation: Situation) -> None:
         self._now = situation.now
-        self._in_namespace: dict[str, list[PodBudget]] = defaultdict(list)
+        # By namespace, and by a label that a pod must have to be covered, where there is one.
+        self._budgets: dict[tuple[str, Label | None], list[PodBudget]] = defaultdict(list)
         for budget in situation.cluster.budgets:
-            for namespace in budget.selector.namespaces:
-                self._in_namespace[namespace].append(budget)
-        self._covering: dict[object, list[PodBudget]] = {}
+            for key in product(budget.selector.namespaces, _telling_labels(budget)):
+                self._budgets[key].append(budget)
         self._allowed: dict[tuple[str, Reason], int | None] = {}
         self._nodes: Counter[str] = Counter()  # by pool
         self._disrupted: Counter[str] = Counter()  # by pool
@@ -72,11 +75,19 @@ class Allowances:
 
     def _over(self, pods: tuple[Pod, ...]) -> list[PodBudget]:
         """Matching every pod against every budget would take a large cluster seconds."""
-        found: dict[str, PodBudget] = {}
-        for pod in pods:
-            if nearby := self._in_namespace.get(pod.namespace):
-                key = (pod.namespace, *pod.labels.items())
-                if key not in self._covering:
-                    self._covering[key] = [budget for budget in nearby if budget.covers(pod)]
-                found.update((budget.key, budget) for budget in self._covering[key])
+        found = {
+            budget.key: budget
+            for pod in pods
+            for label in (None, *pod.labels.items())
+            for budget in self._budgets.get((pod.namespace, label), ())
+            if budget.covers(pod)
+        }
         return list(found.values())
+
+
+def _telling_labels(budget: PodBudget) -> list[Label | None]:
+    """Every pod that the budget covers has one of these."""
+    for key, allowed in budget.selector.labels.terms if budget.selector.labels else ():
+        if not (allowed.complement or allowed.absent):
+            return [(key, value) for value in allowed.values]
+    return [None]

@@ -36,6 +36,10 @@ class Candidate:
         return self.claim.launched_at or self.claim.created_at
 
     @property
+    def runs_only_jobs(self) -> bool:
+        return bool(self.moving) and all(pod.owner_kind == "Job" for pod in self.moving)
+
+    @property
     def settles_at(self) -> datetime:
         """When `consolidateAfter` will have passed since a pod last came or went."""
         quiet_since = self.claim.quiet_since or self.claim.ready_at or self.born_at

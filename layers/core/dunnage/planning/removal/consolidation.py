@@ -15,6 +15,7 @@ from dunnage.planning.removal.replacing import replace_first
 LARGEST_GROUP = 64
 GROUP_TRIALS = 12
 SINGLE_TRIALS = 12
+_TOO_SOON = "the saving would not yet repay the move"
 
 
 class Consolidator:
@@ -49,7 +50,12 @@ class Consolidator:
             draft.review(candidate.settles_at)
             draft.keep(candidate, "consolidateAfter has not passed since a pod last came or went")
             return False
-        return candidate.node.ready and bool(candidate.moving) and candidate.cost > 0
+        if not (candidate.node.ready and candidate.moving and candidate.cost > 0):
+            return False
+        if not payoff.could_repay(candidate, draft.situation.now, self._worth):
+            self._keep(candidate, _TOO_SOON)
+            return False
+        return True
 
     def _usefulness(self, candidate: Candidate) -> float:
         """About the share of its cost that its pods would cost on nodes without waste."""
@@ -103,7 +109,7 @@ class Consolidator:
         if isinstance(move, Move):
             move = payoff.priced(draft, move)
         if isinstance(move, Move) and payoff.gain(draft, move, self._worth) <= 0:
-            return "the saving would not yet repay the move"
+            return _TOO_SOON
         return move
 
     def _keep(self, candidate: Candidate, why: str) -> None:

@@ -18,19 +18,22 @@ def plan_removals(
     provisioner: Provisioner,
     provisioned: Plan,
     keep_going: Callable[[], bool] = lambda: True,
+    *,
+    consolidate: bool = True,
 ) -> Plan:
     """The nodes to remove, with the launches that replace them.
 
     Once `keep_going` says no, nothing further is tried and what has been decided is returned."""
-    return _decided(Draft(situation, provisioner, provisioned, keep_going)).plan()
+    draft = Draft(situation, provisioner, provisioned, keep_going)
+    return _decided(draft, consolidate=consolidate).plan()
 
 
 def why_kept(situation: Situation, node: str) -> str:
     """Why the node of this name stays; empty when it is to go, or is not a ready node of ours."""
     provisioner = Provisioner(situation)
     draft = _decided(Draft(situation, provisioner, provisioner.plan(), lambda: True))
-    candidate = next((one for one in draft.staying if one.name == node), None)
-    if candidate is None:
+    candidate = draft.candidates.get(node)
+    if candidate is None or node in draft.removals:
         return ""
     Consolidator(draft).examine(candidate)
     if node in draft.removals:
@@ -38,7 +41,7 @@ def why_kept(situation: Situation, node: str) -> str:
     return draft.verdicts.get(node, "it costs nothing to keep")
 
 
-def _decided(draft: Draft) -> Draft:
+def _decided(draft: Draft, *, consolidate: bool = True) -> Draft:
     """The order is that in which budgets and free slots are handed out."""
     obey_notices(draft)
     repair(draft)
@@ -46,5 +49,6 @@ def _decided(draft: Draft) -> Draft:
     remove_surplus(draft)
     grow(draft)
     renew(draft)
-    Consolidator(draft).consolidate()
+    if consolidate:
+        Consolidator(draft).consolidate()
     return draft

@@ -44,7 +44,7 @@ class Draft:
         self.launches: list[Launch] = []
         self.removals: dict[str, Removal] = {}  # by node
         self.verdicts: dict[str, str] = {}  # why a node stays
-        self._candidates = list(survey(situation))
+        self.candidates = {one.name: one for one in survey(situation)}
         self._outage = outage(situation)
         starting = {claim.node for claim in situation.claims if claim.state in ARRIVING}
         self._ready = {node.name for node in situation.cluster.nodes if node.ready} - starting
@@ -62,7 +62,7 @@ class Draft:
 
     @property
     def staying(self) -> list[Candidate]:
-        return [one for one in self._candidates if one.name not in self.removals]
+        return [one for one in self.candidates.values() if one.name not in self.removals]
 
     @property
     def provisioner(self) -> Provisioner:

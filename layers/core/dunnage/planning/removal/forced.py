@@ -22,8 +22,6 @@ def obey_notices(draft: Draft) -> None:
         reason, message = _NOTICES[candidate.claim.notice]
         if draft.situation.pauses.stops_removals(candidate.pool.name):
             draft.keep(candidate, draft.halt(candidate), although=message)
-        elif reason is not Reason.REQUESTED and (why := draft.reprieve(candidate)):
-            draft.keep(candidate, why, although=message)
         else:
             _remove(draft, candidate, reason, message)
 

@@ -1,21 +1,27 @@
 """Whether a consolidation is worth the upheaval."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from dunnage.model.labels import SPOT
 from dunnage.model.plan import Launch
-from dunnage.model.pods import PodShape
+from dunnage.model.pods import Pod, PodShape
 from dunnage.model.pools import Consolidation
 from dunnage.planning.provisioning import meets_min_values
+from dunnage.planning.removal.candidates import Candidate
 from dunnage.planning.removal.draft import Draft, Move
+
+Worth = Callable[[PodShape], float]
 
 HOUR = timedelta(hours=1)
 # From a replacement's launch until the node that it replaces has ended, both are paid for.
 OVERLAP = timedelta(minutes=4)
 # What an evicted pod is taken to lose, in time on its share of a node. A Job's loses its whole run.
 RESTART = timedelta(minutes=2)
+# Someone waits for a Job, and its retries are few, so its loss counts this many times over.
+JOB_WEIGHT = 4
 # A saving is expected to last as long as the nodes have so far, but is not trusted beyond this.
 HORIZON = timedelta(hours=24)
 # Karpenter's `Balanced`: the share of a pool's cost saved over the share of it that is disrupted.
@@ -26,28 +32,61 @@ SPOT_TYPES = 5
 
 def saving(draft: Draft, move: Move) -> float:
     """Dollars an hour."""
-    return _old_cost(move) - _new_cost(draft, move)
+    return _old_cost(move) - _new_cost(draft, move) - _prolonged_cost(draft, move)
 
 
-def gain(draft: Draft, move: Move, worth: Callable[[PodShape], float]) -> float:
+def gain(draft: Draft, move: Move, worth: Worth) -> float:
     """The dollars that the move is expected to save, less those that it costs to make.
 
     This is what keeps young nodes from being replaced for crumbs."""
     now = draft.situation.now
-    lasts = lost = 0.0
-    for one in move.leaving:
-        age = min(now - one.born_at, HORIZON)
-        lasts += age / HOUR / len(move.leaving)
-        for pod in one.moving:
-            progress = min(now - pod.created_at, age) if pod.owner_kind == "Job" else timedelta(0)
-            lost += worth(pod.shape) * ((RESTART + progress) / HOUR)
-    return saving(draft, move) * lasts - lost - _new_cost(draft, move) * (OVERLAP / HOUR)
+    hours = sum(_prospect(one, now) / HOUR * one.cost for one in move.leaving) / _old_cost(move)
+    lost = sum(_setback(one, now, worth) for one in move.leaving)
+    return saving(draft, move) * hours - lost - _new_cost(draft, move) * (OVERLAP / HOUR)
+
+
+def could_repay(candidate: Candidate, now: datetime, worth: Worth) -> bool:
+    """Whether moving its pods would pay if they cost nothing at all elsewhere."""
+    return candidate.cost * (_prospect(candidate, now) / HOUR) > _setback(candidate, now, worth)
+
+
+def _prospect(one: Candidate, now: datetime) -> timedelta:
+    """How long the node would stay if left alone. One that runs only Jobs empties by itself."""
+    since = one.born_at
+    if one.runs_only_jobs:
+        since = max(since, min(pod.created_at for pod in one.moving))
+    return min(now - since, HORIZON)
+
+
+def _setback(one: Candidate, now: datetime, worth: Worth) -> float:
+    """Dollars."""
+    lost = 0.0
+    for pod in one.moving:
+        run = now - max(pod.created_at, one.born_at)
+        time = (RESTART + run) * JOB_WEIGHT if pod.owner_kind == "Job" else RESTART
+        lost += worth(pod.shape) * (time / HOUR)
+    return lost
+
+
+def _prolonged_cost(draft: Draft, move: Move) -> float:
+    """Spare room is not free on a node that was about to go, and that the move would keep."""
+    arrivals: dict[str, list[Pod]] = defaultdict(list)
+    for placement in move.plan.placed:
+        arrivals[placement.node].append(placement.pod)
+    cost = 0.0
+    for name, pods in arrivals.items():
+        host = draft.candidates.get(name)
+        if host and not host.policy_blocker and not host.node.protected:
+            outlasted = host.runs_only_jobs and any(pod.owner_kind != "Job" for pod in pods)
+            cost += host.cost if outlasted or not host.moving else 0.0
+    return cost
 
 
 def priced(draft: Draft, move: Move) -> Move | str:
     """The move, cut down to options that save enough whichever EC2 picks; or why none do."""
     minimum = draft.situation.config.settings.minimum_saving
-    most, cost = _old_cost(move) * (1 - minimum), _new_cost(draft, move)
+    most = _old_cost(move) * (1 - minimum) - _prolonged_cost(draft, move)
+    cost = _new_cost(draft, move)
     if cost > most or saving(draft, move) <= 0:
         return f"no other arrangement of its pods saves {minimum:.0%}"
     if not _is_balanced(draft, move):
