@@ -1,9 +1,11 @@
+import json
 import re
 
 import pytest
 
 from dunnage_cli.demo.own_files import MOST_PODS
 from dunnage_cli.main import main
+from dunnage_cli.sandbox import manifests
 
 POOL = """
 apiVersion: karpenter.sh/v1
@@ -91,6 +93,21 @@ spec: {nodeName: old, containers: [{name: api, image: api}]}
     assert status == 0
     assert "leaving out 1 Node" in err
     assert "2 pods placed, 1 pending" in out
+
+
+def test_pools_alone_get_sample_pods_even_in_shadow_mode(demo):
+    shadow = "---\n" + json.dumps(manifests.settings(mode="Shadow"))
+    status, out, err = demo(POOL + shadow)
+    assert status == 0
+    assert "runs in mode Active" in err
+    assert "20 sample pods" in out
+    assert "2 instances launched" in out
+
+
+def test_it_says_why_nodes_are_left_at_the_end(demo):
+    patient = POOL.replace("  limits:", "  disruption: {consolidateAfter: 24h}\n  limits:")
+    _, out, _ = demo(patient + DEPLOYMENT)
+    assert re.search("Pool mine still has 2 nodes: .*consolidateAfter", out)
 
 
 @pytest.mark.parametrize(

@@ -49,8 +49,13 @@ def tell(paths: Sequence[str], values: Sequence[str] | None) -> None:
     pools = inputs.config.pools.values()
     world.kubelets.startup_taints = {taint.key for pool in pools for taint in pool.startup_taints}
     stage = Stage(world, [_fitted(each, inputs, world.account) for each in inputs.documents])
-    stage.announce("Your manifests are applied to a cluster with no nodes")
     world.cluster.apply(*_to_apply(objects))
+    if any(not pod.belongs_to_node for pod in inputs.cluster.pods):
+        stage.announce("Your manifests are applied to a cluster with no nodes")
+    else:
+        stage.announce("Your files have no workloads, so 20 sample pods arrive")
+        anywhere = [{"key": taint.key, "operator": "Exists"} for p in pools for taint in p.taints]
+        world.cluster.apply(manifests.deployment("sample", 20, cpu="500m", tolerations=anywhere))
     stage.play()
     stage.show_ledger()
     stage.wind_down()
@@ -77,6 +82,8 @@ def _differences(inputs: Inputs, objects: Sequence[Json]) -> Iterator[str]:
             yield f"leaving out {counted(count, kind)}: {why}"
     if any(each.get("spec", {}).get("volumeClaimTemplates") for each in objects):
         yield "volumeClaimTemplates are left out: the simulated cluster makes no volumes"
+    if inputs.config.settings.shadow:
+        yield "the demo runs in mode Active: in mode Shadow nothing would be launched"
     if inputs.config.settings.limits.nodes_by_subnet:
         yield "nodesPerSubnet is not applied: the sandbox has other subnets"
     for name, node_class in inputs.config.classes.items():
@@ -98,6 +105,8 @@ def _document(catalog: Catalog) -> Json:
 
 
 def _fitted(document: Json, inputs: Inputs, account: Account) -> Json:
+    if document["kind"] == "Settings":
+        return merged(document, {"spec": {"mode": "Active"}})
     if document["kind"] != "EC2NodeClass":
         return document
     ours = manifests.node_class()["spec"]

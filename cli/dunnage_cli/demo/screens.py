@@ -2,12 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from dunnage.kube.reader import Reader
 from dunnage.ledger import counters
+from dunnage.ledger.catalogs import Catalogs
 from dunnage.ledger.nodes import Nodes
 from dunnage.model.caps import Cap
 from dunnage.model.claims import Claim
+from dunnage.model.configuration import Config
 from dunnage.model.labels import TAG_POOL
+from dunnage.planning.removal.decide import why_kept
+from dunnage_cli.offline import offline_situation
 from dunnage_cli.sandbox.account.machines import Machine
 from dunnage_cli.sandbox.cluster.reading import is_daemon, node_of
 from dunnage_cli.sandbox.world import World
@@ -91,6 +97,24 @@ def ledger(world: World) -> Iterator[Cell]:
     if nodes and limited:
         yield ""
     yield from _table(("COUNTER ROW", ">USED", ">LIMIT"), limited)
+
+
+def survivors(world: World, config: Config) -> Iterator[Cell]:
+    """Why nodes are left, for one node of each pool."""
+    claims, catalog = tuple(Nodes(world.table).live()), Catalogs(world.table).load()
+    if not claims or catalog is None:
+        return
+    reader = Reader(world.cluster.api)
+    situation = offline_situation(
+        config, reader.cluster(reader.nodes()), catalog, world.clock.now()
+    )
+    quiet = {claim.node: claim.quiet_since for claim in claims}
+    timed = tuple(replace(each, quiet_since=quiet.get(each.node)) for each in situation.claims)
+    situation = replace(situation, claims=timed)
+    for pool, count in Counter(claim.pool for claim in claims).items():
+        node = next(claim.node or "" for claim in claims if claim.pool == pool)
+        why = why_kept(situation, node) or "its turn to go has not come yet"
+        yield plain(f"  Pool {pool} still has {counted(count, 'node')}: {why}", "yellow")
 
 
 def peaks(most: Counter[Cap], limits: dict[Cap, int]) -> Iterator[Cell]:

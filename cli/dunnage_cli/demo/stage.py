@@ -47,8 +47,9 @@ class Stage:
         self._launched, self._ended = [], []
 
     def show_ledger(self) -> None:
-        self.announce("The ledger in DynamoDB")
-        show(screens.ledger(self.world))
+        if lines := list(screens.ledger(self.world)):
+            self.announce("The ledger in DynamoDB")
+            show(lines)
 
     def wind_down(self) -> None:
         cluster = self.world.cluster
@@ -58,6 +59,7 @@ class Stage:
                 if not thing["metadata"].get("ownerReferences"):
                     cluster.delete(thing["kind"], key_of(thing))
         self.play(until=lambda: not self.world.ec2.live(), minutes=45)
+        show(screens.survivors(self.world, self._config))
 
     def sum_up(self) -> None:
         world = self.world
