@@ -27,9 +27,9 @@ def plane(_shared_plane):
 
 
 @pytest.fixture
-def stack(plane):
+def stack(plane, request):
     """Dunnage, deployed on an empty cluster. No test passes on more than the shipped RBAC."""
     plane.reset()
-    with deployed(plane) as stack:
+    with deployed(plane, moto_table=getattr(request, "param", "") == "moto-table") as stack:
         yield stack
     assert stack.denied == []

@@ -74,6 +74,7 @@ def test_the_watcher_alone_gets_a_pending_pod_a_node(stack):
     assert len(stack.account.ec2.live()) == 1
 
 
+@pytest.mark.parametrize("stack", ["moto-table"], indirect=True)
 def test_the_pods_past_a_cap_are_told_of_it(stack):
     pods = [m.pod("web", alone=True) for _ in range(20)]
     for number, pod in enumerate(pods):

@@ -36,8 +36,8 @@ def refusals(
         if thing["kind"] == "DaemonSet"
         for node in new_nodes
     ]
-    first, shuffle = queue, Random(0).shuffle
-    for _ in range(orders):
+    first = queue
+    for attempt in range(orders):
         api.create(others)
         api.create(pod for pod in pods if "nodeName" in pod["spec"])
         add_nodes(api, map(_with_pin, nodes))
@@ -47,7 +47,7 @@ def refusals(
             api.send("DELETE", collection, {"gracePeriodSeconds": 0})
         if not refused:
             break
-        shuffle(queue)
+        queue.sort(key=lambda pod: Random(f"{attempt} {pod['metadata']['labels']}").random())
         kinds = [pod["metadata"]["labels"] for pod in queue if key_of(pod) in refused]
         first = [pod for pod in queue if pod["metadata"]["labels"] in kinds]
     return refused

@@ -34,8 +34,11 @@ _STEP_SECONDS = 20
 
 
 @contextmanager
-def deployed(plane: ControlPlane) -> Iterator["Stack"]:
-    """Use it on a plane that has just been reset."""
+def deployed(plane: ControlPlane, *, moto_table: bool) -> Iterator["Stack"]:
+    """Use it on a plane that has just been reset.
+
+    moto copies a table for each item of a transaction, which suits only a small ledger.
+    """
     roles = list(yaml.safe_load_all((_ROOT / "rbac.yaml").read_text()))
     certificate = b64encode(plane.certificate.encode()).decode()
     cluster = ClusterInfo("demo", plane.endpoint, certificate, "10.100.0.0/16", VERSION)
@@ -43,7 +46,7 @@ def deployed(plane: ControlPlane) -> Iterator["Stack"]:
     plane.api.create(roles)
     try:
         with plane.scheduler(), moto_account(clock, cluster=cluster) as account:
-            stack = Stack(plane, clock, account)
+            stack = Stack(plane, clock, account, _dynamodb(account) if moto_table else None)
             yield stack
             stack.stop()
     finally:
@@ -54,7 +57,9 @@ def deployed(plane: ControlPlane) -> Iterator["Stack"]:
 class Stack:
     """The functions and EC2 keep virtual time, which waits while the control plane works."""
 
-    def __init__(self, plane: ControlPlane, clock: Timeline, account: Account) -> None:
+    def __init__(
+        self, plane: ControlPlane, clock: Timeline, account: Account, dynamodb: Any
+    ) -> None:
         self.api, self.clock, self.account = plane.api, clock, account
         self.kubelets = Kubelets(plane.api, account.ec2, clock)
         self.denied: list[str] = []  # calls that RBAC refused
@@ -65,7 +70,7 @@ class Stack:
             clock,
             account,
             lambda cluster: connect(cluster, lambda: plane.token(self._caller)),
-            dynamodb=_dynamodb(account),
+            dynamodb=dynamodb,
             schedules=(),
         )
         self.lambdas.gates.append(self._as_its_function)
