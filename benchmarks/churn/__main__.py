@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from itertools import product
 from statistics import fmean, quantiles
@@ -40,9 +41,18 @@ def bound(trace: Trace, pool_size: str, start: float, end: float) -> float:
 
 
 def compare(trace: Trace, pool_size: str) -> tuple[Outcome, Outcome]:
+    with ProcessPoolExecutor(2) as workers:
+        baseline, ours = (workers.submit(side, trace, pool_size) for side in (_baseline, _ours))
+        return baseline.result(), ours.result()
+
+
+def _baseline(trace: Trace, pool_size: str) -> Outcome:
     with first_fit_planning():
-        baseline = Replay(pool_size, Consolidation.WHEN_EMPTY).play(trace)
-    return baseline, Replay(pool_size, Consolidation.WHEN_UNDERUTILIZED).play(trace)
+        return Replay(pool_size, Consolidation.WHEN_EMPTY).play(trace)
+
+
+def _ours(trace: Trace, pool_size: str) -> Outcome:
+    return Replay(pool_size, Consolidation.WHEN_UNDERUTILIZED).play(trace)
 
 
 def report(trace: Trace, pool_size: str, sides: Sequence[Outcome]) -> Iterator[str]:

@@ -29,6 +29,8 @@ ROUNDS_FOR_A_POOL = 4
 # Fleet takes seconds over each request, and meanwhile no node is let in and no drain moves.
 FOR_LAUNCHES = timedelta(seconds=30)
 FOR_SAVINGS = timedelta(seconds=20)
+# On a busy cluster, a search for consolidations on every pass would be half of all the work.
+SEARCH_EVERY = timedelta(minutes=2)
 
 
 def review(turn: Turn, nodes: Mapping[str, Node]) -> Plan | None:
@@ -53,13 +55,7 @@ def review(turn: Turn, nodes: Mapping[str, Node]) -> Plan | None:
     ]
     removing = Plan(review_at=turn.now)
     if is_bought:
-        stop_at = turn.now + FOR_SAVINGS
-
-        def keep_going() -> bool:
-            turn.runtime.check_time()
-            return turn.now < stop_at
-
-        removing = plan_removals(situation, provisioner, provisioned, keep_going)
+        removing = _removals(turn, situation, provisioner, provisioned)
         start_removals(turn, situation, removing)
     # The fingerprint shows neither a class that has been mended nor a pool handed over.
     is_unsure = cluster.pending and (survey.failures or cluster.rivals)
@@ -71,6 +67,20 @@ def review(turn: Turn, nodes: Mapping[str, Node]) -> Plan | None:
             in_use = {name for order in turn.book.orders.values() for name in order.templates}
             turn.runtime.templates.remove_unused(in_use, turn.now)
     return provisioned
+
+
+def _removals(turn: Turn, situation: Situation, provisioner: Provisioner, bought: Plan) -> Plan:
+    stop_at, search_at = turn.now + FOR_SAVINGS, turn.status.searched_at + SEARCH_EVERY
+
+    def keep_going() -> bool:
+        turn.runtime.check_time()
+        return turn.now < stop_at
+
+    if turn.now < search_at:
+        plan = plan_removals(situation, provisioner, bought, keep_going, consolidate=False)
+        return replace(plan, review_at=min(plan.review_at or search_at, search_at))
+    turn.status = replace(turn.status, searched_at=turn.now)
+    return plan_removals(situation, provisioner, bought, keep_going)
 
 
 def _provision(turn: Turn, survey: Survey) -> tuple[Situation, Provisioner, Plan, bool]:

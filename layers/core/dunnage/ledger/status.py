@@ -17,6 +17,7 @@ class Status:
     # The rest is from the last full reading of the cluster.
     fingerprint: str = ""  # of the cheap readings; while it holds, nothing has changed
     review_at: datetime = EPOCH
+    searched_at: datetime = EPOCH  # for consolidations
     pending: int = 0
     pending_since: datetime | None = None
     capped: int = 0  # pods that a cap leaves pending
@@ -34,6 +35,7 @@ def read_status(table: Table) -> Status:
         problems=tuple(row["problems"]),
         fingerprint=row["fingerprint"],
         review_at=datetime.fromisoformat(row["review_at"]),
+        searched_at=time_of(row, "searched_at") or EPOCH,
         pending=int(row["pending"]),
         pending_since=time_of(row, "pending_since"),
         capped=int(row["capped"]),

@@ -21,7 +21,7 @@ OVERLAP = timedelta(minutes=4)
 # What an evicted pod is taken to lose, in time on its share of a node. A Job's loses its whole run.
 RESTART = timedelta(minutes=2)
 # Someone waits for a Job, and its retries are few, so its loss counts this many times over.
-JOB_WEIGHT = 4
+JOB_WEIGHT = 10
 # A saving is expected to last as long as the nodes have so far, but is not trusted beyond this.
 HORIZON = timedelta(hours=24)
 # Karpenter's `Balanced`: the share of a pool's cost saved over the share of it that is disrupted.
