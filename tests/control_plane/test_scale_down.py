@@ -81,10 +81,12 @@ def test_nodes_follow_deployments_to_zero_within_their_budgets(plane, stack):
     def hourly_cost():
         return sum(machine.price for machine in ec2.live())
 
-    disruption = {"consolidateAfter": "30s", "budgets": [{"nodes": "100%"}]}
-    stack.lambdas.configure(
-        [m.node_pool(allowed=SMALL_NODES, disruption=disruption), m.node_class()]
-    )
+    def configure(allowed):
+        disruption = {"consolidateAfter": "30s", "budgets": [{"nodes": "100%"}]}
+        pool = m.node_pool(allowed=allowed, disruption=disruption)
+        stack.lambdas.configure([pool, m.node_class()])
+
+    configure(SMALL_NODES)
     with plane.controller_manager():
         shop = Shop(stack)
         shop.scale(web=36, api=16)
@@ -93,7 +95,12 @@ def test_nodes_follow_deployments_to_zero_within_their_budgets(plane, stack):
 
         shop.scale(web=6, api=4)
         stack.run_until(lambda: shop.is_whole() and hourly_cost() < at_peak / 3, minutes=60)
-        assert shop.evictions > 0
+
+        # A changed pool drifts every node, so each pod must move, whatever consolidation has left.
+        old = ec2.live()
+        configure(SMALL_NODES | {"edition": ["2"]})
+        stack.run_until(lambda: shop.is_whole() and not set(old) & set(ec2.live()), minutes=60)
+        assert shop.evictions >= 10
 
         shop.scale(web=0, api=0)
         stack.run_until(lambda: not ec2.live() and not stack.api.items("/api/v1/nodes"), minutes=30)

@@ -26,8 +26,8 @@ def own_pods():
     return [pod for workload, size in sizes.items() for pod in workloads.draw(workload, size, 0)]
 
 
-def go_pending(stack, pods, **pool):
-    stack.lambdas.configure([m.node_pool(allowed=GENERAL, **pool), m.node_class()])
+def go_pending(stack, pods, allowed=GENERAL, **pool):
+    stack.lambdas.configure([m.node_pool(allowed=allowed, **pool), m.node_class()])
     stack.invoke("catalog", "tick")
     for pod in map(deepcopy, pods):
         pod["metadata"]["namespace"] = "default"
@@ -35,8 +35,8 @@ def go_pending(stack, pods, **pool):
     assert len(refused(stack.api)) == len(pods)
 
 
-def check_all_get_nodes(stack, pods):
-    go_pending(stack, pods)
+def check_all_get_nodes(stack, pods, allowed=GENERAL):
+    go_pending(stack, pods, allowed)
     stack.invoke("reconciler", "wake-up")
     in_moto = stack.account.backend.client("ec2").describe_instances(MaxResults=1000)
     assert len(in_moto["Reservations"]) == len(stack.account.ec2.live()) > 0
@@ -65,7 +65,9 @@ def test_a_mixed_workload_is_bound_and_another_pass_launches_nothing(stack):
 def test_the_openb_trace_is_bound_and_another_pass_launches_nothing(shared_data, stack):
     rows = [row for row in workloads.openb_rows() if row["num_gpu"] == "0"]
     assert len(rows) == 1088
-    check_all_get_nodes(stack, [workloads.openb_pod(row["name"], row) for row in rows])
+    # Large nodes, since moto takes a few milliseconds an instance for every listing.
+    large = GENERAL | {f"{INSTANCE_PREFIX}cpu": ["96", "128", "192"]}
+    check_all_get_nodes(stack, [workloads.openb_pod(row["name"], row) for row in rows], large)
 
 
 def test_the_watcher_alone_gets_a_pending_pod_a_node(stack):
