@@ -54,6 +54,8 @@ class Attempt:
         purchase = buy(lots, self._replicas, self._shop, self._checkout)
         bins, left = _hand_out(purchase)
         refused = self._withdraw(bins, purchase.checkout) if seating.journal else []
+        unseated = {id(pod) for pod, _ in refused}
+        placed = tuple(seat for seat in placed if id(seat.pod) not in unseated)
         obstacles = Obstacles(self._shop, purchase.checkout)
         unplaced = tuple(self._unplaced(obstacles, left, refused))
         return Plan(

@@ -47,6 +47,15 @@ class Bin:
     def fitting(self) -> Bits:
         return self.menu.varied(self.offers & self.menu.holding(self.load, self.image_bytes))
 
+    def best_offer(self) -> int:
+        """-1 if none holds it."""
+        return self.menu.cheapest(self.fitting(), self.load[SCRATCH])
+
+    def zones_open(self) -> tuple[bool, ...]:
+        """Sorts bins that are tied to one zone before those that may even the zones out."""
+        is_open = [bool(bits & self.offers) for bits in self.menu.zones.values()]
+        return (sum(is_open) > 1, *is_open)
+
     def cost(self, offer: int) -> float:
         return self.menu.cost(offer, self.load[SCRATCH])
 
@@ -95,6 +104,12 @@ class Bin:
             if count:
                 other.add(lot, count)
         return other
+
+    def no_smaller_than(self, offer: int) -> "Bin":
+        """With room to spare for pods that kube-scheduler will send, if `minValues` allows."""
+        roomy = self.copy()
+        roomy.offers &= self.menu.no_smaller_than(offer)
+        return roomy if roomy.fitting() else self
 
     def copy(self) -> "Bin":
         twin = Bin(self.menu, self.offers, replica=self.replica)

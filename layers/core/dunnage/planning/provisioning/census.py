@@ -4,23 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from dunnage.model.constraints import PodSelector
-from dunnage.model.pods import Pod, PodShape
+from dunnage.model.pods import Pod
 
 Matches = frozenset[int]
 _NONE: Matches = frozenset()
 
 
 class Census:
-    """Numbers the selectors of some shapes. Pods whose labels differ only in keys that no
+    """Numbers some selectors. Pods whose labels differ only in keys that no
     selector reads are matched once, and only against selectors that ask for one of their labels."""
 
     def __init__(
-        self, shapes: Iterable[PodShape], namespaces: Mapping[str, Mapping[str, str]]
+        self, selectors: Iterable[PodSelector], namespaces: Mapping[str, Mapping[str, str]]
     ) -> None:
-        self.numbers: dict[PodSelector, int] = {}
-        for shape in shapes:
-            for rule in shape.spreads + shape.affinities + shape.anti_affinities:
-                self.numbers.setdefault(rule.selector, len(self.numbers))
+        self.numbers = {one: number for number, one in enumerate(dict.fromkeys(selectors))}
         self._namespaces = namespaces
         self._by_label: dict[tuple[str, str] | None, list[tuple[PodSelector, int]]]
         self._by_label = defaultdict(list)
@@ -29,6 +26,7 @@ class Census:
             terms = selector.labels.terms if selector.labels else ()
             keys.update(key for key, _ in terms)
             listed = [(key, one) for key, one in terms if not (one.complement or one.absent)]
+            asked: list[tuple[str, str] | None]
             asked = [(key, value) for key, one in listed[:1] for value in one.values]
             for label in asked or [None]:
                 self._by_label[label].append((selector, number))

@@ -91,10 +91,7 @@ class Checkout:
             if not offers:
                 return
             first = menu.cheapest(offers, one.load[SCRATCH])
-            cost, _, _, model = menu.offers[first]
-            alike = offers & menu.models[model] & ~menu.costs.above(cost)
-            zones = [zone for zone, bits in menu.zones.items() if bits & alike]
-            offer = lowest(alike & menu.zones[min(zones, key=self._nodes.__getitem__)])
+            offer = menu.in_emptiest_zone(first, offers, self._nodes)
             yield offer
             offers &= ~(1 << offer)
 

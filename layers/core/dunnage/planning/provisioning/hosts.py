@@ -73,7 +73,7 @@ class Host:
 
 def leaving_nodes(situation: Situation) -> list[Node]:
     nodes = situation.cluster.node_of_instance
-    leaving = (claim.instance_id for claim in situation.claims if claim.state in LEAVING)
+    leaving = (claim.instance_id or "" for claim in situation.claims if claim.state in LEAVING)
     return [nodes[instance] for instance in leaving if instance in nodes]
 
 

@@ -78,8 +78,10 @@ def _options(bins: Sequence[Bin], checkout: Checkout) -> tuple[Option, ...]:
     for one in bins:
         offers &= one.offers
     others = list(members(offers & ~(1 << ticket.offer)))
-    by_type = {menu.offers[n].model.instance_type: n for n in [ticket.offer, *others]}
-    needed = [by_type[kind] for kind in varied_enough(market.pool, by_type) or ()]
+    needed = []
+    if market.pool.min_values:
+        by_type = {menu.offers[n].model.instance_type: n for n in [ticket.offer, *others]}
+        needed = [by_type[kind] for kind in varied_enough(market.pool, by_type) or ()]
 
     options = {ticket.offer: ticket.option}
     templates = {_template(ticket.option)}

@@ -10,7 +10,7 @@ from dunnage.model.requirements import Requirements, ValueSet
 from dunnage.model.situation import Situation
 from dunnage.model.supply import Stock
 from dunnage.model.taints import PREFER_NO_SCHEDULE, Toleration, untolerated
-from dunnage.planning.provisioning.axes import SCRATCH, Axes, Vector
+from dunnage.planning.provisioning.axes import BYTES, CORES, SCRATCH, Axes, Vector
 from dunnage.planning.provisioning.bitsets import Bits, Ladder, grouped, lowest, members, union
 from dunnage.planning.provisioning.min_values import is_type_label, varied_enough
 from dunnage.planning.provisioning.offers import Market, Model, offers_of
@@ -119,6 +119,19 @@ class Menu:
         if scratch and (roomy := bits & self.included.at_least(scratch)):
             return min(first, lowest(roomy), key=lambda offer: self.cost(offer, scratch))
         return first
+
+    def in_emptiest_zone(self, offer: int, among: Bits, nodes: Mapping[str, int]) -> int:
+        """The same type for no more, in the zone that has the fewest nodes."""
+        cost, _, _, model = self.offers[offer]
+        alike = among & self.models[model] & ~self.costs.above(cost)
+        zones = [zone for zone, bits in self.zones.items() if bits & alike]
+        return lowest(alike & self.zones[min(zones, key=nodes.__getitem__)])
+
+    def no_smaller_than(self, offer: int) -> Bits:
+        """Types of one size differ a little in what they keep for themselves."""
+        cores, memory = (0.9 * amount for amount in self.room[offer][:2])
+        roomy = self.ladders[CORES].at_least(cores) & self.ladders[BYTES].at_least(memory)
+        return roomy & self.costs.at_least(self.offers[offer].cost)
 
     def _by_value(self, key: str) -> dict[str | None, Bits]:
         if key in (labels.HOSTNAME, labels.NODE_NAME):

@@ -1,6 +1,7 @@
 """A pool's `minValues`: how varied the types of one launch must be."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from dunnage.model import labels
 from dunnage.model.catalog import InstanceType
@@ -8,7 +9,8 @@ from dunnage.model.plan import Option
 from dunnage.model.pools import Pool
 
 
-def type_labels(instance_type: InstanceType) -> dict[str, str]:
+@lru_cache(maxsize=4096)
+def type_labels(instance_type: InstanceType) -> Mapping[str, str]:
     own = {labels.INSTANCE_TYPE: instance_type.name, labels.ARCH: instance_type.arch}
     aliases = {old: own[new] for old, new in labels.ALIASES.items() if new in own}
     return {**instance_type.labels, **own, **aliases}

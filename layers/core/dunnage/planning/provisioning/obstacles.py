@@ -12,7 +12,7 @@ from dunnage.model.supply import Stock
 from dunnage.model.taints import untolerated
 from dunnage.planning.disks import too_large
 from dunnage.planning.provisioning.allowance import ADDRESSES, RESERVED
-from dunnage.planning.provisioning.axes import SCRATCH
+from dunnage.planning.provisioning.axes import SCRATCH, SLOTS
 from dunnage.planning.provisioning.bitsets import Bits, lowest, members
 from dunnage.planning.provisioning.checkout import Checkout
 from dunnage.planning.provisioning.demand import Group
@@ -50,6 +50,10 @@ def _could_meet(pool: Requirements, term: Requirements) -> bool:
         key in named or allowed.absent or key.partition("/")[0].endswith(well_known)
         for key, allowed in term.terms
     )
+
+
+def _beside(met: list[str]) -> str:
+    return f" with {' and '.join(met)}" if met else ""
 
 
 class Obstacles:
@@ -126,13 +130,19 @@ class Obstacles:
             return f"has the taint {taint}"
         bits = menu.by_value(labels.POOL).get(pool.name, 0)
         if not bits:
-            return "allows no instance type that is sold in its subnets' zones and has an image"
+            sold = pool.requirements.get(labels.CAPACITY_TYPE)
+            return (
+                "allows no instance type that has an image and is sold in its subnets' zones"
+                f" with a capacity type {sold}"
+            )
         for terms, whose in ((shape.node_terms, ""), (shape.volume_terms, ", as its volumes need")):
             if not terms:
                 return f"has no node that its affinity would accept{whose}"
             best = next((term for term in terms if bits & menu.matching(term)), terms[0])
             for key, allowed in best.terms:
                 bits &= menu.matching(Requirements(((key, allowed),)))
+                if not bits and key == labels.KARPENTER_NODE_CLASS:
+                    return f"has no node with {key}, since Dunnage's label is {labels.NODE_CLASS}"
                 if not bits:
                     return f"has no node with {key} {allowed}{whose}"
         if pool.replicas is not None:
@@ -148,12 +158,14 @@ class Obstacles:
         for axis, name in enumerate(menu.axes.names):
             if not need[axis] or axis == SCRATCH:
                 continue
-            asked = f"{format_amount(name, int(need[axis]))} {name}"
+            amount = format_amount(name, int(need[axis]))
+            asked = "a pod slot" if axis == SLOTS else f"{amount} {name}"
             if not offers & menu.ladders[axis].at_least(need[axis]):
+                if not any(menu.offers[n].model.room[axis] for n in members(offers)):
+                    return f"needs {asked}, which no allowed type{_beside(met)} offers"
                 most = format_amount(name, int(max(menu.room[n][axis] for n in members(offers))))
-                beside = f" with {' and '.join(met)}" if met else ""
                 left = f"has more than {most} left after daemons"
-                return f"needs {asked}, but no allowed type{beside} {left}"
+                return f"needs {asked}, but no allowed type{_beside(met)} {left}"
             if offers & ~menu.ladders[axis].at_least(need[axis]):
                 met.append(asked)
             offers &= menu.ladders[axis].at_least(need[axis])
@@ -202,4 +214,6 @@ class Obstacles:
             if cap in claim.charges and claim.leaving and claim.leaving.is_stuck(situation.now)
         ]
         held = f", of which {stuck[0]} is stuck draining" if stuck else ""
+        if allowance.room(cap):
+            held += ", which leaves too little for a node that holds it"
         return cap.describe(used, situation.limit(cap) or 0) + held

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from dunnage.model import labels
 from dunnage.model.catalog import InstanceType
+from dunnage.model.disks import Disk
 from dunnage.model.node_classes import NodeClass
 from dunnage.model.pods import PodShape
 from dunnage.model.pools import Pool, node_labels
@@ -130,18 +132,14 @@ def _model(
 ) -> Model | None:
     node_class = situation.config.classes[pool.node_class]
     machine = machine_of(situation, node_class, instance_type)
-    least = size_disk(node_class, instance_type, 0)
-    if machine is None or least is None:
+    disks = _disks(node_class, instance_type)
+    if machine is None or disks is None:
         return None
-    most = largest_disk(node_class, instance_type)
-    room = list(
-        axes.room(machine.allocatable, {EBS_DRIVER: attachment_limit(instance_type, least)})
-    )
-    scratch = largest_request(node_class, instance_type)
+    least, most, included, scratch = disks
+    volumes = {EBS_DRIVER: attachment_limit(instance_type, least)}
+    room = list(axes.room(machine.allocatable, volumes))
     observed = storage_allocatable(situation, node_class, instance_type, machine.image, most)
     room[SCRATCH] = max(0, min(scratch, observed))
-    growth = (most.filesystem_gib - least.filesystem_gib) * GIB
-    included = largest_request(node_class, instance_type, growth)
     return Model(
         instance_type,
         node_class,
@@ -154,3 +152,14 @@ def _model(
         (most.hourly_cost - least.hourly_cost) / max(1, scratch - included),
         most.filesystem_gib * GIB,
     )
+
+
+@lru_cache(maxsize=16384)
+def _disks(node_class: NodeClass, kind: InstanceType) -> tuple[Disk, Disk, int, int] | None:
+    """The smallest and the largest disk, and the bytes of requests that each takes."""
+    least = size_disk(node_class, kind, 0)
+    if least is None:
+        return None
+    most = largest_disk(node_class, kind)
+    growth = (most.filesystem_gib - least.filesystem_gib) * GIB
+    return least, most, largest_request(node_class, kind, growth), largest_request(node_class, kind)

@@ -1,86 +1,148 @@
-"""Packs lots into bins, as if there were no caps."""
+"""Packs lots into bins, as if there were no caps, for the least cost once the pods have settled.
 
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from itertools import combinations
+The tightest packing is seldom that. kube-scheduler does not follow it, and the pods that it leaves
+without room need a second purchase. So a few packings are made, each is rehearsed, and the one
+that is cheapest with that second purchase is kept.
+"""
 
-from dunnage.planning.provisioning.axes import SCRATCH
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from dunnage.planning.provisioning.axes import BYTES, CORES
 from dunnage.planning.provisioning.bins import Bin
-from dunnage.planning.provisioning.bitsets import Bits
+from dunnage.planning.provisioning.bitsets import Bits, lowest, union
+from dunnage.planning.provisioning.dealing import Surcharge, cost_of
 from dunnage.planning.provisioning.demand import Lot
 from dunnage.planning.provisioning.menu import Menu
-from dunnage.planning.provisioning.patterns import patterns
-from dunnage.planning.provisioning.problem import Problem
+from dunnage.planning.provisioning.offers import Model
+from dunnage.planning.provisioning.packer import TIGHT, Packer, Recipe
+from dunnage.planning.provisioning.rehearsal import stranded
 
-# How many lots of one size may refuse a node before its seats for that size stay empty.
-PATIENCE = 24
-# Only the last few bins of a packing have room to spare.
-MERGED = 16
-
-Surcharge = Callable[[int], float]
+# More pods than this are rehearsed by a sample.
+SAMPLE = 1500
+# More than this are not rehearsed at all if limits on pods a node leave little to choose.
+CROWD = 300
+# Charges on each node for the gap that scatter leaves on it, as multiples of a large pod's worth.
+SMALL_GAP, GAP, LARGE_GAP, FEWEST_NODES = 0.3, 1.0, 3.0, 100.0
+# How many types are each tried alone.
+SOLE_TYPES = 4
+# A node that is less full than this is the tail of a packing.
+FULL = 0.75
+# With no more nodes than this, each is also tried a size larger.
+FEW_NODES = 6
+# A second purchase costs so many times its pods' worth: it is small, and it scatters too.
+SECOND_PURCHASE = 1.3
+# A certain cost is preferred to a gamble, by so many standard deviations. Stranded pods also wait.
+CAUTION = 0.5
+# What a packing must promise to save over the first, which is the cheaper on paper.
+MARGIN = 0.005
 
 
 def pack(
-    menu: Menu, counts: Mapping[Lot, int], offers: Mapping[Lot, Bits], surcharge: Surcharge
+    menu: Menu,
+    counts: Mapping[Lot, int],
+    offers: Mapping[Lot, Bits],
+    surcharge: Surcharge,
+    *,
+    rehearse: bool,
 ) -> list[Bin]:
     """`offers` are those that each lot is to keep to."""
-    bins: list[Bin] = []
-    left = dict(counts)
-    while left:
-        problem = Problem(menu, left, offers, lambda one: menu.offers[one].cost + surcharge(one))
-        dealt = list(_deal(problem, left, offers))
-        left = {lot: count for lot, count in left.items() if count}
-        if not dealt:
-            break
-        bins += dealt
-    return bins[:-MERGED] + _merged(bins[-MERGED:], surcharge)
+    bins = []
+    for lots in _independent(offers):
+        packer = Packer(menu, {lot: counts[lot] for lot in lots}, offers, surcharge)
+        bins += _settling_best(packer) if rehearse else packer.bins(TIGHT)
+    return bins
 
 
-def _deal(problem: Problem, left: dict[Lot, int], offers: Mapping[Lot, Bits]) -> Iterator[Bin]:
-    """Gives the patterns' seats to real pods, whose rules and exact sizes may refuse some."""
-    menu = problem.menu
-    queues = [deque(size.lots) for size in problem.sizes]
-    for offer, pods, nodes in patterns(problem):
-        for _ in range(nodes):
-            one = Bin(menu, menu.all)
-            for size, seats in pods.items():
-                queue, refusals = queues[size], 0
-                while seats and refusals < min(PATIENCE, len(queue)):
-                    lot = queue[0]
-                    if count := one.space_on(offer, lot, min(seats, left[lot])):
-                        one.add(lot, count)
-                        one.offers &= offers[lot]
-                        left[lot] -= count
-                        seats -= count
-                    else:
-                        queue.rotate(-1)
-                        refusals += 1
-                    if not left[lot]:
-                        queue.popleft()
-            if one.lots:
-                yield one
+def _independent(offers: Mapping[Lot, Bits]) -> list[list[Lot]]:
+    """Lots that could never share a node are packed apart."""
+    parts: list[Bits] = []
+    for bits in dict.fromkeys(offers.values()):
+        joined = union(part for part in parts if part & bits) | bits
+        parts = [*(part for part in parts if not part & bits), joined]
+    return [[lot for lot, bits in offers.items() if bits & part] for part in parts]
 
 
-def _cost(one: Bin | None, surcharge: Surcharge) -> float:
-    if one is None or not (fitting := one.fitting()):
-        return float("inf")
-    offer = one.menu.cheapest(fitting, one.load[SCRATCH])
-    return one.cost(offer) + surcharge(offer)
+def _settling_best(packer: Packer) -> list[Bin]:
+    problem, pods = packer.problem, sum(packer.counts.values())
+    nodes = sum(pattern.nodes for pattern in packer.patterns(TIGHT))
+    if len(problem.sizes) == 1 or (pods > CROWD and problem.least_nodes >= 0.75 * nodes):
+        return packer.bins(TIGHT)
+    if pods > SAMPLE:
+        return packer.bins(_best_recipe(packer.of(_sample(packer.counts, SAMPLE / pods))))
+    bins = packer.bins(_best_recipe(packer))
+    if not 1 < len(bins) <= FEW_NODES:
+        return bins
+    fleets = [bins, *_enlarged(bins)]
+    return fleets[_cheapest(packer, fleets)]
 
 
-def _merged(bins: list[Bin], surcharge: Surcharge) -> list[Bin]:
-    """Joins pairs for as long as that costs no more, the pair that saves most first."""
-    costs = {one: _cost(one, surcharge) for one in bins}
-    joined: dict[tuple[Bin, Bin], tuple[float, Bin | None]] = {}
-    while len(costs) > 1:
-        pairs = list(combinations(costs, 2))
-        for first, second in pairs:
-            if (first, second) not in joined:
-                both = first.with_(second) if first.offers & second.offers else None
-                joined[first, second] = costs[first] + costs[second] - _cost(both, surcharge), both
-        first, second = max(pairs, key=lambda pair: joined[pair][0])
-        saving, both = joined[first, second]
-        if both is None or not saving >= -1e-9:
-            break
-        costs[both] = costs.pop(first) + costs.pop(second) - saving
-    return list(costs)
+def _best_recipe(packer: Packer) -> Recipe:
+    if len(packer.bins(TIGHT)) <= 1:
+        return TIGHT
+    distinct: dict[object, Recipe] = {}
+    for recipe in _recipes(packer):
+        bins = packer.bins(recipe)
+        if sum(one.pods for one in bins) >= sum(one.pods for one in packer.bins(TIGHT)):
+            offers = Counter((one.best_offer(), one.zones_open()) for one in bins)
+            distinct.setdefault(frozenset(offers.items()), recipe)
+    recipes = list(distinct.values())
+    return recipes[_cheapest(packer, [packer.bins(recipe) for recipe in recipes])]
+
+
+def _cheapest(packer: Packer, fleets: Sequence[Sequence[Bin]]) -> int:
+    """With what would have to be bought for the pods that it strands."""
+    if len(fleets) == 1:
+        return 0
+    problem = packer.problem
+    left = stranded(problem, packer.counts, fleets)
+    # The last node of that purchase is half empty, on average.
+    alone = np.where(problem.allowed, problem.cost[:, None], np.inf).min(axis=0)
+    second = SECOND_PURCHASE * left @ packer.worth + np.where(left, alone, 0).max(axis=2) / 2
+    first = [sum(cost_of(one, packer.surcharge) for one in fleet) for fleet in fleets]
+    costs = first + second.mean(axis=0) + CAUTION * second.std(axis=0)
+    costs[0] *= 1 - MARGIN
+    return int(costs.argmin())
+
+
+def _recipes(packer: Packer) -> Iterator[Recipe]:
+    """After the tightest, larger nodes and fewer types, which the scheduler fills better."""
+    yield from (TIGHT, Recipe(SMALL_GAP), Recipe(GAP), Recipe(LARGE_GAP))
+    if len(packer.bins(TIGHT)) <= FEW_NODES:
+        yield Recipe(FEWEST_NODES)
+    spent: Counter[Model] = Counter()
+    for row, _, nodes in packer.patterns(Recipe(GAP)):
+        spent[packer.models[row]] += nodes * packer.problem.cost[row]
+    main = [model for model, _ in spent.most_common(3)]
+    for models in (main[:1], main[:2], main, *([one] for one in _all_rounders(packer))):
+        yield Recipe(SMALL_GAP, frozenset(models), FULL)
+        yield Recipe(SMALL_GAP, frozenset(models), 0.0)
+
+
+def _all_rounders(packer: Packer) -> list[Model]:
+    """The types that would hold the average mix most cheaply, with a node in each zone."""
+    problem = packer.problem
+    load = (problem.counts @ problem.need / np.maximum(problem.room, 1e-9)).max(axis=1)
+    zones = sum(not is_free for is_free, *_ in {one.zones_open() for one in packer.bins(TIGHT)})
+    nodes = np.maximum(np.ceil(load * 1.02), max(zones, problem.least_nodes))
+    costs = nodes * (problem.cost + SMALL_GAP * packer.large_pod)
+    ranked = (packer.models[row] for row in np.argsort(costs, kind="stable"))
+    return list(dict.fromkeys(ranked))[:SOLE_TYPES]
+
+
+def _enlarged(bins: Sequence[Bin]) -> Iterator[list[Bin]]:
+    """The fleet with one node given more cpu, or more memory, for each node in turn."""
+    for number, one in enumerate(bins):
+        menu, offer = one.menu, one.best_offer()
+        roomy = one.fitting() & menu.no_smaller_than(offer)
+        more = (menu.ladders[axis].above(1.2 * menu.room[offer][axis]) for axis in (CORES, BYTES))
+        for larger in dict.fromkeys(lowest(roomy & bits) for bits in more if roomy & bits):
+            yield [*bins[:number], one.no_smaller_than(larger), *bins[number + 1 :]]
+
+
+def _sample(counts: Mapping[Lot, int], share: float) -> dict[Lot, int]:
+    marks = [round(total * share) for total in accumulate(counts.values(), initial=0)]
+    return {lot: b - a for lot, (a, b) in zip(counts, pairwise(marks), strict=True) if b > a}

@@ -7,53 +7,97 @@ import numpy as np
 
 from dunnage.planning.provisioning.axes import SCRATCH
 from dunnage.planning.provisioning.problem import Problem
-from dunnage.planning.provisioning.worth import Floats
+from dunnage.planning.provisioning.worth import Flags, Floats
+
+# An offer's fill seldom improves as pods run out, so only the best so far are filled again.
+REFILLED = 16
+# Fills this close to the best are taken with it, for as long as their pods last.
+NEAR = 0.995
+# Above 1, large pods go first, which leaves small ones for the gaps.
+LARGE_FIRST = 1.2
 
 
 class Pattern(NamedTuple):
-    offer: int  # in the menu
-    pods: dict[int, int]  # by size
+    row: int  # of its offer in the problem
+    pods: Floats  # by size
     nodes: int
 
 
-def patterns(problem: Problem) -> Iterator[Pattern]:
+class Terms(NamedTuple):
+    """The offers, as one packing is to see them."""
+
+    allowed: Flags  # by offer and size
+    room: Floats
+    cost: Floats
+
+
+def refined(
+    problem: Problem, terms: Terms, worth: Floats, tries: int
+) -> tuple[list[Pattern], Floats]:
+    """The cheapest of some tries, and the worth that led to it.
+
+    After each, a size's worth moves towards what it came to cost, so awkward pods choose first."""
+    results = []
+    for _ in range(tries if len(problem.sizes) > 1 else 1):
+        found = list(_patterns(problem, terms, worth))
+        rows, nodes = np.array([(one.row, one.nodes) for one in found]).T
+        pods = np.array([one.pods for one in found])
+        disks = problem.disk_cost(rows, pods @ problem.need[:, SCRATCH])
+        results.append((nodes @ (terms.cost[rows] + disks), found, worth))
+        markup = nodes * (problem.cost[rows] + disks) / (pods @ worth) @ pods / problem.counts
+        worth = worth * (1 + markup) / 2
+    _, found, worth = min(results, key=lambda result: result[0])
+    return found, worth
+
+
+def _patterns(problem: Problem, terms: Terms, worth: Floats) -> Iterator[Pattern]:
+    allowed, room, cost = terms
     left = problem.counts.copy()
-    while left.any():
-        taken = fill(problem, left)
-        cost = problem.cost + problem.disk_cost(taken @ problem.need[:, SCRATCH])
-        best = int(((taken @ problem.worth + 1e-9 * taken.sum(axis=1)) / cost).argmax())
-        held = np.flatnonzero(taken[best])
-        if not len(held):
-            return
-        nodes = (left[held] // taken[best, held]).min()
-        left -= nodes * taken[best]
-        pods = {int(size): int(taken[best, size]) for size in held}
-        yield Pattern(problem.offers[best], pods, int(nodes))
+    yields = np.where(allowed.any(axis=1), np.inf, 0.0)
+    rows = np.flatnonzero(yields)
+    while left.any() and len(rows):
+        taken = _fill(problem, room[rows], allowed[rows] * left, worth)
+        disks = problem.disk_cost(rows, taken @ problem.need[:, SCRATCH])
+        yields[rows] = taken @ worth / (cost[rows] + disks)
+        least = max(yields.max() * NEAR, 1e-300)
+        for place in np.argsort(-yields[rows], kind="stable"):
+            if yields[rows[place]] < least:
+                break
+            pods = taken[place]
+            held = pods > 0
+            if nodes := int((left[held] // pods[held]).min()):
+                left -= nodes * pods
+                yield Pattern(int(rows[place]), pods, nodes)
+        rows = np.argsort(-yields, kind="stable")[: min(REFILLED, np.count_nonzero(yields))]
 
 
-def fill(problem: Problem, left: Floats) -> Floats:
-    """Fills one node of every offer at once, each with the pods that best match its free room."""
-    sizes = np.flatnonzero(left)
-    need, room = problem.need[sizes], problem.room
-    share = need[None, :, :] / np.maximum(room, 1e-9)[:, None, :]
-    length = np.linalg.norm(share, axis=2)
-    appeal = length**-0.8
-    spare = np.where(problem.allowed[:, sizes], left[sizes], 0.0)
-    quota = np.tile(problem.limit[sizes], (len(room), 1))
-    family = problem.family[sizes]
-    free, rows = room.copy(), np.arange(len(room))
-    taken = np.zeros((len(room), len(left)))
+def _fill(problem: Problem, room: Floats, spare: Floats, worth: Floats) -> Floats:
+    """Fills one node of each offer, all at once. Each takes the pod that is worth most for its
+    share of the room that is still free, so a resource that runs low weighs more and more."""
+    taken = np.zeros(spare.shape)
+    sizes = np.flatnonzero(spare.any(axis=0))
+    if not len(sizes):
+        return taken
+    spare, need = spare[:, sizes], problem.need[sizes][:, problem.binding]
+    family, limit = problem.family[sizes], problem.limit[sizes]
+    is_limited = bool(np.isfinite(limit).any())
+    appeal = worth[sizes] ** (2 * LARGE_FIRST)
+    by_axis, squares = need.T[:, None, :].copy(), need.T**2
+    per_pod = 1 / np.maximum(need, 1e-9)
+    free, each = room[:, problem.binding], np.arange(len(room))
+    quota = np.tile(limit, (len(room), 1))
+    np.minimum(spare, quota, out=spare)
     while True:
-        fits = np.minimum(spare, quota)
-        for axis in range(need.shape[1]):
-            asks = need[:, axis] > 0
-            fits[:, asks] = np.minimum(fits[:, asks], free[:, axis, None] // need[asks, axis])
-        if not fits.any():
+        fits = (by_axis <= free.T[:, :, None]).all(axis=0) & (spare > 0)
+        pick = (fits * appeal / ((free + 1e-3) ** -2 @ squares + 1e-30)).argmax(axis=1)
+        going = fits[each, pick]
+        if not going.any():
             return taken
-        score = np.einsum("old,od->ol", share, free / np.maximum(room, 1e-9)) * appeal
-        pick = np.where(fits > 0, score, -1.0).argmax(axis=1)
-        count = np.ceil(fits[rows, pick] / 3)
+        count = np.ceil(((free + 1e-3) * per_pod[pick]).min(axis=1) // 1 / 4)
+        count = np.minimum(count, spare[each, pick]) * going
         free -= count[:, None] * need[pick]
-        spare[rows, pick] -= count
-        quota -= count[:, None] * (family == family[pick][:, None])
-        taken[rows, sizes[pick]] += count
+        spare[each, pick] -= count
+        taken[each, sizes[pick]] += count
+        if is_limited:
+            quota -= count[:, None] * (family == family[pick][:, None])
+            np.minimum(spare, quota, out=spare)

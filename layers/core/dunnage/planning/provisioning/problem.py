@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dunnage.planning.provisioning.axes import SCRATCH, Vector
 from dunnage.planning.provisioning.bitsets import Bits, grouped, lowest, union
@@ -71,9 +72,16 @@ class Problem:
         self.family = np.array([families.setdefault(s.family, len(families)) for s in self.sizes])
         self.limit: Floats = np.array([size.limit for size in self.sizes], dtype=float)
 
-    def disk_cost(self, scratch: Floats) -> Floats:
-        """For each offer, of these many bytes of requests."""
-        return self.byte_cost * np.maximum(0.0, scratch - self.included)
+        self.binding = np.flatnonzero(total)
+
+    def disk_cost(self, rows: NDArray[np.intp], scratch: Floats) -> Floats:
+        """For each of these offers, of so many bytes of requests."""
+        return self.byte_cost[rows] * np.maximum(0.0, scratch - self.included[rows])
+
+    @property
+    def least_nodes(self) -> float:
+        """That limits on pods a node call for."""
+        return float(np.bincount(self.family, self.counts / self.limit).max())
 
     @cached_property
     def worth(self) -> Floats:
@@ -82,13 +90,12 @@ class Problem:
         share = (self.family == nodes.argmax()) / self.limit
         need = np.column_stack([self.need, share])
         room = np.column_stack([self.room, np.ones(len(self.offers))])
-        # Every byte is charged at the lowest rate, and the offers are credited with what they give.
-        rate = self.byte_cost.min()
-        cost = np.maximum(0.0, self.cost - rate * self.included)
-        with_disks = worth_of(need, self.counts, room, cost, self.allowed) + rate * need[:, SCRATCH]
-        if self.counts @ self.need[:, SCRATCH] > 0 and (self.cost >= rate * self.included).all():
-            return with_disks
-        return worth_of(need, self.counts, room, self.cost, self.allowed)
+        # Every byte is charged at the lowest rate, and offers are credited with what they include.
+        rate = min(self.byte_cost.min(), (self.cost / np.maximum(1, self.included)).min() / 2)
+        is_worthwhile = self.counts @ self.need[:, SCRATCH] > self.included.min()
+        rate = rate if is_worthwhile else 0.0
+        worth = worth_of(need, self.counts, room, self.cost - rate * self.included, self.allowed)
+        return np.maximum(worth + rate * need[:, SCRATCH], 1e-12)
 
 
 def undominated(menu: Menu, audiences: Iterable[Bits], total: Sequence[float]) -> list[int]:

@@ -60,6 +60,7 @@ class Purchase:
         self.checkout = checkout
         self.wanted = 0.0  # the cost of all the bins that were packed, bought or not
         self._shop, self._menu = shop, shop.menu
+        self._is_pressed = bool(pressure)
         start = checkout.allowance.fork()
         self._surcharge = cache(lambda offer: start.surcharge(offer, tight, pressure))
 
@@ -99,9 +100,12 @@ class Purchase:
         }
         if not offers:
             return False
-        bins = pack(self._menu, {lot: self.left[lot] for lot in offers}, offers, self._surcharge)
+        counts = {lot: self.left[lot] for lot in offers}
+        bins = pack(self._menu, counts, offers, self._surcharge, rehearse=not self._is_pressed)
         self.wanted += sum(one.cost(lowest(one.fitting() or one.offers)) for one in bins)
-        if [one for one in _in_turn(bins) if self._admit(one)]:
+        is_capped = any(self.checkout.allowance.of_offer(one.best_offer()) for one in bins[:1])
+        in_order = _in_turn(bins) if is_capped else sorted(bins, key=Bin.zones_open)
+        if [one for one in in_order if self._admit(one)]:
             return True
         # What is left of a cap may still hold a smaller node, which can then grow.
         before = len(self.bins)
@@ -223,10 +227,10 @@ class Purchase:
 
 def _in_turn(bins: Sequence[Bin]) -> list[Bin]:
     """The fullest first, a zone at a time, so that what a cap cuts off is evenly spread."""
-    seen: Counter[tuple[str, ...]] = Counter()
+    seen: Counter[tuple[bool, ...]] = Counter()
     turns = {}
     for one in sorted(bins, key=lambda one: -one.pods):
-        zones = tuple(zone for zone, bits in one.menu.zones.items() if bits & one.offers)
+        zones = one.zones_open()
         turns[one] = seen[zones]
         seen[zones] += 1
     return sorted(turns, key=turns.__getitem__)

@@ -36,7 +36,7 @@ def held_back(
     topology: Topology,
     menu: Menu,
 ) -> Iterator[tuple[Pod, Group]]:
-    """The pods that their new nodes would refuse. `offer_of` is by the `id` of a pod."""
+    """The pods that their nodes would refuse. `offer_of` is by the `id` of a pod."""
     topology.recount()
     places = {
         number: _Place(menu.offers[number].labels, menu.offers[number].market.pool.taints)
@@ -48,14 +48,14 @@ def held_back(
                 tally.counts.setdefault(place.labels[tally.key], 0)
     waiting: dict[tuple[Group, _Place], deque[Pod]] = defaultdict(deque)
     for pod, group, host in journal:
-        if host is not None:
-            _Place(host.labels, host.taints).receive(group)
-        elif id(pod) in offer_of:
-            place = places[offer_of[id(pod)]]
-            if group.ties.allow(place.labels):
-                place.receive(group)
-            else:
-                waiting[group, place].append(pod)
+        if host is None and id(pod) not in offer_of:
+            continue
+        place = _Place(host.labels, host.taints) if host else places[offer_of[id(pod)]]
+        # A seat can rest on a pod that got no node. Those on arriving nodes were checked before.
+        if (host and host.arriving) or group.ties.allow(place.labels):
+            place.receive(group)
+        else:
+            waiting[group, place].append(pod)
     while [key for key, pods in waiting.items() if _retry(*key, pods)]:
         pass
     return ((pod, group) for (group, _), pods in waiting.items() for pod in pods)

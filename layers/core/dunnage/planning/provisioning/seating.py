@@ -125,7 +125,7 @@ class Seating:
         for axis, amount in enumerate(group.need):
             if amount:
                 fits = fits & (self._free[:, axis] >= amount)
-        return np.flatnonzero(fits).tolist()  # type: ignore[no-any-return]
+        return np.flatnonzero(fits).tolist()
 
     def _space(self, group: Group, number: int, most: int) -> int:
         if group.ties.minds_company:

@@ -28,7 +28,8 @@ class Survey:
 
     @cached_property
     def census(self) -> Census:
-        return Census(self.shapes, self.situation.cluster.namespaces)
+        rules = (r for s in self.shapes for r in s.spreads + s.affinities + s.anti_affinities)
+        return Census((rule.selector for rule in rules), self.situation.cluster.namespaces)
 
     @cached_property
     def menu(self) -> Menu:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 from dunnage.model.constraints import HostPort, Spread
 from dunnage.model.labels import HOSTNAME
@@ -31,6 +32,8 @@ class Topology:
         self._ports: list[tuple[HostPort, Tally]] = []
         self._rules: dict[PodShape, tuple[Rule, ...]] = {}
         self._ties: dict[object, Ties] = {}
+        self._covered = cache(self._hosts_in)
+        self._domains = cache(self._domains_in)
         picked: set[int] = set()
         for shape, matches in demand:
             picked |= matches
@@ -70,32 +73,38 @@ class Topology:
         if not self._tallies:
             return [Company() for _ in self._hosts]
         companies = [self._count(host) for host in self._hosts]
-        covered: dict[Scope | None, list[int]] = {}
         for tally in self.tallies:
-            if tally.kind is not Kind.SPREAD:
-                continue
-            if tally.scope not in covered:
-                covered[tally.scope] = [n for n, h in enumerate(self._hosts) if covers(tally, h)]
-            numbers = covered[tally.scope]
-            if tally.key == HOSTNAME:
-                counts = (companies[number].counts.get(tally, 0) for number in numbers)
+            if tally.kind is Kind.SPREAD and tally.key == HOSTNAME:
+                counts = [companies[n].counts.get(tally, 0) for n in self._covered(tally.scope)]
                 tally.counts = {EMPTIEST: min(counts, default=0)}
-            else:
-                domains = (self._hosts[number].labels.get(tally.key) for number in numbers)
-                tally.counts = {d: tally.counts.get(d, 0) for d in domains if d is not None}
+            elif tally.kind is Kind.SPREAD:
+                tally.counts = (
+                    dict.fromkeys(self._domains(tally.scope, tally.key), 0) | tally.counts
+                )
         return companies
+
+    def _hosts_in(self, scope: Scope | None) -> list[int]:
+        hosts = enumerate(self._hosts)
+        return [n for n, host in hosts if scope is None or scope.covers(host.labels, host.taints)]
+
+    def _domains_in(self, scope: Scope | None, key: str) -> list[str]:
+        labels = (self._hosts[number].labels for number in self._covered(scope))
+        return list(dict.fromkeys(one[key] for one in labels if key in one))
 
     def _count(self, host: Host) -> Company:
         company, residents = Company(), host.residents
         for (matches, terminating), pods in residents.kinds.items():
-            for tally in self.counting(matches) if matches else ():
+            if self._by_selector.keys().isdisjoint(matches):
+                continue
+            for tally in self.counting(matches):
                 if tally.kind is Kind.SPREAD and (terminating or not covers(tally, host)):
                     continue
                 if tally.key == HOSTNAME:
                     company.counts[tally] = company.counts.get(tally, 0) + pods
                 if (domain := host.labels.get(tally.key)) is not None:
                     tally.counts[domain] = tally.counts.get(domain, 0) + pods
-        company.counts |= dict.fromkeys(self.counting(frozenset(), residents.ports), 1)
+        if residents.ports and self._ports:
+            company.counts |= dict.fromkeys(self.counting(frozenset(), residents.ports), 1)
         for key, selector in residents.shuns:
             shunned = self._tallies.get(
                 (Kind.ANTI_AFFINITY, key, frozenset([selector]), None, None)

@@ -32,9 +32,8 @@ def worth_of(need: Floats, counts: Floats, room: Floats, cost: Floats, allowed: 
 def _prices(room: Floats, cost: Floats) -> Floats:
     """Maximises the price of all the demand, where no offer's room sells for more than it costs."""
     offers, axes = room.shape
-    model = highspy.Highs()
+    model = highspy.Highs()  # type: ignore[no-untyped-call]
     model.silent()
-    model.setOptionValue("threads", 1)
     model.setOptionValue("presolve", "off")
     columns = np.arange(axes, dtype=np.int32)
     model.addVars(axes, np.zeros(axes), np.full(axes, highspy.kHighsInf))
@@ -49,4 +48,5 @@ def _prices(room: Floats, cost: Floats) -> Floats:
         room.ravel(),
     )
     model.run()
-    return np.maximum(np.array(model.getSolution().col_value), 0.0)
+    prices: Floats = np.maximum(model.getSolution().col_value, 0.0)
+    return prices

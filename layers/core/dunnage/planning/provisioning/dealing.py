@@ -1,0 +1,80 @@
+"""Turns patterns into bins of real pods, and joins the last few where that is cheaper."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import combinations
+from operator import add
+
+import numpy as np
+
+from dunnage.planning.provisioning.bins import Bin
+from dunnage.planning.provisioning.bitsets import Bits, lowest
+from dunnage.planning.provisioning.demand import Lot
+from dunnage.planning.provisioning.patterns import Pattern
+from dunnage.planning.provisioning.problem import Problem
+
+# How many lots of one size may refuse a node before its seats for that size stay empty.
+PATIENCE = 24
+
+Surcharge = Callable[[int], float]
+
+
+def deal(
+    problem: Problem, patterns: Iterable[Pattern], left: dict[Lot, int], offers: Mapping[Lot, Bits]
+) -> Iterator[tuple[Bin, int]]:
+    """Each bin with its pattern's offer. Pods' rules and exact sizes may leave some in `left`."""
+    menu = problem.menu
+    queues = [deque(size.lots) for size in problem.sizes]
+    for row, pods, nodes in patterns:
+        offer = problem.offers[row]
+        wanted = [(queues[size], int(pods[size])) for size in np.flatnonzero(pods).tolist()]
+        for _ in range(nodes):
+            one = Bin(menu, menu.all)
+            for queue, seats in wanted:
+                refusals = 0
+                while seats and refusals < min(PATIENCE, len(queue)):
+                    lot = queue[0]
+                    if count := one.space_on(offer, lot, min(seats, left[lot])):
+                        one.add(lot, count)
+                        one.offers &= offers[lot]
+                        left[lot] -= count
+                        seats -= count
+                    else:
+                        queue.rotate(-1)
+                        refusals += 1
+                    if not left[lot]:
+                        queue.popleft()
+            if one.lots:
+                yield one, offer
+
+
+def cost_of(one: Bin, surcharge: Surcharge) -> float:
+    offer = one.best_offer()
+    return math.inf if offer < 0 else one.cost(offer) + surcharge(offer)
+
+
+def merged(bins: Iterable[Bin], surcharge: Surcharge) -> list[Bin]:
+    """Joins pairs for as long as that costs no more, the pair that saves most first."""
+    costs = {one: cost_of(one, surcharge) for one in bins}
+    savings: dict[tuple[Bin, Bin], tuple[float, Bin]] = {}
+
+    def consider(first: Bin, second: Bin) -> None:
+        apart = costs[first] + costs[second] + 1e-9
+        fitting = first.offers & second.offers
+        fitting = fitting and fitting & first.menu.holding(list(map(add, first.load, second.load)))
+        if not fitting or first.menu.offers[lowest(fitting)].cost > apart:
+            return
+        if (both := first.with_(second)) and (cost := cost_of(both, surcharge)) <= apart:
+            savings[first, second] = apart - cost, both
+
+    for pair in combinations(costs, 2):
+        consider(*pair)
+    while savings:
+        (first, second), (_, both) = max(savings.items(), key=lambda item: item[1][0])
+        del costs[first], costs[second]
+        savings = {pair: v for pair, v in savings.items() if pair[0] in costs and pair[1] in costs}
+        others, costs[both] = list(costs), cost_of(both, surcharge)
+        for other in others:
+            consider(other, both)
+    return list(costs)
