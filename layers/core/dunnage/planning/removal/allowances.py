@@ -3,28 +3,25 @@
 from collections import Counter, defaultdict
 from copy import copy
 from dataclasses import replace
-from itertools import product
 from typing import Self
 
 from dunnage.model.claims import ARRIVING, LEAVING, Reason, State
 from dunnage.model.cluster import PodBudget
 from dunnage.model.pods import Pod
 from dunnage.model.situation import Situation
+from dunnage.planning.provisioning.census import Census
 from dunnage.planning.removal.blockers import evictions, movable
 from dunnage.planning.removal.budgets import allowance
 from dunnage.planning.removal.candidates import Candidate
-
-Label = tuple[str, str]
 
 
 class Allowances:
     def __init__(self, situation: Situation) -> None:
         self._now = situation.now
-        # By namespace, and by a label that a pod must have to be covered, where there is one.
-        self._budgets: dict[tuple[str, Label | None], list[PodBudget]] = defaultdict(list)
+        self._census = Census((budget.selector for budget in situation.cluster.budgets), {})
+        self._budgets: dict[int, list[PodBudget]] = defaultdict(list)  # by their selector's number
         for budget in situation.cluster.budgets:
-            for key in product(budget.selector.namespaces, _telling_labels(budget)):
-                self._budgets[key].append(budget)
+            self._budgets[self._census.numbers[budget.selector]].append(budget)
         self._allowed: dict[tuple[str, Reason], int | None] = {}
         self._nodes: Counter[str] = Counter()  # by pool
         self._disrupted: Counter[str] = Counter()  # by pool
@@ -75,19 +72,5 @@ class Allowances:
 
     def _over(self, pods: tuple[Pod, ...]) -> list[PodBudget]:
         """Matching every pod against every budget would take a large cluster seconds."""
-        found = {
-            budget.key: budget
-            for pod in pods
-            for label in (None, *pod.labels.items())
-            for budget in self._budgets.get((pod.namespace, label), ())
-            if budget.covers(pod)
-        }
-        return list(found.values())
-
-
-def _telling_labels(budget: PodBudget) -> list[Label | None]:
-    """Every pod that the budget covers has one of these."""
-    for key, allowed in budget.selector.labels.terms if budget.selector.labels else ():
-        if not (allowed.complement or allowed.absent):
-            return [(key, value) for value in allowed.values]
-    return [None]
+        numbers = {number for pod in pods for number in self._census.matches(pod)}
+        return [budget for number in sorted(numbers) for budget in self._budgets[number]]
