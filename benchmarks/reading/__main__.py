@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 from itertools import cycle, islice
 from multiprocessing import Pipe
 from pathlib import Path
@@ -91,7 +92,9 @@ class Stack:
                 ours.send(self._answer(*message))
             return dict(message)
 
-    def _answer(self, service: str, operation: str, arguments: Json) -> object:
+    def _answer(self, now: datetime, service: str, operation: str, arguments: Json) -> object:
+        # The account keeps the function's time, or its rate limits would never recover.
+        self.clock.sleep((now - self.clock.now()).total_seconds())
         client = self.lambdas.dynamodb if service == "dynamodb" else self.account.client(service)
         try:
             return getattr(client, operation)(**arguments)

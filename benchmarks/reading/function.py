@@ -43,12 +43,13 @@ class Forwarded:
     """Has the benchmark's own process answer each call. `unused` is held for its memory."""
 
     parent: Connection
+    clock: Invocation
     service: str
     unused: object
 
     def __getattr__(self, operation: str) -> Callable[..., Any]:
         def call(**arguments: Any) -> Any:
-            self.parent.send((self.service, operation, arguments))
+            self.parent.send((self.clock.now(), self.service, operation, arguments))
             reply = self.parent.recv()
             if isinstance(reply, Exception):
                 raise reply
@@ -70,7 +71,7 @@ def main(parent: Connection) -> None:
     outside = Outside(
         env,
         invocation,
-        client=lambda service, retries=True: Forwarded(parent, service, real(service)),
+        client=lambda service, retries=True: Forwarded(parent, invocation, service, real(service)),
         kube=lambda cluster: connect(replace(cluster, endpoint=endpoint, certificate=""), str),
         emit=lines.append,
     )
