@@ -7,7 +7,7 @@ from functools import cached_property
 from dunnage.planning.provisioning.bitsets import Bits, lowest, union
 from dunnage.planning.provisioning.demand import Group, Lot
 from dunnage.planning.provisioning.shop import Shop
-from dunnage.planning.provisioning.ties import Kind, Labels, Tally
+from dunnage.planning.provisioning.ties import Kind, Labels, Tally, Ties
 
 
 @dataclass(slots=True, eq=False)
@@ -43,7 +43,7 @@ class Domains:
 
     def choose(self, group: Group) -> Lot | None:
         """Counts one pod in the best domains that its rules allow, if there are any."""
-        ties, wanted = group.ties, self._wanted
+        ties, wanted, contested = group.ties, self._wanted, self._contested
         best, best_score = None, None
         for cell in self.cells(group):
             if ties.allow(cell.labels):
@@ -59,6 +59,7 @@ class Domains:
                     ),
                     cell.standing,
                     crowd,
+                    contested and _newly_closed(ties, cell.labels, contested),
                     cell.cost,
                     cell.pods,
                 )
@@ -96,6 +97,14 @@ class Domains:
                     for domain in sorted(filter(None, domains)):
                         tally.counts.setdefault(domain, 0)
         return wanted
+
+    @cached_property
+    def _contested(self) -> set[Tally]:
+        """The anti-affinities that set some of these pods against others of them."""
+        all_ties = {group.ties for group in self._groups}
+        held = {rule.tally for ties in all_ties for rule in ties.rules if not rule.own}
+        counted = {tally for ties in all_ties for tally in ties.tallies}
+        return {tally for tally in held & counted if tally.kind is Kind.ANTI_AFFINITY}
 
     def prepare(self) -> None:
         """Must come before any pod is counted, since empty domains hold a spread back."""
@@ -135,3 +144,12 @@ class Domains:
                     offers &= shop.menu.by_value(key)[value]
             self._lots[group, cell] = Lot(group, [], offers, shop.wishes(group))
         return self._lots[group, cell]
+
+
+def _newly_closed(ties: Ties, labels: Labels, contested: set[Tally]) -> int:
+    """How many domains a pod there would close to the other side. Each side keeps to a few."""
+    held = [rule.tally for rule in ties.rules if rule.tally in contested]
+    counted = [tally for tally in ties.tallies if tally in contested]
+    return sum(labels[t.key] not in t.shunned | t.disliked for t in held) + sum(
+        labels[t.key] not in t.counts for t in counted
+    )

@@ -15,6 +15,8 @@ REFILLED = 16
 NEAR = 0.995
 # Above 1, large pods go first, which leaves small ones for the gaps.
 LARGE_FIRST = 1.2
+# One step of a fill takes one in so many of the pods of its size that would still fit.
+STEPS = 4
 
 
 class Pattern(NamedTuple):
@@ -80,24 +82,27 @@ def _fill(problem: Problem, room: Floats, spare: Floats, worth: Floats) -> Float
         return taken
     spare, need = spare[:, sizes], problem.need[sizes][:, problem.binding]
     family, limit = problem.family[sizes], problem.limit[sizes]
-    is_limited = bool(np.isfinite(limit).any())
+    is_limited = np.isfinite(limit)
     appeal = worth[sizes] ** (2 * LARGE_FIRST)
-    by_axis, squares = need.T[:, None, :].copy(), need.T**2
-    per_pod = 1 / np.maximum(need, 1e-9)
-    free, each = room[:, problem.binding], np.arange(len(room))
-    quota = np.tile(limit, (len(room), 1))
+    by_axis, squares = need.T.copy(), need.T**2
+    per_pod = 1 / np.maximum(need, 1e-12)
+    # The slack covers rounding, and keeps a resource that has run out from dividing by zero.
+    free, each = room[:, problem.binding] + 0.01, np.arange(len(room))
+    quota = limit + np.zeros(spare.shape)
     np.minimum(spare, quota, out=spare)
     while True:
-        fits = (by_axis <= free.T[:, :, None]).all(axis=0) & (spare > 0)
-        pick = (fits * appeal / ((free + 1e-3) ** -2 @ squares + 1e-30)).argmax(axis=1)
+        fits = spare > 0
+        for axis, amounts in enumerate(by_axis):
+            fits &= amounts <= free[:, axis, None]
+        pick = (fits * appeal / (1 / (free * free) @ squares)).argmax(axis=1)
         going = fits[each, pick]
         if not going.any():
             return taken
-        count = np.ceil(((free + 1e-3) * per_pod[pick]).min(axis=1) // 1 / 4)
-        count = np.minimum(count, spare[each, pick]) * going
+        count = np.ceil(np.floor((free * per_pod[pick]).min(axis=1)) / STEPS)
+        count = np.minimum(np.maximum(count, 1), spare[each, pick]) * going
         free -= count[:, None] * need[pick]
         spare[each, pick] -= count
         taken[each, sizes[pick]] += count
-        if is_limited:
+        if is_limited[pick].any():
             quota -= count[:, None] * (family == family[pick][:, None])
             np.minimum(spare, quota, out=spare)

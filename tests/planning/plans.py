@@ -1,0 +1,38 @@
+"""Ways to make a plan and to look at it."""
+
+from collections import Counter
+
+from dunnage.planning.provisioning import Provisioner
+from tests.builders import situation
+
+
+def planned(pods=(), **fields):
+    """Also checks that every pending pod is in the plan exactly once."""
+    plan = Provisioner(situation(pods, **fields)).plan()
+    accounted = [pod for launch in plan.launches for pod in launch.pods]
+    accounted += [one.pod for one in plan.placed + plan.unplaced]
+    pending = sorted(pod.key for pod in pods if pod.pending)
+    assert sorted(pod.key for pod in accounted if pod.pending) == pending
+    return plan
+
+
+def types(plan):
+    return sorted(launch.planned.instance_type.name for launch in plan.launches)
+
+
+def pods_by(plan, label, app=None):
+    """How many pods are launched for under each value of a node label."""
+    return Counter(
+        launch.node.labels.get(label)
+        for launch in plan.launches
+        for pod in launch.pods
+        if app in (None, pod.labels.get("app"))
+    )
+
+
+def apps(launch):
+    return {pod.labels["app"] for pod in launch.pods}
+
+
+def reasons(plan):
+    return Counter(left.reason for left in plan.unplaced)

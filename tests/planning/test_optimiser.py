@@ -1,0 +1,80 @@
+from collections import Counter
+from random import Random
+
+import pytest
+
+from dunnage.model.caps import summed
+from dunnage.model.labels import HOSTNAME, ZONE
+from dunnage.model.pools import Limits
+from dunnage.model.resources import Resources
+from tests import builders as b
+from tests.planning.plans import planned, types
+
+
+def mixed(seed):
+    random, pods = Random(seed), []
+    for number in range(random.randint(1, 6)):
+        name = f"app{number}"
+        rules = [
+            {},
+            {"spreads": (b.spread(random.choice([ZONE, HOSTNAME]), name),)},
+            {"anti_affinities": (b.affinity(HOSTNAME, f"app{random.randint(0, number)}"),)},
+            {"affinities": (b.affinity(ZONE, name),)},
+            {"node_selector": {ZONE: random.choice(b.ZONES)}},
+            {"storage": f"{random.randint(1, 300)}Gi"},
+            {"priority": 5},
+        ]
+        size = f"{random.randint(50, 6000)}m", f"{random.randint(64, 12000)}Mi"
+        pods += b.pods(random.randint(1, 12), name, *size, **random.choice(rules))
+    amounts = random.choice([{}, {}, {"nodes": 4}, {"cpu": 40_000}, {"hourlyCost": 2_000_000}])
+    return pods, {"pools": [b.pool(limits=Limits(amounts))], "daemons": (b.daemon(),)}
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_plan_is_sound(seed):
+    pods, fields = mixed(seed)
+    plan = planned(pods, **fields)
+
+    for launch in plan.launches:
+        requests = Resources.total(pod.shape.requests for pod in launch.pods + fields["daemons"])
+        assert all(requests.fits(option.allocatable) for option in launch.options)
+    limits = fields["pools"][0].limits.amounts
+    for cap, amount in summed(launch.charges for launch in plan.launches).items():
+        assert amount <= limits.get(cap.measure, amount)
+    assert limits or not plan.unplaced
+    assert 0 < plan.lower_bound <= plan.hourly_cost
+
+    assert planned(pods[::-1], **fields) == plan
+    while_booting = planned(pods, claims=b.claims_for(plan), **fields)
+    assert len(while_booting.unplaced) <= len(plan.unplaced)
+    assert limits or not while_booting.launches
+
+
+def test_pods_of_opposite_shapes_share_nodes():
+    plan = planned(b.pods(30, "cpu", 3, "1Gi") + b.pods(30, "memory", "800m", "13Gi"))
+    assert plan.hourly_cost < 1.12 * plan.lower_bound
+
+
+def test_pods_that_all_differ_are_packed_tightly():
+    random = Random(0)
+    sizes = [(f"{random.randint(50, 2000)}m", f"{random.randint(64, 8000)}Mi") for _ in range(400)]
+    plan = planned([b.pod(f"pod-{n}", *size) for n, size in enumerate(sizes)])
+    assert not plan.unplaced
+    assert plan.hourly_cost < 1.1 * plan.lower_bound
+
+
+def test_small_nodes_that_the_scheduler_would_leave_empty_are_not_bought():
+    """On paper each small pod has a small node. The scheduler would give it a large pod's."""
+    prices = {b.instance_type("m5.large", 2, 8): 0.09, b.instance_type("m5.4xlarge", 16, 64): 0.8}
+    pods = b.pods(8, "large", 15, owner_kind="Job") + b.pods(16, "small", "1900m", owner_kind="Job")
+    assert set(types(planned(pods, catalog=b.catalog(prices)))) == {"m5.4xlarge"}
+
+
+def test_zones_of_equal_price_are_balanced_with_the_nodes_that_exist():
+    plan = planned(b.pods(5, cpu=30), nodes=[b.node(zone=b.ZONE_A)])
+    assert Counter(one.zone for one in plan.launches) == {b.ZONE_A: 1, b.ZONE_B: 2, b.ZONE_C: 2}
+
+
+def test_like_nodes_share_their_options():
+    plan = planned(b.pods(60, cpu=3, anti_affinities=(b.affinity(HOSTNAME, "web"),)))
+    assert len({(one.subnet, id(one.options)) for one in plan.launches}) == 3
