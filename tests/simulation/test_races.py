@@ -6,8 +6,10 @@ from botocore.exceptions import ClientError, ReadTimeoutError
 from dunnage.ledger.book import Book
 from dunnage_cli.sandbox import manifests
 from dunnage_cli.sandbox.account.account import Account, document_of
+from dunnage_cli.sandbox.cluster.reading import taints_of
 from dunnage_cli.sandbox.timeline import Killed, Timeline
 from dunnage_cli.sandbox.world import World
+from tests.simulation.faults import lease_for_each
 
 
 @pytest.fixture
@@ -82,3 +84,23 @@ def test_a_pod_gets_its_grace_period_however_long_its_eviction_took(world):
     world.schedule_retirement(old.id)
     assert world.run_until(lambda: old.state != "running", within=900)
     assert not left_on_it
+
+
+def test_a_pass_that_read_its_rows_before_a_drain_began_leaves_the_taint_on(world):
+    def gate(call, send):
+        if call.invocation is stale and call.operation == "describe_instances":
+            world.schedule_retirement(old.id)
+            world.clock.sleep(10)
+        return send()
+
+    world.run(130)
+    (old,) = world.ec2.live()
+    world.gates += [lease_for_each, gate]
+    stale = world.lambdas.invoke("reconciler")
+    taints = []
+    world.cluster.store.listeners.append(
+        lambda change: change.resource == "nodes" and taints.append(bool(taints_of(change.new)))
+    )
+    world.run(15)
+    assert set(taints) == {True}
+    assert any("Reading the ledger again" in line for line in stale.lines)

@@ -65,6 +65,7 @@ def _welcome(turn: Turn, claim: Claim, node: Node) -> None:
     if claim.state is State.REGISTERED and not _awaited(turn, claim, node):
         claim = _declare_ready(turn, claim, node)
     if claim.state is State.READY and DISRUPTED in node.taints:
+        turn.book.save(claim)  # fails if the taint is that of a drain begun since the row was read
         turn.runtime.actions.untaint(node, DISRUPTED)
         turn.saw(replace(node, taints=tuple(t for t in node.taints if t != DISRUPTED)))
 
