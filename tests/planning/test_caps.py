@@ -5,11 +5,21 @@ import pytest
 from dunnage.model.caps import Cap, summed
 from dunnage.model.claims import State
 from dunnage.model.configuration import Pauses, Settings
-from dunnage.model.labels import CAPACITY_TYPE, HOSTNAME, ON_DEMAND, POOL, RESERVED, SPOT, ZONE
+from dunnage.model.labels import (
+    CAPACITY_TYPE,
+    HOSTNAME,
+    INSTANCE_PREFIX,
+    ON_DEMAND,
+    POOL,
+    RESERVED,
+    SPOT,
+    ZONE,
+)
 from dunnage.model.node_classes import SelectorTerm
 from dunnage.model.plan import Obstacle
 from dunnage.model.pools import Limits
 from dunnage.model.supply import ANY, Reservation, Shortage, Stock, Subnet, Supply
+from dunnage.planning.provisioning import meets_min_values
 from tests import builders as b
 from tests.planning.plans import apps, planned, pods_by, reasons, types
 
@@ -152,3 +162,10 @@ def test_reservations_are_used_first():
     plan = planned(loners(5), pools=[b.pool(capacity_types=[RESERVED, ON_DEMAND])], supply=found)
     assert pods_by(plan, CAPACITY_TYPE) == {RESERVED: 2, ON_DEMAND: 3}
     assert {one.reservation for one in plan.launches} == {"cr-1", None}
+
+
+def test_a_cap_leaves_room_for_the_types_that_min_values_needs():
+    variety = {INSTANCE_PREFIX + "family": 3}
+    pool = b.pool(min_values=variety, limits=Limits({"cpu": 10_000}))
+    plan = planned(loners(5), pools=[pool])
+    assert [meets_min_values(pool, launch.options) for launch in plan.launches] == [True, True]

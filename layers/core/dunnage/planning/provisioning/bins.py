@@ -19,7 +19,7 @@ class Ticket:
 
     offer: int
     subnet: Subnet
-    option: Option
+    options: Mapping[int, Option]  # by offer: the planned one, then any that `minValues` needs
     charges: Charges  # on the counters that have a limit
 
 
@@ -59,14 +59,14 @@ class Bin:
     def cost(self, offer: int) -> float:
         return self.menu.cost(offer, self.load[SCRATCH])
 
-    def space_on(self, offer: int, lot: Lot, most: int) -> int:
-        """How many of the lot's pods could join if the bin were this offer."""
+    def space_on(self, offer: int, among: Bits, lot: Lot, most: int) -> int:
+        """How many of the lot's pods could join if the bin were this offer, one of `among`."""
         group = lot.group
         if group.ties.minds_company:
             most = self.company.space_for(group.ties, most)
         most = most and times_within(group.need, self.load, self.menu.room[offer], most)
         if most and (group.images or self.images or self.menu.picky):
-            return self.space_within(self.menu.all, lot, most, offer)
+            return self.space_within(among, lot, most, offer)
         return most
 
     def space_within(self, offers: Bits, lot: Lot, most: int, needing: int | None = None) -> int:

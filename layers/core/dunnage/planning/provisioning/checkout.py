@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from dunnage.model.caps import Cap
+from dunnage.model.caps import Cap, largest
 from dunnage.model.disks import Disk
 from dunnage.model.plan import Option
 from dunnage.model.supply import Subnet
@@ -11,8 +11,9 @@ from dunnage.planning.allocatable import disk_for, make_option
 from dunnage.planning.provisioning.allowance import Allowance, stock_charges
 from dunnage.planning.provisioning.axes import SCRATCH
 from dunnage.planning.provisioning.bins import Bin, Ticket
-from dunnage.planning.provisioning.bitsets import Bits, lowest
+from dunnage.planning.provisioning.bitsets import Bits, lowest, members
 from dunnage.planning.provisioning.menu import Menu
+from dunnage.planning.provisioning.min_values import varied_enough
 
 # The offers that one bin tries once its disk or its pods' addresses have ruled out the cheapest.
 MOST_TRIES = 12
@@ -98,14 +99,34 @@ class Checkout:
     def _ticket(self, one: Bin, offer: int) -> Ticket | None:
         _, _, market, model = self._menu.offers[offer]
         reservation = market.reservation.id if market.reservation else None
-        for subnet in self.allowance.subnets(offer):
-            option = self.options.make(offer, subnet, one.load[SCRATCH], one.image_bytes)
-            if option is None:
+        offers = self._with_fellows(one, offer)
+        for subnet in self.allowance.subnets(offer) if offers else ():
+            options = {
+                number: option
+                for number in offers
+                if (option := self.options.make(number, subnet, one.load[SCRATCH], one.image_bytes))
+            }
+            if len(options) < len(offers):
                 return None
             stocks = stock_charges(subnet.id, reservation, model.instance_type, one.pods)
-            charges = self.allowance.limited({**option.charges, **stocks})
+            parts = (stocks, *(option.charges for option in options.values()))
+            charges = largest(map(self.allowance.limited, parts))
             short = self.allowance.short_of(charges)
             if not short:
-                return Ticket(offer, subnet, option, charges)
+                return Ticket(offer, subnet, options, charges)
             self.refusals |= dict.fromkeys(short)
         return None
+
+    def _with_fellows(self, one: Bin, offer: int) -> list[int]:
+        """The offer and the cheapest others that meet `minValues`; empty if there are too few."""
+        menu, market = self._menu, self._menu.offers[offer].market
+        if not market.pool.min_values or market.reservation:
+            return [offer]
+        others = members(one.fitting() & menu.markets[market] & menu.in_stock)
+        by_type = {menu.offers[number].model.instance_type: number for number in (offer, *others)}
+        varied = varied_enough(market.pool, by_type)
+        return (
+            []
+            if varied is None
+            else list(dict.fromkeys([offer, *map(by_type.__getitem__, varied)]))
+        )

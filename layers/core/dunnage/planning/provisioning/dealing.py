@@ -25,26 +25,45 @@ def deal(
 ) -> Iterator[tuple[Bin, int]]:
     """Each bin with its pattern's offer. Pods' rules and exact sizes may leave some in `left`."""
     menu = problem.menu
-    queues = [deque(size.lots) for size in problem.sizes]
-    for row, pods, nodes in patterns:
+    # Pods that limit their company are dealt first, and to the nodes with the fewest pods.
+    queues = [
+        (
+            deque(lot for lot in size.lots if lot.group.ties.limits),
+            deque(lot for lot in size.lots if not lot.group.ties.limits),
+        )
+        for size in problem.sizes
+    ]
+
+    def seat(one: Bin, offer: int, queue: deque[Lot], seats: int, patience: int) -> int:
+        """Returns the seats that stay empty."""
+        refusals = 0
+        while seats and refusals < patience and refusals < len(queue):
+            lot = queue[0]
+            if count := one.space_on(offer, offers[lot], lot, min(seats, left[lot])):
+                one.add(lot, count)
+                one.offers &= offers[lot]
+                left[lot] -= count
+                seats -= count
+                if not left[lot]:
+                    queue.popleft()
+            else:
+                queue.rotate(-1)
+                refusals += 1
+        return seats
+
+    ordered = list(patterns)
+    if any(choosy and (plain or len(choosy) > 1) for choosy, plain in queues):
+        ordered.sort(key=lambda pattern: pattern.pods.sum())
+    for row, pods, nodes in ordered:
         offer = problem.offers[row]
-        wanted = [(queues[size], int(pods[size])) for size in np.flatnonzero(pods).tolist()]
+        wanted = [(*queues[size], int(pods[size])) for size in np.flatnonzero(pods).tolist()]
         for _ in range(nodes):
             one = Bin(menu, menu.all)
-            for queue, seats in wanted:
-                refusals = 0
-                while seats and refusals < min(PATIENCE, len(queue)):
-                    lot = queue[0]
-                    if count := one.space_on(offer, lot, min(seats, left[lot])):
-                        one.add(lot, count)
-                        one.offers &= offers[lot]
-                        left[lot] -= count
-                        seats -= count
-                    else:
-                        queue.rotate(-1)
-                        refusals += 1
-                    if not left[lot]:
-                        queue.popleft()
+            for choosy, plain, seats in wanted:
+                if choosy:
+                    seats = seat(one, offer, choosy, seats, PATIENCE // 6 if plain else PATIENCE)
+                if seats:
+                    seat(one, offer, plain, seats, PATIENCE)
             if one.lots:
                 yield one, offer
 

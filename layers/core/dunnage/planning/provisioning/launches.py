@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import islice
 
 from dunnage.model import labels
 from dunnage.model.caps import largest
@@ -13,7 +13,6 @@ from dunnage.planning.provisioning.axes import SCRATCH
 from dunnage.planning.provisioning.bins import Bin, Ticket
 from dunnage.planning.provisioning.bitsets import members
 from dunnage.planning.provisioning.checkout import Checkout
-from dunnage.planning.provisioning.min_values import varied_enough
 
 # EC2 sells the cheapest on-demand type that it has, so the others only stand in for it. For spot
 # it weighs price against the risk of interruption, and does that better with more to choose from.
@@ -30,12 +29,8 @@ def launches_of(
     alike: dict[object, list[Bin]] = defaultdict(list)
     for one in bins:
         ticket = _ticket(one)
-        menu = one.menu
-        sold = menu.markets[menu.offers[ticket.offer].market]
-        # minValues was checked for each bin's own load, and may not hold for the greatest.
-        offers = one.fitting() & sold if sold & menu.picky else 0
-        gib = ticket.option.disk.filesystem_gib
-        alike[ticket.offer, ticket.subnet.id, gib, offers, one.replica].append(one)
+        disks = ((offer, option.disk.filesystem_gib) for offer, option in ticket.options.items())
+        alike[ticket.subnet.id, one.replica, *disks].append(one)
     for group in alike.values():
         ticket = _ticket(group[0])
         offer = group[0].menu.offers[ticket.offer]
@@ -77,16 +72,9 @@ def _options(bins: Sequence[Bin], checkout: Checkout) -> tuple[Option, ...]:
     offers = menu.holding(load, image_bytes) & menu.markets[market] & menu.in_stock
     for one in bins:
         offers &= one.offers
-    others = list(members(offers & ~(1 << ticket.offer)))
-    needed = []
-    if market.pool.min_values:
-        by_type = {menu.offers[n].model.instance_type: n for n in [ticket.offer, *others]}
-        needed = [by_type[kind] for kind in varied_enough(market.pool, by_type) or ()]
-
-    options = {ticket.offer: ticket.option}
-    templates = {_template(ticket.option)}
-    held = allowance.limited(ticket.option.charges)
-    for offer in chain(needed, _worth_having(bins[0], others)):
+    options, held = dict(ticket.options), ticket.charges
+    templates = set(map(_template, options.values()))
+    for offer in _worth_having(bins[0], members(offers & ~(1 << ticket.offer))):
         option = checkout.options.make(offer, ticket.subnet, load[SCRATCH], image_bytes)
         if offer in options or option is None or len(options) == MAX_OPTIONS:
             continue
@@ -100,7 +88,7 @@ def _options(bins: Sequence[Bin], checkout: Checkout) -> tuple[Option, ...]:
     return tuple(options.values())
 
 
-def _worth_having(one: Bin, offers: Sequence[int]) -> Iterator[int]:
+def _worth_having(one: Bin, offers: Iterator[int]) -> Iterator[int]:
     planned = _ticket(one).offer
     is_spot = one.menu.offers[planned].market.capacity_type == labels.SPOT
     for count, offer in enumerate(

@@ -17,6 +17,8 @@ from dunnage.planning.provisioning.problem import Problem
 
 # Tries at the tightest packing, and then at each other one, which starts from what those taught.
 TIGHT_TRIES, OTHER_TRIES = 3, 2
+# With more sizes than this, a try is slow, and a third gains little.
+MANY_SIZES = 128
 # Only the last few bins of a packing have room to spare.
 MERGED = 16
 # The most of its fair share of all the disk requests that a node takes when they are evened out.
@@ -49,6 +51,7 @@ class Packer:
         # The worth of the pod that the average dollar is spent on.
         self.large_pod = float(problem.worth**2 @ problem.counts / (problem.worth @ problem.counts))
         self._offers = offers
+        tries = min(tries, OTHER_TRIES) if len(problem.sizes) > MANY_SIZES else tries
         tight, self.worth = refined(problem, self._terms(TIGHT), problem.worth, tries)
         self._patterns = {TIGHT: tight}
         self._bins: dict[Recipe, list[Bin]] = {}
