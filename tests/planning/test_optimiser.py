@@ -78,3 +78,12 @@ def test_zones_of_equal_price_are_balanced_with_the_nodes_that_exist():
 def test_like_nodes_share_their_options():
     plan = planned(b.pods(60, cpu=3, anti_affinities=(b.affinity(HOSTNAME, "web"),)))
     assert len({(one.subnet, id(one.options)) for one in plan.launches}) == 3
+
+
+def test_a_handful_of_pods_get_the_cheapest_nodes_on_paper():
+    prices = {
+        b.instance_type("m5.large", 2, 8): 0.096,
+        b.instance_type("m5.4xlarge", 16, 64): 0.768,
+    }
+    plan = planned([b.pod("large", 15), b.pod("small", "1500m")], catalog=b.catalog(prices))
+    assert types(plan) == ["m5.4xlarge", "m5.large"]

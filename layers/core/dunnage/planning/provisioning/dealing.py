@@ -2,8 +2,8 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import combinations
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, combinations
 from operator import add
 
 import numpy as np
@@ -21,7 +21,7 @@ Surcharge = Callable[[int], float]
 
 
 def deal(
-    problem: Problem, patterns: Iterable[Pattern], left: dict[Lot, int], offers: Mapping[Lot, Bits]
+    problem: Problem, patterns: Sequence[Pattern], left: dict[Lot, int], offers: Mapping[Lot, Bits]
 ) -> Iterator[tuple[Bin, int]]:
     """Each bin with its pattern's offer. Pods' rules and exact sizes may leave some in `left`."""
     menu = problem.menu
@@ -51,10 +51,9 @@ def deal(
                 refusals += 1
         return seats
 
-    ordered = list(patterns)
-    if any(choosy and (plain or len(choosy) > 1) for choosy, plain in queues):
-        ordered.sort(key=lambda pattern: pattern.pods.sum())
-    for row, pods, nodes in ordered:
+    dealt: list[list[tuple[Bin, int]]] = [[] for _ in patterns]
+    for number in sorted(range(len(patterns)), key=lambda number: patterns[number].pods.sum()):
+        row, pods, nodes = patterns[number]
         offer = problem.offers[row]
         wanted = [(*queues[size], int(pods[size])) for size in np.flatnonzero(pods).tolist()]
         for _ in range(nodes):
@@ -65,7 +64,8 @@ def deal(
                 if seats:
                     seat(one, offer, plain, seats, PATIENCE)
             if one.lots:
-                yield one, offer
+                dealt[number].append((one, offer))
+    return chain.from_iterable(dealt)
 
 
 def cost_of(one: Bin, surcharge: Surcharge) -> float:

@@ -21,8 +21,13 @@ from dunnage.planning.provisioning.offers import Model
 from dunnage.planning.provisioning.packer import TIGHT, Packer, Recipe
 from dunnage.planning.provisioning.rehearsal import stranded
 
+# Fewer pods than this get the cheapest packing on paper. If they strand, a node is left empty or
+# nearly so, and is soon removed; room bought against that would be paid for as long as they run.
+HANDFUL = 12
+# For the same reason, no packing is chosen that is dearer on paper than this times the cheapest.
+DEAREST = 1.15
 # More pods than this are rehearsed by a sample.
-SAMPLE = 1500
+SAMPLE = 2500
 # More than this are not rehearsed at all if limits on pods a node leave little to choose.
 CROWD = 300
 # Charges on each node for the gap that scatter leaves on it, as multiples of a large pod's worth.
@@ -74,9 +79,10 @@ def _settling_best(packer: Packer) -> list[Bin]:
     if pods > SAMPLE:
         return packer.bins(_best_recipe(packer.of(_sample(packer.counts, SAMPLE / pods))))
     bins = packer.bins(_best_recipe(packer))
-    if not 1 < len(bins) <= FEW_NODES:
+    if pods < HANDFUL or not 1 < len(bins) <= FEW_NODES:
         return bins
-    fleets = [bins, *_enlarged(bins)]
+    most = DEAREST * _on_paper(packer, packer.bins(TIGHT))
+    fleets = [bins, *(fleet for fleet in _enlarged(bins) if _on_paper(packer, fleet) <= most)]
     return fleets[_cheapest(packer, fleets)]
 
 
@@ -89,8 +95,16 @@ def _best_recipe(packer: Packer) -> Recipe:
         if sum(one.pods for one in bins) >= sum(one.pods for one in packer.bins(TIGHT)):
             offers = Counter((one.best_offer(), one.zones_open()) for one in bins)
             distinct.setdefault(frozenset(offers.items()), recipe)
-    recipes = list(distinct.values())
+    costs = {recipe: _on_paper(packer, packer.bins(recipe)) for recipe in distinct.values()}
+    recipes = sorted(costs, key=lambda recipe: round(costs[recipe], 9))
+    if sum(packer.counts.values()) < HANDFUL:
+        return recipes[0]
+    recipes = [recipe for recipe in recipes if costs[recipe] <= DEAREST * costs[recipes[0]]]
     return recipes[_cheapest(packer, [packer.bins(recipe) for recipe in recipes])]
+
+
+def _on_paper(packer: Packer, fleet: Sequence[Bin]) -> float:
+    return sum(cost_of(one, packer.surcharge) for one in fleet)
 
 
 def _cheapest(packer: Packer, fleets: Sequence[Sequence[Bin]]) -> int:
@@ -99,10 +113,10 @@ def _cheapest(packer: Packer, fleets: Sequence[Sequence[Bin]]) -> int:
         return 0
     problem = packer.problem
     left = stranded(problem, packer.counts, fleets)
-    # The last node of that purchase is half empty, on average.
+    # That purchase is at least one whole node.
     alone = np.where(problem.allowed, problem.cost[:, None], np.inf).min(axis=0)
-    second = SECOND_PURCHASE * left @ packer.worth + np.where(left, alone, 0).max(axis=2) / 2
-    first = [sum(cost_of(one, packer.surcharge) for one in fleet) for fleet in fleets]
+    second = np.maximum(SECOND_PURCHASE * left @ packer.worth, np.where(left, alone, 0).max(axis=2))
+    first = [_on_paper(packer, fleet) for fleet in fleets]
     costs = first + second.mean(axis=0) + CAUTION * second.std(axis=0)
     costs[0] *= 1 - MARGIN
     return int(costs.argmin())
