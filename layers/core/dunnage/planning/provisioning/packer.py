@@ -23,6 +23,8 @@ MANY_SIZES = 128
 MERGED = 16
 # The most of its fair share of all the disk requests that a node takes when they are evened out.
 EVEN_DISKS = 1.2
+# A spread stalls once its smallest zone is full, so other packings even the zones out.
+CROWDING = 0.2
 
 
 class Recipe(NamedTuple):
@@ -94,4 +96,5 @@ class Packer:
             fair = problem.cost * (scratch @ problem.counts) / (self.worth @ problem.counts)
             most = np.maximum(EVEN_DISKS * fair + scratch.max() / 2, scratch.max())
             room[:, SCRATCH] = np.minimum(room[:, SCRATCH], np.maximum(most, problem.included))
-        return Terms(allowed, room, problem.cost + recipe.gap * self.large_pod)
+        cost = problem.cost + recipe.gap * self.large_pod
+        return Terms(allowed, room, cost, CROWDING if recipe != TIGHT else 0.0)

@@ -31,6 +31,7 @@ class Terms(NamedTuple):
     allowed: Flags  # by offer and size
     room: Floats
     cost: Floats
+    crowding: float = 0.0  # what a zone that had all the nodes would add to their cost, as a share
 
 
 def refined(
@@ -53,14 +54,17 @@ def refined(
 
 
 def _patterns(problem: Problem, terms: Terms, worth: Floats) -> Iterator[Pattern]:
-    allowed, room, cost = terms
+    allowed, room, cost, crowding = terms
+    spent = np.zeros(problem.zone.max() + 1)
+    crowding = crowding / (worth @ problem.counts) if len(spent) > 1 else 0.0
     left = problem.counts.copy()
     yields = np.where(allowed.any(axis=1), np.inf, 0.0)
     rows = np.flatnonzero(yields)
     while left.any() and len(rows):
         taken = _fill(problem, room[rows], allowed[rows] * left, worth)
         disks = problem.disk_cost(rows, taken @ problem.need[:, SCRATCH])
-        yields[rows] = taken @ worth / (cost[rows] + disks)
+        crowded = 1 + crowding * (spent[problem.zone[rows]] + problem.cost[rows] / 2)
+        yields[rows] = taken @ worth / (cost[rows] * crowded + disks)
         least = max(yields.max() * NEAR, 1e-300)
         for place in np.argsort(-yields[rows], kind="stable"):
             if yields[rows[place]] < least:
@@ -69,6 +73,7 @@ def _patterns(problem: Problem, terms: Terms, worth: Floats) -> Iterator[Pattern
             held = pods > 0
             if nodes := int((left[held] // pods[held]).min()):
                 left -= nodes * pods
+                spent[problem.zone[rows[place]]] += nodes * problem.cost[rows[place]]
                 yield Pattern(int(rows[place]), pods, nodes)
         rows = np.argsort(-yields, kind="stable")[: min(REFILLED, np.count_nonzero(yields))]
 

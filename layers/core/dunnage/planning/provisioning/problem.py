@@ -72,6 +72,8 @@ class Problem:
         self.family = np.array([families.setdefault(s.family, len(families)) for s in self.sizes])
         self.limit: Floats = np.array([size.limit for size in self.sizes], dtype=float)
 
+        zones = [menu.offers[offer].market.zone for offer in self.offers]
+        self.zone = np.unique(zones, return_inverse=True)[1]
         self.binding = np.flatnonzero(total)
 
     def disk_cost(self, rows: NDArray[np.intp], scratch: Floats) -> Floats:
