@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from dunnage.model.taints import DISRUPTED
 from dunnage_cli.sandbox.cluster import reading
 from dunnage_cli.sandbox.cluster.workloads import covers
 from dunnage_cli.sandbox.lambdas import TIMEOUTS
@@ -52,7 +53,7 @@ class Referee:
         self._ordered_at = {}  # by launch
         self._launches = []  # when each instance came, and when it had been ordered
         world.ec2.listeners.append(self._notice)
-        world.cluster.store.listeners.append(self._notice_pod)
+        world.cluster.store.listeners.append(self._notice_cluster)
 
     def blow(self, rule, detail):
         self.violation = self.violation or Violation(rule, self._world.clock.elapsed, detail)
@@ -123,9 +124,12 @@ class Referee:
         if len(fresh) > pods:
             self.blow("bought twice", f"with {machine.id}, {pods} pods have the nodes {fresh}")
 
-    def _notice_pod(self, change):
-        """A node whose pod was scaled away may be on its way out when the next pod comes."""
-        if change.resource == "pods" and change.old and not change.new:
+    def _notice_cluster(self, change):
+        """A node that lost its pod, or is being drained, may be gone before the next pod comes."""
+        if change.resource == "nodes" and change.new:
+            if any(taint["key"] == DISRUPTED.key for taint in reading.taints_of(change.new)):
+                self.spent.add(instance_of(change.new))
+        elif change.resource == "pods" and change.old and not change.new:
             node = self._world.cluster.store["nodes"].get(reading.node_of(change.old))
             if node and not reading.is_daemon(change.old):
                 self.spent.add(instance_of(node))
