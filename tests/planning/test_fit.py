@@ -8,6 +8,7 @@ from dunnage.model.cluster import Rival
 from dunnage.model.configuration import Settings
 from dunnage.model.plan import Obstacle
 from dunnage.model.resources import NVIDIA_GPU
+from dunnage.model.supply import Build, Supply
 from dunnage.model.taints import Taint, Toleration
 from dunnage.planning.provisioning import meets_min_values
 from tests import builders as b
@@ -176,3 +177,10 @@ def test_a_static_pool_gets_its_replicas_over_the_zones_and_no_more():
     assert sorted(launch.zone for launch in plan.launches) == list(b.ZONES)
     (left,) = plan.unplaced
     assert "is static" in left.message
+
+
+def test_memory_seen_on_a_live_node_replaces_the_estimate():
+    seen = {Build("class-default", "c5.large", ""): 1350 << 20}
+    supply = Supply({"default": b.class_supply()}, observed=seen)
+    assert types(planned([b.pod(memory="1380Mi")])) == ["c5.large"]
+    assert types(planned([b.pod(memory="1380Mi")], supply=supply)) == ["m5.large"]

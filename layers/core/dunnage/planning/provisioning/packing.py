@@ -28,8 +28,9 @@ HANDFUL = 12
 DEAREST = 1.15
 # More pods than this are rehearsed by a sample.
 SAMPLE = 2500
-# More than this are not rehearsed at all if limits on pods a node leave little to choose.
-CROWD = 300
+# More than CROWD are not rehearsed if limits on pods a node call for this share of their nodes,
+# since the nodes then cannot be fewer and larger.
+CROWD, SET_BY_LIMITS = 300, 0.75
 # Charges on each node for the gap that scatter leaves on it, as multiples of a large pod's worth.
 SMALL_GAP, GAP, LARGE_GAP, FEWEST_NODES = 0.3, 1.0, 3.0, 100.0
 # How many types are each tried alone.
@@ -74,7 +75,7 @@ def _independent(offers: Mapping[Lot, Bits]) -> list[list[Lot]]:
 def _settling_best(packer: Packer) -> list[Bin]:
     problem, pods = packer.problem, sum(packer.counts.values())
     nodes = sum(pattern.nodes for pattern in packer.patterns(TIGHT))
-    if len(problem.sizes) == 1 or (pods > CROWD and problem.least_nodes >= 0.75 * nodes):
+    if len(problem.sizes) == 1 or (pods > CROWD and problem.least_nodes >= SET_BY_LIMITS * nodes):
         return packer.bins(TIGHT)
     if pods > SAMPLE:
         return packer.bins(_best_recipe(packer.of(_sample(packer.counts, SAMPLE / pods))))

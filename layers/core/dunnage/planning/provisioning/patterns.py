@@ -56,7 +56,7 @@ def refined(
 def _patterns(problem: Problem, terms: Terms, worth: Floats) -> Iterator[Pattern]:
     allowed, room, cost, crowding = terms
     spent = np.zeros(problem.zone.max() + 1)
-    crowding = crowding / (worth @ problem.counts) if len(spent) > 1 else 0.0
+    crowding = crowding / float(worth @ problem.counts) if len(spent) > 1 else 0.0
     left = problem.counts.copy()
     yields = np.where(allowed.any(axis=1), np.inf, 0.0)
     rows = np.flatnonzero(yields)
