@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import sha256
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 from uuid import UUID
 
 from dunnage.aws.profiles import instance_profile_of
@@ -18,6 +18,9 @@ from dunnage_cli.sandbox.account.account import Account
 from dunnage_cli.sandbox.dynamodb.client import MemoryDynamoDB
 from dunnage_cli.sandbox.gates import Gate, GatedClient, GatedTransport, Invocation
 from dunnage_cli.sandbox.timeline import Killed, Timeline
+
+if TYPE_CHECKING:
+    from types_boto3_dynamodb import DynamoDBClient
 
 TABLE = "dunnage-ledger"
 TIMEOUTS = {"reconciler": 300, "watcher": 70, "interruption": 30, "catalog": 300}
@@ -39,7 +42,7 @@ class Lambdas:
         dynamodb: Any = None,
         schedules: Iterable[str] = ("catalog", "reconciler", "watcher"),
     ) -> None:
-        self.dynamodb: Any = dynamodb or MemoryDynamoDB()
+        self.dynamodb = cast("DynamoDBClient", dynamodb or MemoryDynamoDB())
         self.table = Table(self.dynamodb, TABLE)
         self.gates: list[Gate] = []
         self.invocations: list[Invocation] = []
