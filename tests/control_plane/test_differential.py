@@ -15,7 +15,8 @@ from tests.control_plane.rig.pinning import refusals
 
 pytestmark = pytest.mark.control_plane
 
-SEEDS = range(int(os.environ.get("DUNNAGE_SEEDS", 40)))
+# In 47, a seat on an old node rests on pods of the same spread that get no node.
+SEEDS = sorted({*range(int(os.environ.get("DUNNAGE_SEEDS", 40))), 47})
 NAMESPACE_OBJECTS = [
     {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
     for name, labels in NAMESPACES.items()
