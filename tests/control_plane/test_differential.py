@@ -26,7 +26,7 @@ NAMESPACE_OBJECTS = [
 @pytest.fixture(scope="module")
 def api(plane):
     plane.api.create(NAMESPACE_OBJECTS)
-    with plane.scheduler():
+    with plane.scheduler(events=True):
         yield plane.api
 
 

@@ -43,14 +43,27 @@ def refusals(
         add_nodes(api, map(_with_pin, nodes))
         _offer(api, daemons)  # those refused are the ones that do not belong on the node
         refused = _offer_in_turn(api, first, [pod for pod in queue if pod not in first])
-        for collection in {collection_of(thing) for thing in [*objects, *nodes, *daemons]}:
-            api.send("DELETE", collection, {"gracePeriodSeconds": 0})
+        _clear(api, [*objects, *nodes, *daemons])
         if not refused:
             break
         queue.sort(key=lambda pod: Random(f"{attempt} {pod['metadata']['labels']}").random())
         kinds = [pod["metadata"]["labels"] for pod in queue if key_of(pod) in refused]
         first = [pod for pod in queue if pod["metadata"]["labels"] in kinds]
     return refused
+
+
+def _clear(api: Api, things: list[Json]) -> None:
+    """The scheduler counts a pod that awaits a volume until it next looks, deleted or not."""
+    awaiting = {pod["metadata"]["uid"] for pod in unbound(api)}
+    for collection in {collection_of(thing) for thing in things}:
+        api.send("DELETE", collection, {"gracePeriodSeconds": 0})
+
+    def all_given_up() -> bool:
+        events = api.items("/api/v1/events", "reason=FailedScheduling")
+        return awaiting <= {e["involvedObject"]["uid"] for e in events if "PreBind" in e["message"]}
+
+    if awaiting:
+        wait_for(all_given_up, "the scheduler to give up on deleted pods", 60)
 
 
 def _pin(node: str) -> dict[str, str]:

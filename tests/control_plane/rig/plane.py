@@ -57,7 +57,6 @@ class ControlPlane:
         wait_for(lambda: self._is_ready(server), "kube-apiserver")
         self.api = Api.connect(self.port, self.certificate, self.token(_ADMIN))
         stack.callback(self.api.close)
-        self._silence_scheduler()
 
     @property
     def endpoint(self) -> str:
@@ -70,8 +69,9 @@ class ControlPlane:
     def token(self, user: str) -> str:
         return f"{self._secret}.{user}"
 
-    def scheduler(self) -> AbstractContextManager[subprocess.Popen[bytes]]:
+    def scheduler(self, *, events: bool = False) -> AbstractContextManager[subprocess.Popen[bytes]]:
         """kube-scheduler with its default profile: only its pace is changed."""
+        self._allow_scheduler_events(events)
         kubeconfig = str(self.kubeconfig(_SCHEDULER))
         configuration = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -148,11 +148,12 @@ class ControlPlane:
             "--enable-priority-and-fairness=false",
         )
 
-    def _silence_scheduler(self) -> None:
-        """Nothing reads its event for each pod, and storing them is a tenth of all the work."""
+    def _allow_scheduler_events(self, allowed: bool) -> None:
+        """Storing its event for each pod is a tenth of all the work."""
         path = f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{_SCHEDULER}"
         rules = [rule for rule in self.api.get(path)["rules"] if "events" not in rule["resources"]]
-        self.api.send("PATCH", path, {"rules": rules})
+        events = {"apiGroups": ["", "events.k8s.io"], "resources": ["events"], "verbs": ["*"]}
+        self.api.send("PATCH", path, {"rules": [*rules, events] if allowed else rules})
 
     def _is_ready(self, server: subprocess.Popen[bytes]) -> bool:
         if server.poll() is not None:
