@@ -100,6 +100,19 @@ def test_gpu_and_metal_types_are_bought_only_when_needed():
     assert types(planned([b.pod(cpu=3)], catalog=b.catalog(prices))) == ["m5.metal"]
 
 
+def test_a_gpu_pod_gets_metal_only_if_that_is_the_cheapest_node_for_it_alone():
+    catalog = b.catalog(
+        {
+            b.instance_type("g4dn.12xlarge", 48, 192, gpus=4): 4.0,
+            b.instance_type("g4dn.metal", 96, 384, gpus=8, metal=True): 7.8,
+            b.instance_type("g6.48xlarge", 192, 768, gpus=8): 13.4,
+        }
+    )
+    assert types(planned([b.pod(gpus=8)], catalog=catalog)) == ["g4dn.metal"]
+    halves = [b.pod("one", gpus=4), b.pod("two", gpus=4)]
+    assert types(planned(halves, catalog=catalog)) == ["g4dn.12xlarge"] * 2
+
+
 def test_every_launch_meets_min_values():
     pool = b.pool(min_values={FAMILY: 3})
     plan = planned(b.pods(40), pools=[pool])

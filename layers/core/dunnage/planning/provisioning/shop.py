@@ -2,7 +2,7 @@
 
 from dunnage.model.pods import PodShape
 from dunnage.planning.provisioning.allowance import Allowance
-from dunnage.planning.provisioning.bitsets import Bits, union
+from dunnage.planning.provisioning.bitsets import Bits, lowest, union
 from dunnage.planning.provisioning.census import Census
 from dunnage.planning.provisioning.demand import Group
 from dunnage.planning.provisioning.menu import Menu
@@ -63,6 +63,13 @@ class Shop:
                 menu.welcoming(shape.tolerations),
                 *menu.by_weight,
                 menu.all & ~menu.accelerated | menu.reserved,
-                menu.all & ~menu.metal | menu.reserved,
+                menu.all & ~menu.metal | menu.reserved | self._needed_metal(group),
             )
         return self._wishes[shape]
+
+    def _needed_metal(self, group: Group) -> Bits:
+        """Some families sell their most GPUs only as metal, and the next family is far dearer."""
+        menu = self.menu
+        offers = self.offers_for(group) & self.buyable
+        is_cheapest = offers and menu.metal >> lowest(offers) & 1
+        return menu.metal if is_cheapest and not offers & ~menu.accelerated else 0
