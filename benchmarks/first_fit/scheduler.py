@@ -12,6 +12,7 @@ from benchmarks.first_fit.hosts import ExistingNode, OpenClaim
 from benchmarks.first_fit.menu import Menu
 from benchmarks.first_fit.topology import Rule, Topology
 from benchmarks.offers import daemons_on, requests_of
+from dunnage.collector import collector_paused
 from dunnage.model.claims import ARRIVING, LEAVING
 from dunnage.model.labels import HOSTNAME
 from dunnage.model.nodes import Node
@@ -26,6 +27,7 @@ from dunnage.planning.allocatable import make_option
 from dunnage.planning.disks import size_disk
 
 
+@collector_paused()  # as Dunnage's planner is
 def first_fit(situation: Situation) -> Plan:
     return _Pass(situation).plan()
 

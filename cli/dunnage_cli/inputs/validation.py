@@ -1,11 +1,11 @@
 """Everything that can be found wrong with an input before anything launches, all at once."""
 
-import gc
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from dunnage.bootstrap.checks import check_user_data
+from dunnage.collector import collector_paused
 from dunnage.config.checks_documents import class_warnings, conflicts, zone_faults
 from dunnage.config.checks_pools import PoolCheck, allowed_types
 from dunnage.config.checks_storage import check_class
@@ -46,13 +46,9 @@ def load(
     beside: Sequence[Found] = (),
 ) -> Inputs:
     """What `-f`, `--set` and `--catalog` give. Raises InvalidConfig, with every fault."""
-    # The collector would scan a large dump again and again as it grows, and find nothing.
-    gc.disable()
-    try:
+    with collector_paused():
         objects, faults = read_objects(paths)
         return validated([*objects, *beside], values, catalog, strict=strict, faults=faults)
-    finally:
-        gc.enable()
 
 
 def validated(

@@ -1,13 +1,13 @@
 """Reads a live cluster. Each reading is complete, or raises KubeError."""
 
-import gc
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from http import HTTPStatus
 from typing import TypeVar
 
+from dunnage.collector import collector_paused
 from dunnage.kube.admission import Admission
 from dunnage.kube.budgets import budget_from
 from dunnage.kube.images import ImageSizes
@@ -122,19 +122,7 @@ class Reader:
         return _parse_all(self._list(path, selector), parse)
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """JSON makes no cycles, and searching each page for them is a third of the time of a list."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def _parse_all(items: Iterable[Json], parse: Callable[[Json], T]) -> tuple[T, ...]:
     parsed = []
     for raw in items:

@@ -1,5 +1,6 @@
 """A new node in the making: some pods, and the offers that could hold them all."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -24,7 +25,17 @@ class Ticket:
 
 
 class Bin:
-    __slots__ = ("company", "images", "load", "lots", "menu", "offers", "replica", "ticket")
+    __slots__ = (
+        "company",
+        "images",
+        "load",
+        "lots",
+        "menu",
+        "offers",
+        "replica",
+        "roomy",
+        "ticket",
+    )
 
     def __init__(self, menu: Menu, offers: Bits, *, replica: bool = False) -> None:
         self.menu = menu
@@ -33,6 +44,7 @@ class Bin:
         self.lots: dict[Lot, int] = {}
         self.load: Vector = menu.axes.zero
         self.images: Mapping[object, int] = {}
+        self.roomy: Bits | None = None  # the offers with room for its load, once asked for
         self.company = Company()
         self.ticket: Ticket | None = None
 
@@ -45,7 +57,9 @@ class Bin:
         return sum(self.images.values())
 
     def fitting(self) -> Bits:
-        return self.menu.varied(self.offers & self.menu.holding(self.load, self.image_bytes))
+        if self.roomy is None:
+            self.roomy = self.menu.holding(self.load, self.image_bytes)
+        return self.menu.varied(self.offers & self.roomy)
 
     def best_offer(self) -> int:
         """-1 if none holds it."""
@@ -91,7 +105,8 @@ class Bin:
         group = lot.group
         self.lots[lot] = self.lots.get(lot, 0) + count
         self.offers &= lot.offers
-        self.load = tuple([a + count * b for a, b in zip(self.load, group.need, strict=True)])
+        need = group.need if count == 1 else [count * amount for amount in group.need]
+        self.load, self.roomy = tuple(map(operator.add, self.load, need)), None
         if group.images:
             self.images = {**self.images, **group.images}
         if group.ties.minds_company:
@@ -107,14 +122,14 @@ class Bin:
 
     def no_smaller_than(self, offer: int) -> "Bin":
         """With room to spare for pods that kube-scheduler will send, if `minValues` allows."""
-        roomy = self.copy()
-        roomy.offers &= self.menu.no_smaller_than(offer)
-        return roomy if roomy.fitting() else self
+        larger = self.copy()
+        larger.offers &= self.menu.no_smaller_than(offer)
+        return larger if larger.fitting() else self
 
     def copy(self) -> "Bin":
         twin = Bin(self.menu, self.offers, replica=self.replica)
         twin.lots, twin.company = dict(self.lots), self.company.copy()
-        twin.load, twin.images = self.load, self.images
+        twin.load, twin.images, twin.roomy = self.load, self.images, self.roomy
         return twin
 
     def with_(self, other: "Bin") -> "Bin | None":

@@ -1,6 +1,6 @@
 """A cost that no set of launches for the same pods can be under."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 
 from dunnage.planning.provisioning.bins import Bin
@@ -12,9 +12,10 @@ from dunnage.planning.provisioning.shop import Shop
 def lower_bound(bins: Sequence[Bin], shop: Shop) -> float:
     """Ignores caps, stock, weights, preferences and the choice of domains, which only add cost."""
     menu = shop.menu
-    counts: Counter[Lot] = Counter()
+    counts: dict[Lot, int] = defaultdict(int)
     for one in bins:
-        counts.update(one.lots)
+        for lot, count in one.lots.items():
+            counts[lot] += count
     if not counts:
         return 0.0
     offers = {lot: shop.offers_for(lot.group) for lot in counts}

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from dunnage.model.pods import Pod, PodShape
 from dunnage.planning.provisioning.axes import Axes, Vector
@@ -43,7 +44,7 @@ def kinds_of(first: Iterable[Pod], rest: Iterable[Pod], census: Census) -> Kinds
     """In an order that owes nothing to that of the input."""
     kinds = defaultdict(list)
     for must, pods in ((True, first), (False, rest)):
-        for pod in sorted(pods, key=lambda pod: (pod.created_at, pod.namespace, pod.name)):
+        for pod in sorted(pods, key=attrgetter("created_at", "namespace", "name")):
             kinds[pod.shape, census.matches(pod), must].append(pod)
     return kinds
 

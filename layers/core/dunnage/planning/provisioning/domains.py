@@ -44,13 +44,13 @@ class Domains:
     def choose(self, group: Group) -> Lot | None:
         """Counts one pod in the best domains that its rules allow, if there are any."""
         ties, wanted, contested = group.ties, self._wanted, self._contested
+        spreads = [rule.tally for rule in ties.rules if rule.tally.kind is Kind.SPREAD]
         best, best_score = None, None
         for cell in self.cells(group):
             if ties.allow(cell.labels):
                 crowd = 0
-                for tally, *_ in ties.rules:
-                    if tally.kind is Kind.SPREAD:
-                        crowd += tally.counts.get(cell.labels[tally.key] or "", 0)
+                for tally in spreads:
+                    crowd += tally.counts.get(cell.labels[tally.key] or "", 0)
                 score = (
                     ties.has_preferences and not ties.allow(cell.labels, soft=True),
                     wanted
@@ -88,7 +88,8 @@ class Domains:
 
         On the way, a spread learns of the empty domains in which its pods could have nodes."""
         wanted: dict[Tally, set[str | None]] = {}
-        for group in self._groups:
+        bound = (group for group in self._groups if group.ties.rules)
+        for group in {(one.ties, id(self.cells(one))): one for one in bound}.values():
             for tally, *_ in group.ties.rules:
                 domains = {cell.labels[tally.key] for cell in self.cells(group)}
                 if tally.kind is Kind.AFFINITY:

@@ -37,6 +37,7 @@ class Menu:
         self.matching = cache(self._matching)
         self.tolerating = cache(self._tolerating)
         self.welcoming = cache(self._welcoming)
+        self.no_smaller_than = cache(self._no_smaller_than)
         self._allowing = cache(self._allowing_once)
 
         self.static = self.in_markets(lambda market: market.pool.replicas is not None)
@@ -127,7 +128,7 @@ class Menu:
         zones = [zone for zone, bits in self.zones.items() if bits & alike]
         return lowest(alike & self.zones[min(zones, key=nodes.__getitem__)])
 
-    def no_smaller_than(self, offer: int) -> Bits:
+    def _no_smaller_than(self, offer: int) -> Bits:
         """Types of one size differ a little in what they keep for themselves."""
         cores, memory = (0.9 * amount for amount in self.room[offer][:2])
         roomy = self.ladders[CORES].at_least(cores) & self.ladders[BYTES].at_least(memory)

@@ -1,6 +1,7 @@
 """Makes packings of one set of lots, each to a recipe."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from dunnage.planning.provisioning.menu import Menu
 from dunnage.planning.provisioning.offers import Model
 from dunnage.planning.provisioning.patterns import Pattern, Terms, refined
 from dunnage.planning.provisioning.problem import Problem
+from dunnage.planning.provisioning.worth import Floats
 
 # Tries at the tightest packing, and then at each other one, which starts from what those taught.
 TIGHT_TRIES, OTHER_TRIES = 3, 2
@@ -31,6 +33,7 @@ class Recipe(NamedTuple):
     gap: float = 0.0  # a charge on each node, as a multiple of a large pod's worth
     models: frozenset[Model] | None = None  # for the pods that one of them holds
     keeps: float | None = None  # a node this full keeps its type, though a cheaper one would do
+    is_quick: bool = False  # one try, which does not wait to learn from the tightest packing
 
 
 TIGHT = Recipe()
@@ -53,19 +56,26 @@ class Packer:
         # The worth of the pod that the average dollar is spent on.
         self.large_pod = float(problem.worth**2 @ problem.counts / (problem.worth @ problem.counts))
         self._offers = offers
-        tries = min(tries, OTHER_TRIES) if len(problem.sizes) > MANY_SIZES else tries
-        tight, self.worth = refined(problem, self._terms(TIGHT), problem.worth, tries)
-        self._patterns = {TIGHT: tight}
+        self._tries = min(tries, OTHER_TRIES) if len(problem.sizes) > MANY_SIZES else tries
+        self._patterns: dict[Recipe, list[Pattern]] = {}
         self._bins: dict[Recipe, list[Bin]] = {}
+
+    @cached_property
+    def worth(self) -> Floats:
+        """Of one pod of each size, as the tightest packing found it."""
+        terms, first = self._terms(TIGHT, self.problem.worth), self.problem.worth
+        self._patterns[TIGHT], worth = refined(self.problem, terms, first, self._tries)
+        return worth
 
     def of(self, counts: Mapping[Lot, int], tries: int = TIGHT_TRIES) -> "Packer":
         return Packer(self.problem.menu, counts, self._offers, self.surcharge, tries)
 
     def patterns(self, recipe: Recipe) -> list[Pattern]:
         recipe = recipe._replace(keeps=None)
+        worth, tries = (self.problem.worth, 1) if recipe.is_quick else (self.worth, OTHER_TRIES)
         if recipe not in self._patterns:
-            terms = self._terms(recipe)
-            self._patterns[recipe], _ = refined(self.problem, terms, self.worth, OTHER_TRIES)
+            terms = self._terms(recipe, worth)
+            self._patterns[recipe], _ = refined(self.problem, terms, worth, tries)
         return self._patterns[recipe]
 
     def bins(self, recipe: Recipe) -> list[Bin]:
@@ -84,7 +94,7 @@ class Packer:
             self._bins[recipe] = bins[:-MERGED] + last
         return self._bins[recipe]
 
-    def _terms(self, recipe: Recipe) -> Terms:
+    def _terms(self, recipe: Recipe, worth: Floats) -> Terms:
         problem = self.problem
         allowed, room = problem.allowed, problem.room.copy()
         if recipe.models is not None:
@@ -93,7 +103,7 @@ class Packer:
         if recipe != TIGHT:
             # A disk is sized for the pods of the plan, but will get the average mix.
             scratch = problem.need[:, SCRATCH]
-            fair = problem.cost * (scratch @ problem.counts) / (self.worth @ problem.counts)
+            fair = problem.cost * (scratch @ problem.counts) / (worth @ problem.counts)
             most = np.maximum(EVEN_DISKS * fair + scratch.max() / 2, scratch.max())
             room[:, SCRATCH] = np.minimum(room[:, SCRATCH], np.maximum(most, problem.included))
         cost = problem.cost + recipe.gap * self.large_pod

@@ -74,9 +74,10 @@ def _independent(offers: Mapping[Lot, Bits]) -> list[list[Lot]]:
 
 def _settling_best(packer: Packer) -> list[Bin]:
     problem, pods = packer.problem, sum(packer.counts.values())
-    nodes = sum(pattern.nodes for pattern in packer.patterns(TIGHT))
-    if len(problem.sizes) == 1 or (pods > CROWD and problem.least_nodes >= SET_BY_LIMITS * nodes):
+    if len(problem.sizes) == 1:
         return packer.bins(TIGHT)
+    if pods > CROWD and (bins := _set_by_limits(packer)):
+        return bins
     if pods > SAMPLE:
         return packer.bins(_best_recipe(packer.of(_sample(packer.counts, SAMPLE / pods))))
     bins = packer.bins(_best_recipe(packer))
@@ -85,6 +86,21 @@ def _settling_best(packer: Packer) -> list[Bin]:
     most = DEAREST * _on_paper(packer, packer.bins(TIGHT))
     fleets = [bins, *(fleet for fleet in _enlarged(bins) if _on_paper(packer, fleet) <= most)]
     return fleets[_cheapest(packer, fleets)]
+
+
+def _set_by_limits(packer: Packer) -> list[Bin] | None:
+    """Like nodes settle best. The tightest packing is not made if they come near the bound."""
+    problem = packer.problem
+    if not problem.least_nodes:
+        return None
+    alike = Recipe(0.0, frozenset(_all_rounders(packer, 1)[:2]), FULL, is_quick=True)
+    for recipe in (alike, TIGHT):
+        if problem.least_nodes < SET_BY_LIMITS * sum(one.nodes for one in packer.patterns(recipe)):
+            continue
+        bins = packer.bins(recipe)
+        if recipe == TIGHT or _on_paper(packer, bins) <= DEAREST * problem.worth @ problem.counts:
+            return bins
+    return None
 
 
 def _best_recipe(packer: Packer) -> Recipe:
@@ -132,16 +148,16 @@ def _recipes(packer: Packer) -> Iterator[Recipe]:
     for row, _, nodes in packer.patterns(Recipe(GAP)):
         spent[packer.models[row]] += nodes * packer.problem.cost[row]
     main = [model for model, _ in spent.most_common(3)]
-    for models in (main[:1], main[:2], main, *([one] for one in _all_rounders(packer))):
+    zones = sum(not is_free for is_free, *_ in {one.zones_open() for one in packer.bins(TIGHT)})
+    for models in (main[:1], main[:2], main, *([one] for one in _all_rounders(packer, zones))):
         yield Recipe(SMALL_GAP, frozenset(models), FULL)
         yield Recipe(SMALL_GAP, frozenset(models), 0.0)
 
 
-def _all_rounders(packer: Packer) -> list[Model]:
+def _all_rounders(packer: Packer, zones: int) -> list[Model]:
     """The types that would hold the average mix most cheaply, with a node in each zone."""
     problem = packer.problem
     load = (problem.counts @ problem.need / np.maximum(problem.room, 1e-9)).max(axis=1)
-    zones = sum(not is_free for is_free, *_ in {one.zones_open() for one in packer.bins(TIGHT)})
     nodes = np.maximum(np.ceil(load * 1.02), max(zones, problem.least_nodes))
     costs = nodes * (problem.cost + SMALL_GAP * packer.large_pod)
     ranked = (packer.models[row] for row in np.argsort(costs, kind="stable"))

@@ -101,13 +101,13 @@ def _fill(problem: Problem, room: Floats, spare: Floats, worth: Floats) -> Float
             fits &= amounts <= free[:, axis, None]
         pick = (fits * appeal / (1 / (free * free) @ squares)).argmax(axis=1)
         going = fits[each, pick]
-        if not going.any():
+        if not np.count_nonzero(going):
             return taken
         count = np.ceil(np.floor((free * per_pod[pick]).min(axis=1)) / STEPS)
         count = np.minimum(np.maximum(count, 1), spare[each, pick]) * going
         free -= count[:, None] * need[pick]
         spare[each, pick] -= count
         taken[each, sizes[pick]] += count
-        if is_limited[pick].any():
+        if np.count_nonzero(is_limited[pick]):
             quota -= count[:, None] * (family == family[pick][:, None])
             np.minimum(spare, quota, out=spare)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from itertools import count
 
+from dunnage.collector import collector_paused
 from dunnage.model.caps import Charges
 from dunnage.model.claims import ARRIVING, Claim, State
 from dunnage.model.plan import Launch, Obstacle, Plan, Unplaced
@@ -79,6 +80,7 @@ class Provisioner:
         return min(costs, default=0.0)
 
     @cached_property
+    @collector_paused()
     def _plan(self) -> Plan:
         cluster = self._situation.cluster
         leaving = (cluster.pods_on(node.name) for node in leaving_nodes(self._situation))
@@ -122,9 +124,9 @@ class Provisioner:
         request = Request(kinds, replicas, hosts, lambda: allowance().fork(), bool(plans))
         plan = Attempt(self._survey, request, preferences=True).plan(self._names(plans))
         short = (Obstacle.CAP_REACHED, Obstacle.NO_CAPACITY)
-        if any(has_preferences(shape) for shape, _, _ in kinds) and any(
+        if any(
             left.reason in short or has_preferences(left.pod.shape) for left in plan.unplaced
-        ):
+        ) and any(has_preferences(shape) for shape, _, _ in kinds):
             plain = Attempt(self._survey, request, preferences=False).plan(self._names(plans))
             plan = min(plan, plain, key=lambda one: len(one.unplaced))
         return replace(plan, unplaced=(*refused, *plan.unplaced))

@@ -37,7 +37,8 @@ class Seating:
         waiting = {group: deque(group.pods) for group in groups}
         domains.prepare()
         self._keep_promises(waiting)
-        for _, tier in groupby(sorted(groups, key=_turn), key=lambda group: _turn(group)[:3]):
+        by_size = sorted(groups, key=lambda group: group.need, reverse=True)
+        for _, tier in groupby(sorted(by_size, key=_turn), key=_turn):
             left = list(tier)
             while [group for group in left if self._take_turn(group, waiting[group], domains)]:
                 left = [group for group in left if waiting[group]]
@@ -152,11 +153,10 @@ class Seating:
                 self.journal.append((pod, group, host))
 
 
-def _turn(group: Group) -> tuple[float, ...]:
-    """By rank, then pods with wide rules before the pods that those count, then large first."""
+def _turn(group: Group) -> tuple[int, ...]:
+    """By rank, then pods with wide rules before the pods that those count."""
     must, priority = group.rank
-    ties = group.ties
-    return (-must, -priority, not ties.keys, bool(ties.needs), *(-amount for amount in group.need))
+    return -must, -priority, not group.ties.keys, bool(group.ties.needs)
 
 
 def _is_welcome(group: Group, host: Host) -> bool:

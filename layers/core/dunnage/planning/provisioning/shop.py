@@ -28,10 +28,10 @@ class Shop:
     def offers_for(self, group: Group) -> Bits:
         """Those that could hold one of its pods, in stock or not."""
         shape, menu = group.shape, self.menu
-        if shape not in self._holding:
+        if (holding := self._holding.get(shape)) is None:
             fitting = menu.holding(group.need, sum(group.images.values()))
-            self._holding[shape] = menu.admitting(shape) & fitting
-        return self._holding[shape] & self.clear_of_daemons(group.ties)
+            holding = self._holding[shape] = menu.admitting(shape) & fitting
+        return holding & self.clear_of_daemons(group.ties)
 
     def clear_of_daemons(self, ties: Ties) -> Bits:
         """The offers that run no daemon whose port the pod needs, or whose company it shuns."""
