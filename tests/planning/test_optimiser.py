@@ -87,3 +87,25 @@ def test_a_handful_of_pods_get_the_cheapest_nodes_on_paper():
     }
     plan = planned([b.pod("large", 15), b.pod("small", "1500m")], catalog=b.catalog(prices))
     assert types(plan) == ["m5.4xlarge", "m5.large"]
+
+
+def test_a_crowd_whose_node_count_is_set_by_anti_affinity_gets_like_nodes():
+    """On paper a few large nodes hold the other pods most cheaply. The scheduler spreads them."""
+    prices = {
+        b.instance_type("m5.large", 2, 8): 0.1,
+        b.instance_type("m5.xlarge", 4, 16): 0.19,
+        b.instance_type("r5.xlarge", 4, 32): 0.195,
+        b.instance_type("m5.8xlarge", 32, 128): 1.3,
+    }
+    loners = b.pods(100, "loner", 1, anti_affinities=(b.affinity(HOSTNAME, "loner"),))
+    plan = planned(loners + b.pods(300, "other", "900m"), catalog=b.catalog(prices))
+    assert Counter(types(plan)) == {"m5.xlarge": 100}
+
+
+def test_like_nodes_are_not_bought_for_a_crowd_at_any_price():
+    loners = b.pods(400, "loner", "100m", anti_affinities=(b.affinity(HOSTNAME, "loner"),))
+    plan = planned(loners + b.pods(10, "large", 30))
+    assert (
+        plan.hourly_cost
+        < 1.05 * planned(loners).hourly_cost + planned(b.pods(10, cpu=30)).hourly_cost
+    )

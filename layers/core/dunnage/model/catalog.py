@@ -27,6 +27,9 @@ class InstanceType:
     ebs_mb_per_second: float = 0.0  # sustained; 0 when EC2 does not say
     ebs_iops: int = 0
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 @dataclass(frozen=True, slots=True)
 class Offering:

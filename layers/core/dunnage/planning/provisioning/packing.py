@@ -94,12 +94,14 @@ def _set_by_limits(packer: Packer) -> list[Bin] | None:
     if not problem.least_nodes:
         return None
     alike = Recipe(0.0, frozenset(_all_rounders(packer, 1)[:2]), FULL, is_quick=True)
-    for recipe in (alike, TIGHT):
-        if problem.least_nodes < SET_BY_LIMITS * sum(one.nodes for one in packer.patterns(recipe)):
-            continue
-        bins = packer.bins(recipe)
-        if recipe == TIGHT or _on_paper(packer, bins) <= DEAREST * problem.worth @ problem.counts:
-            return bins
+    bound = problem.worth @ problem.counts
+    for recipe, most in ((alike, DEAREST * bound), (TIGHT, np.inf)):
+        rows, _, nodes = map(np.array, zip(*packer.patterns(recipe), strict=True))
+        if (
+            problem.least_nodes >= SET_BY_LIMITS * nodes.sum()
+            and nodes @ problem.cost[rows] <= most
+        ):
+            return packer.bins(recipe)
     return None
 
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from dunnage.planning.provisioning.axes import SCRATCH, Vector
 from dunnage.planning.provisioning.bitsets import Bits, grouped, lowest, union
 from dunnage.planning.provisioning.demand import Lot
 from dunnage.planning.provisioning.menu import Menu
-from dunnage.planning.provisioning.ties import Rule, Tally
+from dunnage.planning.provisioning.ties import Rule, Tally, Ties
 from dunnage.planning.provisioning.worth import Flags, Floats, worth_of
 
 # With more sizes than this, near ones are treated as one.
@@ -154,11 +154,15 @@ def _families(counts: Mapping[Lot, int], relaxed: bool) -> dict[Lot, Rule]:
     """Each lot's tightest limit on pods like itself, if it is one that shapes the plan."""
     tightest = {}
     nodes: Counter[Rule] = Counter()
+
+    @cache
+    def tightest_of(ties: Ties) -> Rule | None:
+        own = (rule for rule in ties.limits if rule.own and not (relaxed and rule.soft))
+        return min(own, key=lambda rule: rule.limit, default=None)
+
     for lot, count in counts.items():
-        if own := [
-            rule for rule in lot.group.ties.limits if rule.own and not (relaxed and rule.soft)
-        ]:
-            tightest[lot] = rule = min(own, key=lambda rule: rule.limit)
+        if rule := tightest_of(lot.group.ties):
+            tightest[lot] = rule
             nodes[rule] += math.ceil(count / rule.limit)
     most = max(nodes.values(), default=0)
     return {lot: rule for lot, rule in tightest.items() if nodes[rule] * MINOR > most}
