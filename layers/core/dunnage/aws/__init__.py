@@ -1,1 +1,1 @@
-"""EC2, EKS, SSM and prices. SDK errors become our own here."""
+"""The adapters for EC2, EKS, IAM, Lambda, SSM and Pricing. They turn SDK errors into `AwsError`."""

@@ -1,35 +1,48 @@
-"""Reading from AWS what one region sells, as a catalog document."""
+"""Reads the instance types and prices of one region from AWS, as a catalog document."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from dunnage.aws.calls import listing, where
+from dunnage.aws.calls import call, checking_first, pages, where
 from dunnage.aws.errors import AwsError
 from dunnage.aws.prices import on_demand_prices, spot_prices
 from dunnage.config.instance_types import instance_type_from, trimmed
 
+if TYPE_CHECKING:
+    from types_boto3_ec2 import EC2Client
+    from types_boto3_ec2.type_defs import InstanceTypeInfoTypeDef
+    from types_boto3_pricing import PricingClient
+
 
 def fetch_catalog(
-    ec2: Any,
-    pricing: Any,
+    ec2: EC2Client,
+    pricing: PricingClient,
     region: str,
     now: datetime,
     check_time: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
-    """The whole catalog, or AwsError. `check_time` is called before each page and may raise."""
+    """Returns the region's whole catalog as a JSON document, or raises `AwsError`.
+
+    `check_time` is called before each page, and may raise.
+    """
     zones = _zones(ec2)
-    described = listing(ec2.describe_instance_types, "InstanceTypes", check_time, MaxResults=100)
-    types = {item["InstanceType"]: trimmed(item) for item in described if _is_usable(item)}
+    types: dict[str, Any] = {
+        item["InstanceType"]: trimmed(item)
+        for reply in pages(checking_first(check_time, ec2.describe_instance_types), MaxResults=100)
+        for item in reply["InstanceTypes"]
+        if _is_usable(item)
+    }
     offered = {
         (entry["InstanceType"], entry["Location"])
-        for entry in listing(
-            ec2.describe_instance_type_offerings,
-            "InstanceTypeOfferings",
-            check_time,
+        for reply in pages(
+            checking_first(check_time, ec2.describe_instance_type_offerings),
             LocationType="availability-zone",
             MaxResults=1000,
         )
+        for entry in reply["InstanceTypeOfferings"]
         if entry["Location"] in zones and entry["InstanceType"] in types
     }
     on_demand = on_demand_prices(pricing, region, check_time)
@@ -54,19 +67,17 @@ def fetch_catalog(
     }
 
 
-def _is_usable(item: dict[str, Any]) -> bool:
-    """One new type of a form that we cannot read must not stop every refresh from then on."""
+def _is_usable(item: InstanceTypeInfoTypeDef) -> bool:
+    """Returns whether the type can be a node. One that we cannot read must not stop a refresh."""
     try:
         return instance_type_from(item) is not None
     except (LookupError, TypeError, ValueError):
         return False
 
 
-def _zones(ec2: Any) -> dict[str, str]:
-    """Local and Wavelength Zones are left out: the region's prices do not hold there."""
-    zones = listing(
-        ec2.describe_availability_zones,
-        "AvailabilityZones",
-        Filters=[where("zone-type", "availability-zone")],
-    )
+def _zones(ec2: EC2Client) -> dict[str, str]:
+    """Returns zone ids by name, without Local and Wavelength Zones, which have other prices."""
+    zones = call(
+        ec2.describe_availability_zones, Filters=[where("zone-type", "availability-zone")]
+    )["AvailabilityZones"]
     return {zone["ZoneName"]: zone["ZoneId"] for zone in zones}

@@ -1,71 +1,100 @@
-"""What a class's selectors find in the account."""
+"""Looks up the subnets, images and other resources that a node class's selectors name."""
 
-from collections.abc import Callable, Iterable
+from __future__ import annotations
+
 from datetime import datetime
 from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
-from dunnage.aws.calls import listing, where
+from dunnage.aws.calls import pages, where
 from dunnage.aws.images import find_images
 from dunnage.aws.instances import Instances
 from dunnage.aws.selectors import filters, nothing_found
 from dunnage.model.node_classes import NodeClass, SelectorTerm
 from dunnage.model.supply import ClassSupply, ClusterInfo, Image, Reservation, Subnet
 
+if TYPE_CHECKING:
+    from types_boto3_ec2 import EC2Client
+    from types_boto3_ec2.type_defs import CapacityReservationTypeDef
+    from types_boto3_ssm import SSMClient
+
 Terms = tuple[SelectorTerm, ...]
 
 
 class Discovery:
-    """For one invocation: terms that several classes share are looked up once.
+    """Resolves node classes' selectors for one invocation. Shared terms are looked up once.
 
     Given `now`, it prefers images that are not yet deprecated.
     """
 
     def __init__(
-        self, ec2: Any, ssm: Any, cluster: ClusterInfo, now: datetime | None = None
+        self, ec2: EC2Client, ssm: SSMClient, cluster: ClusterInfo, now: datetime | None = None
     ) -> None:
         self._ec2, self._ssm, self._cluster, self._now = ec2, ssm, cluster, now
-        self._once: Callable[[Callable[[Terms], Any], Terms], Any] = cache(lambda f, t: f(t))
+        self._subnets = cache(self._find_subnets)
+        self._images = cache(self._find_images)
+        self._security_groups = cache(self._find_security_groups)
+        self._addresses = cache(self._find_addresses)
+        self._reservations = cache(self._find_reservations)
 
     def supply(self, node_class: NodeClass) -> ClassSupply:
+        """Returns what the class's selectors match. Raises `AwsError` if a needed one is empty."""
         return ClassSupply(
-            subnets=self._once(self._subnets, node_class.subnet_terms),
-            images=self._once(self._images, node_class.image_terms),
-            security_groups=self._once(self._security_groups, node_class.security_group_terms),
-            addresses=self._once(self._addresses, node_class.address_terms),
-            reservations=self._once(self._reservations, node_class.reservation_terms),
+            subnets=self._subnets(node_class.subnet_terms),
+            images=self._images(node_class.image_terms),
+            security_groups=self._security_groups(node_class.security_group_terms),
+            addresses=self._addresses(node_class.address_terms),
+            reservations=self._reservations(node_class.reservation_terms),
         )
 
-    def _images(self, terms: Terms) -> tuple[Image, ...]:
+    def _find_images(self, terms: Terms) -> tuple[Image, ...]:
         return find_images(self._ec2, self._ssm, terms, self._cluster.version, self._now)
 
-    def _subnets(self, terms: Terms) -> tuple[Subnet, ...]:
-        queries = (filters(term, id="subnet-id") for term in terms)
-        found = _union(self._ec2.describe_subnets, "Subnets", "SubnetId", queries)
-        if not found:
+    def _find_subnets(self, terms: Terms) -> tuple[Subnet, ...]:
+        subnets = {
+            item["SubnetId"]: item
+            for term in terms
+            for reply in pages(self._ec2.describe_subnets, Filters=filters(term, id="subnet-id"))
+            for item in reply["Subnets"]
+        }
+        if not subnets:
             raise nothing_found("subnetSelectorTerms", terms)
         return tuple(
             Subnet(subnet_id, item["AvailabilityZone"], item["AvailableIpAddressCount"])
-            for subnet_id, item in found.items()
+            for subnet_id, item in sorted(subnets.items())
         )
 
-    def _security_groups(self, terms: Terms) -> tuple[str, ...]:
-        queries = (filters(term, id="group-id", name="group-name") for term in terms)
-        found = _union(self._ec2.describe_security_groups, "SecurityGroups", "GroupId", queries)
-        if not found:
+    def _find_security_groups(self, terms: Terms) -> tuple[str, ...]:
+        group_ids = {
+            item["GroupId"]
+            for term in terms
+            for reply in pages(
+                self._ec2.describe_security_groups,
+                Filters=filters(term, id="group-id", name="group-name"),
+            )
+            for item in reply["SecurityGroups"]
+        }
+        if not group_ids:
             raise nothing_found("securityGroupSelectorTerms", terms)
-        return tuple(found)
+        return tuple(sorted(group_ids))
 
-    def _addresses(self, terms: Terms) -> tuple[str, ...] | None:
+    def _find_addresses(self, terms: Terms) -> tuple[str, ...] | None:
+        """Returns the Elastic IPs that are free or on our own instances, or None without terms."""
         if not terms:
             return None
-        queries = (filters(term, id="allocation-id") for term in terms)
-        found = _union(self._ec2.describe_addresses, "Addresses", "AllocationId", queries)
-        if not found:
+        addresses = {
+            item["AllocationId"]: item
+            for term in terms
+            for reply in pages(
+                self._ec2.describe_addresses, Filters=filters(term, id="allocation-id")
+            )
+            for item in reply["Addresses"]
+        }
+        if not addresses:
             raise nothing_found("elasticIPSelectorTerms", terms)
         return tuple(
             allocation
-            for allocation, item in found.items()
+            for allocation, item in sorted(addresses.items())
             if not item.get("AssociationId") or item.get("InstanceId") in self._our_instances
         )
 
@@ -73,17 +102,17 @@ class Discovery:
     def _our_instances(self) -> frozenset[str]:
         return frozenset(Instances(self._ec2, self._cluster.name).list())
 
-    def _reservations(self, terms: Terms) -> tuple[Reservation, ...]:
-        """Finding none is no fault: reservations end, and the class goes on without them."""
+    def _find_reservations(self, terms: Terms) -> tuple[Reservation, ...]:
+        """Returns the active reservations. There may be none: a class goes on after they end."""
         names = {"owner": "owner-id", "match_criteria": "instance-match-criteria"}
-        found = {
+        reservations = {
             item["CapacityReservationId"]: item
             for term in terms
-            for item in listing(
+            for reply in pages(
                 self._ec2.describe_capacity_reservations,
-                "CapacityReservations",
                 Filters=[*filters(term, **names), where("state", "active")],
             )
+            for item in reply["CapacityReservations"]
             # There is no filter for ids, and asking for one that has lapsed is an error.
             if term.id in (None, item["CapacityReservationId"]) and _is_ordinary(item)
         }
@@ -91,22 +120,15 @@ class Discovery:
             Reservation(
                 key, item["InstanceType"], item["AvailabilityZone"], item["AvailableInstanceCount"]
             )
-            for key, item in sorted(found.items())
+            for key, item in sorted(reservations.items())
         )
 
 
-def _union(
-    method: Any, key: str, id_key: str, queries: Iterable[list[dict[str, Any]]]
-) -> dict[str, Any]:
-    """What any of the queries finds, in order of id."""
-    found = {
-        item[id_key]: item for query in queries for item in listing(method, key, Filters=query)
-    }
-    return dict(sorted(found.items()))
+def _is_ordinary(reservation: CapacityReservationTypeDef) -> bool:
+    """Returns whether an ordinary Linux launch can use the reservation.
 
-
-def _is_ordinary(reservation: dict[str, Any]) -> bool:
-    """Capacity blocks, interruptible and dedicated reservations need launches of another kind."""
+    Capacity blocks, interruptible and dedicated reservations need launches of another kind.
+    """
     return (
         reservation.get("ReservationType", "default") == "default"
         and reservation["Tenancy"] == "default"

@@ -1,13 +1,19 @@
-"""What EKS says of the cluster."""
+"""Reads from EKS what a node needs to know to join the cluster."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from dunnage.aws.calls import call
 from dunnage.aws.errors import AwsError
 from dunnage.model.supply import ClusterInfo
 
+if TYPE_CHECKING:
+    from types_boto3_eks import EKSClient
 
-def describe_cluster(eks: Any, name: str) -> ClusterInfo:
+
+def describe_cluster(eks: EKSClient, name: str) -> ClusterInfo:
+    """Returns the cluster's connection details. Raises `AwsError` if it cannot be joined yet."""
     cluster = call(eks.describe_cluster, name=name)["cluster"]
     network = cluster.get("kubernetesNetworkConfig", {})
     cidr = network.get("serviceIpv6Cidr") or network.get("serviceIpv4Cidr")

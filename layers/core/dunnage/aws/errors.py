@@ -1,8 +1,12 @@
-"""The one error that the AWS adapters raise."""
+"""The error that every AWS adapter raises."""
 
 
 class AwsError(Exception):
-    """`code` is AWS's error code, the name of the SDK's exception, or one of our own."""
+    """A call to AWS that failed, or whose reply cannot be used.
+
+    `code` is AWS's error code, the class name of the SDK's exception, or a code of our own.
+    Callers branch on it. `message` is only for people to read.
+    """
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)

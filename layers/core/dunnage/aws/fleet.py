@@ -1,21 +1,34 @@
-"""Launching through an instant EC2 Fleet, and knowing what became of the request."""
+"""Launches instances through an instant EC2 Fleet, and tells what became of the request."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from botocore.exceptions import ClientError, NoCredentialsError, ParamValidationError
+from botocore.exceptions import NoCredentialsError, ParamValidationError
 
-from dunnage.aws.calls import call
+from dunnage.aws.calls import THROTTLING_CODES, call, http_status
 from dunnage.aws.errors import AwsError
 from dunnage.aws.tags import class_tags, tagging
-from dunnage.model.labels import ON_DEMAND, SPOT, TAG_LAUNCH, TAG_POOL
+from dunnage.model.labels import SPOT, TAG_LAUNCH, TAG_POOL
 from dunnage.model.node_classes import NodeClass
+
+if TYPE_CHECKING:
+    from types_boto3_ec2 import EC2Client
+    from types_boto3_ec2.literals import InstanceTypeType
+    from types_boto3_ec2.type_defs import (
+        CreateFleetErrorTypeDef,
+        CreateFleetRequestTypeDef,
+        FleetLaunchTemplateOverridesRequestTypeDef,
+    )
 
 
 @dataclass(frozen=True, slots=True)
 class FleetOrder:
+    """What one Fleet request asks for: `count` instances in one subnet, each of any choice."""
+
     cluster_name: str
     launch_id: str
     token: str
@@ -28,6 +41,8 @@ class FleetOrder:
 
 
 class Trouble(StrEnum):
+    """The kind of cause for which EC2 refused a launch."""
+
     CAPACITY = "capacity"
     QUOTA = "quota"
     ADDRESSES = "addresses"
@@ -36,6 +51,8 @@ class Trouble(StrEnum):
     OTHER = "other"
 
 
+_NO_SPOT_ROLE = "AuthFailure.ServiceLinkedRoleCreationNotPermitted"
+_DENIAL_CODES = ("AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
 _CODES = {
     Trouble.CAPACITY: (
         "InsufficientCapacity",
@@ -52,7 +69,7 @@ _CODES = {
     ),
     Trouble.QUOTA: (
         # Like a quota, a missing spot role stops every spot launch and no other.
-        "AuthFailure.ServiceLinkedRoleCreationNotPermitted",
+        _NO_SPOT_ROLE,
         "InstanceLimitExceeded",
         "MaxFleetCountExceeded",
         "MaxSpotInstanceCountExceeded",
@@ -65,49 +82,97 @@ _CODES = {
         "InvalidLaunchTemplateId.VersionNotFound",
         "InvalidLaunchTemplateName.NotFoundException",
     ),
-    Trouble.THROTTLED: ("RequestLimitExceeded", "RequestResourceCountExceeded", "Throttling"),
+    Trouble.THROTTLED: THROTTLING_CODES,
 }
 _TROUBLE = {code: trouble for trouble, codes in _CODES.items() for code in codes}
-# Two codes have several meanings, which only their messages tell apart.
-_NOT_SOLD_HERE = "not supported in your requested Availability Zone"  # InvalidFleetConfiguration
-_SEE_THE_OTHERS = "review errors in the response"  # UnfulfillableCapacity
+
+_NOT_SOLD_IN_ZONE = "not sold in the zone"
+_NEVER_TRIED = "never tried"
+_AMBIGUOUS_CODES = {
+    "InvalidFleetConfiguration": (
+        "not supported in your requested Availability Zone",
+        _NOT_SOLD_IN_ZONE,
+    ),
+    # Once it has met an error, Fleet gives the choices that it never tried one that points to it.
+    "UnfulfillableCapacity": ("review errors in the response", _NEVER_TRIED),
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Launched:
+    """An instance that Fleet launched."""
+
     id: str
     instance_type: str
 
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
+    """EC2's refusal of a whole launch request, or of one instance type in it."""
+
     kind: Trouble
     code: str
     message: str
     instance_type: str | None = None  # None when it is about the whole request
 
+    @property
+    def is_denial(self) -> bool:
+        """Whether an IAM policy or a service control policy forbids the launch.
+
+        Fleet may stop at the first type that is denied, so a denial of the whole request does not
+        show that every type in it is forbidden.
+        """
+        return self.code in _DENIAL_CODES
+
+    @property
+    def bars_spot(self) -> bool:
+        """Whether the account can launch no spot instance, for want of the service-linked role."""
+        return self.code == _NO_SPOT_ROLE
+
 
 @dataclass(frozen=True, slots=True)
 class FleetResult:
-    """Refusals can come with a full count of instances: the choices that Fleet passed over."""
+    """The instances that Fleet launched, and what it refused.
+
+    Refusals can come with a full count of instances: they are the choices that Fleet passed over.
+    """
 
     instances: tuple[Launched, ...] = ()
     refusals: tuple[Refusal, ...] = ()
 
 
 class Doubt(AwsError):  # noqa: N818
-    """The request may have launched instances, or may yet."""
+    """A Fleet request whose outcome is unknown: it may have launched instances, or may yet.
+
+    `code` is EC2's error code, the class name of the SDK's exception, or `EmptyReply`.
+    """
 
 
 def fleet_request(order: FleetOrder) -> dict[str, Any]:
-    """CreateFleet's arguments, which are stored so that a replay sends the very same."""
+    """Returns CreateFleet's arguments in the form that is stored, so that a replay is identical."""
+    return dict(_request(order))
+
+
+def requested_types(request: Mapping[str, Any]) -> list[str]:
+    """Returns the instance types that a stored request offers to Fleet, in the request's order."""
+    return [
+        override["InstanceType"]
+        for config in cast("CreateFleetRequestTypeDef", request)["LaunchTemplateConfigs"]
+        for override in config["Overrides"]
+    ]
+
+
+def _request(order: FleetOrder) -> CreateFleetRequestTypeDef:
     spot = order.capacity_type == SPOT
-    overrides: dict[str, list[dict[str, Any]]] = {}
+    overrides: dict[str, list[FleetLaunchTemplateOverridesRequestTypeDef]] = {}
     for rank, (template, instance_type) in enumerate(order.choices):
-        override = {"InstanceType": instance_type, "SubnetId": order.subnet}
-        overrides.setdefault(template, []).append(
-            override if spot else {**override, "Priority": rank}
-        )
+        override: FleetLaunchTemplateOverridesRequestTypeDef = {
+            "InstanceType": cast("InstanceTypeType", instance_type),
+            "SubnetId": order.subnet,
+        }
+        if not spot:
+            override["Priority"] = rank
+        overrides.setdefault(template, []).append(override)
     tags = {
         "Name": f"{order.cluster_name}/{order.pool}",
         **class_tags(order.cluster_name, order.node_class),
@@ -115,21 +180,25 @@ def fleet_request(order: FleetOrder) -> dict[str, Any]:
         TAG_LAUNCH: order.launch_id,
         TAG_POOL: order.pool,
     }
-    request: dict[str, Any] = {
+    request: CreateFleetRequestTypeDef = {
         "Type": "instant",
         "ClientToken": order.token,
         "TargetCapacitySpecification": {
             "TotalTargetCapacity": order.count,
-            "DefaultTargetCapacityType": SPOT if spot else ON_DEMAND,
+            "DefaultTargetCapacityType": "spot" if spot else "on-demand",
         },
         "LaunchTemplateConfigs": [
             {
                 "LaunchTemplateSpecification": {"LaunchTemplateName": name, "Version": "1"},
-                "Overrides": listed,
+                "Overrides": template_overrides,
             }
-            for name, listed in overrides.items()
+            for name, template_overrides in overrides.items()
         ],
-        "TagSpecifications": [tagging(kind, tags) for kind in ("fleet", "instance", "volume")],
+        "TagSpecifications": [
+            tagging("fleet", tags),
+            tagging("instance", tags),
+            tagging("volume", tags),
+        ],
     }
     if spot:
         request["SpotOptions"] = {"AllocationStrategy": "price-capacity-optimized"}
@@ -141,12 +210,15 @@ def fleet_request(order: FleetOrder) -> dict[str, Any]:
     return request
 
 
-def send(ec2: Any, request: Mapping[str, Any]) -> FleetResult:
-    """Sends once. The client must not retry: a retry's refusal says nothing of the first try."""
+def send(ec2: EC2Client, request: Mapping[str, Any]) -> FleetResult:
+    """Sends a stored request to Fleet once. Raises `Doubt` if the outcome is unknown.
+
+    The client must not retry: the refusal of a retry says nothing of the first try.
+    """
     try:
-        reply = call(ec2.create_fleet, **request)
+        reply = call(ec2.create_fleet, **cast("CreateFleetRequestTypeDef", request))
     except AwsError as error:
-        if not _was_turned_down(error):
+        if not _had_no_effect(error):
             raise Doubt(error.code, error.message) from error
         return FleetResult(refusals=(_refusal(error.code, error.message),))
     instances = tuple(
@@ -154,41 +226,51 @@ def send(ec2: Any, request: Mapping[str, Any]) -> FleetResult:
         for group in reply.get("Instances", ())
         for instance_id in group.get("InstanceIds", ())
     )
-    refusals = tuple(
-        _refusal(
-            each.get("ErrorCode", "Unknown"),
-            each.get("ErrorMessage", ""),
-            each.get("LaunchTemplateAndOverrides", {}).get("Overrides", {}).get("InstanceType"),
-        )
-        for each in reply.get("Errors", ())
-    )
+    refusals = tuple(map(_refusal_in_reply, reply.get("Errors", ())))
     if not instances and not refusals:
         raise Doubt("EmptyReply", "Fleet named neither instances nor errors")
-    # Once it has met an error, Fleet gives the choices that it never tried one that points to it.
-    causes = tuple(refusal for refusal in refusals if _SEE_THE_OTHERS not in refusal.message)
+    causes = tuple(
+        refusal for refusal in refusals if _variant(refusal.code, refusal.message) != _NEVER_TRIED
+    )
     return FleetResult(instances, causes or refusals)
 
 
 def refusal_before_sending(error: AwsError) -> Refusal:
-    """For a call that prepares a launch. If EC2 gave no answer, that is waited out."""
-    if error.__cause__ and not _was_turned_down(error):
+    """Returns the refusal that stands for a failed call that prepares a launch.
+
+    If EC2 gave no clear answer, it counts as throttling, which is waited out.
+    """
+    if error.__cause__ and not _had_no_effect(error):
         return Refusal(Trouble.THROTTLED, error.code, error.message)
     return _refusal(error.code, error.message)
 
 
+def _refusal_in_reply(error: CreateFleetErrorTypeDef) -> Refusal:
+    override = error.get("LaunchTemplateAndOverrides", {}).get("Overrides", {})
+    code, message = error.get("ErrorCode", "Unknown"), error.get("ErrorMessage", "")
+    return _refusal(code, message, override.get("InstanceType"))
+
+
 def _refusal(code: str, message: str, instance_type: str | None = None) -> Refusal:
-    kind = Trouble.CAPACITY if _NOT_SOLD_HERE in message else _TROUBLE.get(code, Trouble.OTHER)
-    return Refusal(kind, code, message, instance_type)
+    if _variant(code, message) == _NOT_SOLD_IN_ZONE:
+        return Refusal(Trouble.CAPACITY, code, message, instance_type)
+    return Refusal(_TROUBLE.get(code, Trouble.OTHER), code, message, instance_type)
 
 
-def _was_turned_down(error: AwsError) -> bool:
-    cause = error.__cause__
-    if not isinstance(cause, ClientError):
-        return isinstance(cause, NoCredentialsError | ParamValidationError)  # never sent
+def _variant(code: str, message: str) -> str | None:
+    """Returns the special meaning of an error whose code has two, or None for the usual one.
+
+    This is the only place that reads the wording of AWS's messages, since nothing else tells these
+    cases apart. If AWS rewords one, the error keeps the usual meaning of its code.
+    """
+    phrase, meaning = _AMBIGUOUS_CODES.get(code, ("", None))
+    return meaning if phrase in message else None
+
+
+def _had_no_effect(error: AwsError) -> bool:
+    status = http_status(error)
+    if status is None:
+        return isinstance(error.__cause__, NoCredentialsError | ParamValidationError)  # never sent
     if error.code.startswith("Idempotent"):  # an earlier request has used the token
         return False
-    # EC2 answers throttling with a 503, but before it has done anything.
-    if _TROUBLE.get(error.code) is Trouble.THROTTLED:
-        return True
-    status = cause.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-    return 400 <= status < 500 and status != 408
+    return error.code in THROTTLING_CODES or (400 <= status < 500 and status != 408)

@@ -1,16 +1,23 @@
-"""Finding the images that `amiSelectorTerms` name."""
+"""Finds the machine images that a node class's `amiSelectorTerms` name."""
 
-from collections.abc import Iterator, Mapping
+from __future__ import annotations
+
+from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING
 
-from dunnage.aws.calls import call, listing, where
+from dunnage.aws.calls import call, pages, where
 from dunnage.aws.selectors import filters, nothing_found
 from dunnage.config.instance_types import ARCHITECTURES
 from dunnage.model.labels import ARCH, INSTANCE_PREFIX
 from dunnage.model.node_classes import SelectorTerm
 from dunnage.model.requirements import UNCONSTRAINED, Requirements, ValueSet
 from dunnage.model.supply import Image
+
+if TYPE_CHECKING:
+    from types_boto3_ec2 import EC2Client
+    from types_boto3_ec2.type_defs import DescribeImagesRequestTypeDef, FilterTypeDef, ImageTypeDef
+    from types_boto3_ssm import SSMClient
 
 _GPU = INSTANCE_PREFIX + "gpu-manufacturer"
 _ACCELERATOR = INSTANCE_PREFIX + "accelerator-count"
@@ -19,21 +26,31 @@ _NOT_NVIDIA = Requirements.of([(_GPU, ValueSet.of("NotIn", ["nvidia"]))])
 _NEURON = Requirements.of([(_ACCELERATOR, ValueSet.of("Exists"))])
 _STANDARD = _NOT_NVIDIA & Requirements.of([(_ACCELERATOR, ValueSet.of("DoesNotExist"))])
 
-_Found = tuple[Mapping[str, Any], Requirements]
+# An image, and what an instance type must meet to run it, apart from the architecture.
+_Candidate = tuple["ImageTypeDef", Requirements]
 
 
 def find_images(
-    ec2: Any, ssm: Any, terms: tuple[SelectorTerm, ...], kubernetes: str, now: datetime | None
+    ec2: EC2Client,
+    ssm: SSMClient,
+    terms: tuple[SelectorTerm, ...],
+    kubernetes: str,
+    now: datetime | None,
 ) -> tuple[Image, ...]:
-    """For each kind of instance the newest image, a deprecated one only if there is no other."""
+    """Returns the newest image for each architecture and accelerator that the terms cover.
 
-    def rank(found: _Found) -> tuple[bool, str, str]:
-        item = found[0]
-        ends = item.get("DeprecationTime")
-        current = not (ends and now and datetime.fromisoformat(ends) <= now)
+    An image that is deprecated at `now` is chosen only if there is no other.
+    """
+
+    def rank(candidate: _Candidate) -> tuple[bool, str, str]:
+        item = candidate[0]
+        deprecated_at = item.get("DeprecationTime")
+        current = not (deprecated_at and now and datetime.fromisoformat(deprecated_at) <= now)
         return current, item.get("CreationDate", ""), item["ImageId"]
 
-    candidates = [found for term in terms for found in _selected(ec2, ssm, term, kubernetes)]
+    candidates = [
+        candidate for term in terms for candidate in _selected(ec2, ssm, term, kubernetes)
+    ]
     best: dict[Requirements, Image] = {}
     for item, variant in sorted(candidates, key=rank, reverse=True):
         if arch := ARCHITECTURES.get(item["Architecture"]):
@@ -44,7 +61,9 @@ def find_images(
     return tuple(best.values())
 
 
-def _selected(ec2: Any, ssm: Any, term: SelectorTerm, kubernetes: str) -> list[_Found]:
+def _selected(
+    ec2: EC2Client, ssm: SSMClient, term: SelectorTerm, kubernetes: str
+) -> list[_Candidate]:
     if term.alias:
         return _published(ec2, ssm, list(_alias_parameters(term.alias, kubernetes)))
     if term.ssm_parameter:
@@ -55,13 +74,15 @@ def _selected(ec2: Any, ssm: Any, term: SelectorTerm, kubernetes: str) -> list[_
     return [(item, UNCONSTRAINED) for item in items]
 
 
-def _published(ec2: Any, ssm: Any, parameters: list[tuple[str, Requirements]]) -> list[_Found]:
-    """Not every release has every variant, so a missing parameter is no error."""
+def _published(
+    ec2: EC2Client, ssm: SSMClient, parameters: list[tuple[str, Requirements]]
+) -> list[_Candidate]:
+    """Returns the images that SSM parameters name. A release may lack a variant's parameter."""
     reply = call(ssm.get_parameters, Names=sorted({name for name, _ in parameters}))
     ids = {
-        each[key] + each.get("Selector", ""): each["Value"]
-        for each in reply["Parameters"]
-        for key in ("Name", "ARN")
+        name + parameter.get("Selector", ""): parameter["Value"]
+        for parameter in reply["Parameters"]
+        for name in (parameter["Name"], parameter["ARN"])
     }
     if not ids:
         return []
@@ -70,20 +91,21 @@ def _published(ec2: Any, ssm: Any, parameters: list[tuple[str, Requirements]]) -
     return [(items[ids[name]], variant) for name, variant in parameters if ids.get(name) in items]
 
 
-def _describe(ec2: Any, conditions: list[dict[str, Any]], owners: list[str]) -> Iterator[Any]:
-    arguments: dict[str, Any] = {"Owners": owners} if owners else {}
-    return listing(
-        ec2.describe_images,
-        "Images",
-        Filters=[*conditions, where("state", "available")],
-        IncludeDeprecated=True,
-        MaxResults=1000,
-        **arguments,
-    )
+def _describe(
+    ec2: EC2Client, conditions: list[FilterTypeDef], owners: list[str]
+) -> list[ImageTypeDef]:
+    request: DescribeImagesRequestTypeDef = {
+        "Filters": [*conditions, where("state", "available")],
+        "IncludeDeprecated": True,
+        "MaxResults": 1000,
+    }
+    if owners:
+        request["Owners"] = owners
+    return [item for reply in pages(ec2.describe_images, **request) for item in reply["Images"]]
 
 
 def _alias_parameters(alias: str, kubernetes: str) -> Iterator[tuple[str, Requirements]]:
-    """The public SSM parameters behind an alias, each with the types that its image is for."""
+    """Yields the public SSM parameters behind an alias, each with the types its image is for."""
     family, _, version = alias.partition("@")
 
     def eks(folder: str, stem: str) -> str:

@@ -1,49 +1,74 @@
-"""The instances that carry our cluster's tag."""
+"""Lists and terminates the cluster's EC2 instances, and gives them Elastic IPs."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from __future__ import annotations
 
-from dunnage.aws.calls import call, listing, where
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from dunnage.aws.calls import call, pages, where
 from dunnage.aws.errors import AwsError
 from dunnage.aws.tags import ours, tags_of
+from dunnage.aws.termination import terminate_instances
 from dunnage.model.instances import Instance
 
-_BATCH = 500
-_NOT_FOUND = "InvalidInstanceID.NotFound"
-# One instance can bring any of these upon a whole call.
-_ABOUT_ONE = ("InvalidInstanceID", "OperationNotPermitted", "UnauthorizedOperation")
+if TYPE_CHECKING:
+    from types_boto3_ec2 import EC2Client
+    from types_boto3_ec2.type_defs import (
+        DescribeInstancesResultTypeDef,
+        FilterTypeDef,
+        InstanceTypeDef,
+    )
+
+_IDS_PER_CALL = 200
+_UNKNOWN_ID_CODES = ("InvalidInstanceID.NotFound", "InvalidInstanceID.Malformed")
 
 
 class Instances:
-    def __init__(self, ec2: Any, cluster_name: str) -> None:
+    """The EC2 instances of one cluster. A listing is by instance id, and is whole or raises."""
+
+    def __init__(self, ec2: EC2Client, cluster_name: str) -> None:
         self._ec2 = ec2
         self._cluster_name = cluster_name
 
     def list(self) -> dict[str, Instance]:
-        """All of them, in every state. EC2 may not yet show the latest changes."""
+        """Returns the instances that carry the cluster's tag, in every state.
+
+        EC2 may not yet show the latest changes. While a zone is impaired, it may fail the call or
+        leave that zone out.
+        """
         return self._matching(ours(self._cluster_name))
 
+    def list_zone(self, zone: str) -> dict[str, Instance]:
+        """Returns the cluster's instances in one zone. It works while another zone is impaired."""
+        return self._matching(ours(self._cluster_name), where("availability-zone", zone))
+
+    def list_ids(self, ids: Collection[str]) -> dict[str, Instance]:
+        """Returns the instances with these ids, whatever their tags.
+
+        An id that EC2 does not know is left out, at the cost of a few more calls. An id in an
+        impaired zone can fail the whole listing, so ask for each zone's ids apart.
+        """
+        ordered = sorted(set(ids))
+        instances: dict[str, Instance] = {}
+        for start in range(0, len(ordered), _IDS_PER_CALL):
+            instances |= self._with_ids(ordered[start : start + _IDS_PER_CALL])
+        return instances
+
     def find(self, instance_id: str) -> Instance | None:
-        """Whatever its tags."""
+        """Returns the instance with this id whatever its tags, or None if EC2 lists none."""
         return self._matching(where("instance-id", instance_id)).get(instance_id)
 
-    def terminate(self, ids: Collection[str]) -> None:
-        """Raises only after trying them all.
+    def terminate(self, ids: Collection[str], zones: Mapping[str, str] | None = None) -> None:
+        """Terminates all the instances that it can, then raises `TerminationError` for the rest.
 
+        `zones` gives each id's zone, so that a zone that fails is set apart in a few calls.
         An id that EC2 does not know is passed over. It may be long gone or only just launched, so
         a return is no proof that an instance has ended.
         """
-        ordered = sorted(set(ids))
-        failures = [
-            failure
-            for start in range(0, len(ordered), _BATCH)
-            for failure in self._terminate(ordered[start : start + _BATCH])
-        ]
-        if failures:
-            raise failures[0]
+        terminate_instances(self._ec2, ids, zones or {})
 
     def associate(self, instance_id: str, allocation_id: str) -> None:
-        """Safe to repeat, and never takes the address from another instance."""
+        """Gives an instance an Elastic IP. It is safe to repeat, and takes none from another."""
         (address,) = call(self._ec2.describe_addresses, AllocationIds=[allocation_id])["Addresses"]
         if address.get("InstanceId") != instance_id:
             # EC2 refuses an instance id once the CNI has attached a second interface.
@@ -55,36 +80,45 @@ class Instances:
             )
 
     def address_of(self, instance_id: str) -> str | None:
-        """The allocation of its Elastic IP."""
-        found = call(self._ec2.describe_addresses, Filters=[where("instance-id", instance_id)])
-        return next((str(address["AllocationId"]) for address in found["Addresses"]), None)
+        """Returns the allocation id of the instance's Elastic IP, or None if it has none."""
+        reply = call(self._ec2.describe_addresses, Filters=[where("instance-id", instance_id)])
+        return next((address["AllocationId"] for address in reply["Addresses"]), None)
 
-    def _matching(self, condition: Mapping[str, Any]) -> dict[str, Instance]:
-        describe = self._ec2.describe_instances
-        groups = listing(describe, "Reservations", Filters=[condition], MaxResults=1000)
-        return {i["InstanceId"]: _instance(i) for group in groups for i in group["Instances"]}
+    def _matching(self, *conditions: FilterTypeDef) -> dict[str, Instance]:
+        return _by_id(pages(self._ec2.describe_instances, Filters=[*conditions], MaxResults=1000))
 
-    def _terminate(self, ids: Sequence[str]) -> Sequence[AwsError]:
+    def _with_ids(self, ids: Sequence[str]) -> dict[str, Instance]:
+        # Not by a filter, which may leave an impaired zone out in silence.
         try:
-            call(self._ec2.terminate_instances, InstanceIds=ids)
+            return _by_id(pages(self._ec2.describe_instances, InstanceIds=ids))
         except AwsError as error:
-            if len(ids) > 1 and error.code.startswith(_ABOUT_ONE):
-                half = len(ids) // 2
-                return (*self._terminate(ids[:half]), *self._terminate(ids[half:]))
-            return () if error.code == _NOT_FOUND else (error,)
-        return ()
+            if error.code not in _UNKNOWN_ID_CODES:
+                raise
+        # One unknown id fails the call, and only the message says which.
+        half = len(ids) // 2
+        return self._with_ids(ids[:half]) | self._with_ids(ids[half:]) if half else {}
 
     def _primary_interface(self, instance_id: str) -> str:
-        groups = call(self._ec2.describe_instances, InstanceIds=[instance_id])["Reservations"]
-        for instance in (each for group in groups for each in group["Instances"]):
-            for interface in instance.get("NetworkInterfaces", ()):
+        for item in _items([call(self._ec2.describe_instances, InstanceIds=[instance_id])]):
+            for interface in item.get("NetworkInterfaces", ()):
                 attachment = interface["Attachment"]
                 if attachment["DeviceIndex"] == attachment.get("NetworkCardIndex", 0) == 0:
-                    return str(interface["NetworkInterfaceId"])
+                    return interface["NetworkInterfaceId"]
         raise AwsError("IncorrectInstanceState", f"{instance_id} has no network interface")
 
 
-def _instance(item: Mapping[str, Any]) -> Instance:
+def _items(replies: Iterable[DescribeInstancesResultTypeDef]) -> Iterable[InstanceTypeDef]:
+    for reply in replies:
+        for reservation in reply["Reservations"]:
+            yield from reservation["Instances"]
+
+
+def _by_id(replies: Iterable[DescribeInstancesResultTypeDef]) -> dict[str, Instance]:
+    return {item["InstanceId"]: _instance(item) for item in _items(replies)}
+
+
+def _instance(item: InstanceTypeDef) -> Instance:
+    state_reason = item.get("StateReason", {})
     return Instance(
         id=item["InstanceId"],
         instance_type=item["InstanceType"],
@@ -96,5 +130,6 @@ def _instance(item: Mapping[str, Any]) -> Instance:
         image=item.get("ImageId", ""),
         reservation=item.get("CapacityReservationId"),
         tags=tags_of(item),
-        state_reason=item.get("StateReason", {}).get("Message", ""),
+        state_reason=state_reason.get("Message", ""),
+        state_reason_code=state_reason.get("Code", ""),
     )

@@ -1,13 +1,19 @@
-"""From a node class's `role` to the instance profile that EC2 wants."""
+"""Finds the instance profile that EC2 needs for a node class's `role`."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from dunnage.aws.calls import call
 from dunnage.aws.errors import AwsError
 
+if TYPE_CHECKING:
+    from types_boto3_iam import IAMClient
+    from types_boto3_iam.type_defs import InstanceProfileTypeDef
 
-def instance_profile_of(iam: Any, role: str) -> str:
-    """The name of a profile that holds the role, which is given by name, path or ARN."""
+
+def instance_profile_of(iam: IAMClient, role: str) -> str:
+    """Returns the name of a profile that holds the role, which is given by name, path or ARN."""
     name = role.rpartition("/")[2]
     reply = call(iam.list_instance_profiles_for_role, RoleName=name, MaxItems=1000)
     if not reply["InstanceProfiles"]:
@@ -16,10 +22,13 @@ def instance_profile_of(iam: Any, role: str) -> str:
             f"role {name} is in no instance profile; make one with `aws iam "
             "create-instance-profile` and `aws iam add-role-to-instance-profile`",
         )
-    best = min(reply["InstanceProfiles"], key=lambda p: (_is_borrowed(p), p["InstanceProfileName"]))
-    return str(best["InstanceProfileName"])
+    best = min(
+        reply["InstanceProfiles"],
+        key=lambda profile: (_is_borrowed(profile), profile["InstanceProfileName"]),
+    )
+    return best["InstanceProfileName"]
 
 
-def _is_borrowed(profile: dict[str, Any]) -> bool:
-    """Karpenter and EKS node groups delete the profiles that they made, so those come last."""
+def _is_borrowed(profile: InstanceProfileTypeDef) -> bool:
+    """Returns whether Karpenter or an EKS node group made the profile, and so may delete it."""
     return "/karpenter/" in profile["Path"] or profile["InstanceProfileName"].startswith("eks-")

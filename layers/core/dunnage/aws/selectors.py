@@ -1,23 +1,32 @@
-"""A class's selector terms as EC2 filters."""
+"""Turns a node class's selector terms into EC2 filters."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from dunnage.aws.calls import where
 from dunnage.aws.errors import AwsError
 from dunnage.model.node_classes import SelectorTerm
 
+if TYPE_CHECKING:
+    from types_boto3_ec2.type_defs import FilterTypeDef
 
-def filters(term: SelectorTerm, **names: str) -> list[dict[str, Any]]:
-    """`names` gives, for each of the term's fields that applies, what EC2 calls its filter."""
+
+def filters(term: SelectorTerm, **names: str) -> list[FilterTypeDef]:
+    """Returns the term as EC2 filters. `names` maps each field that applies to its filter."""
     fields = [
         where(name, value) for field, name in names.items() if (value := getattr(term, field))
     ]
-    tags = [where("tag-key", k) if v == "*" else where(f"tag:{k}", v) for k, v in term.tags]
+    tags = [
+        where("tag-key", key) if value == "*" else where(f"tag:{key}", value)
+        for key, value in term.tags
+    ]
     return fields + tags
 
 
 def nothing_found(field: str, terms: Iterable[SelectorTerm]) -> AwsError:
+    """Returns the error for selector terms that match nothing in the account."""
     return AwsError("NothingSelected", f"{field} match nothing: {' or '.join(map(_text, terms))}")
 
 

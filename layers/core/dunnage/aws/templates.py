@@ -1,4 +1,6 @@
-"""Launch templates, named by their content, so that they are reused and never changed."""
+"""Makes and removes launch templates. Each is named by its content, so it is never changed."""
+
+from __future__ import annotations
 
 import base64
 import hashlib
@@ -7,14 +9,20 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
-from dunnage.aws.calls import call, listing, where
+from dunnage.aws.calls import call, pages, where
 from dunnage.aws.errors import AwsError
 from dunnage.aws.tags import class_tags, ours, tagging
 from dunnage.model.disks import Disk, Volume
 from dunnage.model.labels import TAG_DISK_COST, TAG_DISK_GIB
 from dunnage.model.node_classes import NodeClass
+
+if TYPE_CHECKING:
+    from types_boto3_ec2 import EC2Client
+    from types_boto3_ec2 import type_defs as ec2_types
+
+    _Interface = ec2_types.LaunchTemplateInstanceNetworkInterfaceSpecificationRequestTypeDef
 
 _PREFIX = "dunnage-"
 _USUAL_ROOT = "/dev/xvda"
@@ -25,6 +33,8 @@ _REMOVALS_PER_CALL = 25  # EC2 refills the allowance for changes at about five a
 
 @dataclass(frozen=True, slots=True)
 class TemplateSpec:
+    """Everything that decides the content of one launch template."""
+
     node_class: NodeClass
     security_groups: tuple[str, ...]
     image: str
@@ -36,15 +46,16 @@ class TemplateSpec:
 
 
 class Templates:
-    """For one invocation: it lists the templates once, and remembers what it has seen."""
+    """The cluster's launch templates, for one invocation. They are listed only once."""
 
-    def __init__(self, ec2: Any, cluster_name: str) -> None:
+    def __init__(self, ec2: EC2Client, cluster_name: str) -> None:
         self._ec2 = ec2
         self._cluster_name = cluster_name
         self._names: dict[TemplateSpec, str] = {}
-        self._images: dict[str, Mapping[str, Any]] = {}
+        self._images: dict[str, ec2_types.ImageTypeDef] = {}
 
     def ensure(self, spec: TemplateSpec) -> str:
+        """Returns the name of the template for `spec`, and makes it if it does not exist."""
         if spec not in self._names:
             tags = class_tags(self._cluster_name, spec.node_class)
             data = _template_data(spec, self._volumes(spec), tags)
@@ -56,15 +67,23 @@ class Templates:
         return self._names[spec]
 
     def remove_unused(self, in_use: Collection[str], now: datetime) -> list[str]:
-        """Removes the oldest few. A running instance has no need of its template."""
+        """Removes the oldest few templates that are not in use, and returns their names.
+
+        A running instance has no need of its template.
+        """
         kept = {*in_use, *self._names.values()}
-        unused = [n for n, made in self._listed.items() if n not in kept and now - made > _GRACE]
+        unused = [
+            name
+            for name, created_at in self._listed.items()
+            if name not in kept and now - created_at > _GRACE
+        ]
         removed = sorted(unused, key=lambda name: (self._listed[name], name))[:_REMOVALS_PER_CALL]
         for name in removed:
             self._remove(name)
         return removed
 
     def remove_all(self) -> None:
+        """Removes every launch template of the cluster."""
         for name in list(self._listed):
             self._remove(name)
 
@@ -78,16 +97,21 @@ class Templates:
 
     @cached_property
     def _listed(self) -> dict[str, datetime]:
-        templates = listing(
+        replies = pages(
             self._ec2.describe_launch_templates,
-            "LaunchTemplates",
             Filters=[ours(self._cluster_name)],
             MaxResults=200,
         )
-        made = {each["LaunchTemplateName"]: each["CreateTime"] for each in templates}
-        return {name: time for name, time in made.items() if name.startswith(_PREFIX)}
+        return {
+            template["LaunchTemplateName"]: template["CreateTime"]
+            for reply in replies
+            for template in reply["LaunchTemplates"]
+            if template["LaunchTemplateName"].startswith(_PREFIX)
+        }
 
-    def _create(self, name: str, data: Mapping[str, Any], tags: Mapping[str, str]) -> None:
+    def _create(
+        self, name: str, data: ec2_types.RequestLaunchTemplateDataTypeDef, tags: Mapping[str, str]
+    ) -> None:
         try:
             call(
                 self._ec2.create_launch_template,
@@ -104,110 +128,120 @@ class Templates:
         if all(term.alias for term in spec.node_class.image_terms):
             return spec.disk.volumes
         if spec.image not in self._images:
-            found = call(
+            images = call(
                 self._ec2.describe_images,
                 Filters=[where("image-id", spec.image)],
                 IncludeDeprecated=True,
             )["Images"]
-            if not found:
+            if not images:
                 raise AwsError("InvalidAMIID.NotFound", f"image {spec.image} does not exist")
-            self._images[spec.image] = found[0]
+            self._images[spec.image] = images[0]
         return _fitted(spec, self._images[spec.image])
 
 
-def _fitted(spec: TemplateSpec, image: Mapping[str, Any]) -> tuple[Volume, ...]:
-    """The planned volumes, on an image that is laid out unlike EKS's own."""
+def _fitted(spec: TemplateSpec, image: ec2_types.ImageTypeDef) -> tuple[Volume, ...]:
+    """Returns the planned volumes, adapted to the image's root device name and snapshot sizes."""
     volumes, root = spec.disk.volumes, image["RootDeviceName"]
     # Under any name but the image's, the root volume would be a spare disk beside a small root.
-    misnamed = all(v.device != root for v in volumes) and _USUAL_ROOT not in spec.disk.striped
-    least = {m["DeviceName"]: m["Ebs"] for m in image["BlockDeviceMappings"] if "Ebs" in m}
-    written = {volume.device for volume in spec.node_class.volumes if volume.size_gib}
+    misnamed = (
+        all(volume.device != root for volume in volumes) and _USUAL_ROOT not in spec.disk.striped
+    )
+    snapshot_sizes = {
+        mapping["DeviceName"]: mapping["Ebs"].get("VolumeSize", 0)
+        for mapping in image["BlockDeviceMappings"]
+        if "Ebs" in mapping
+    }
+    sized_by_user = {volume.device for volume in spec.node_class.volumes if volume.size_gib}
     fitted = []
     for volume in volumes:
         device = root if misnamed and volume.device == _USUAL_ROOT else volume.device
         size = volume.size_gib
         # EC2 refuses a volume below its snapshot's size. One that the user wrote is theirs to fix.
-        if size and volume.device not in written:
-            size = max(size, least.get(device, {}).get("VolumeSize", 0))
+        if size and volume.device not in sized_by_user:
+            size = max(size, snapshot_sizes.get(device, 0))
         fitted.append(replace(volume, device=device, size_gib=size))
     return tuple(fitted)
 
 
 def _template_data(
     spec: TemplateSpec, volumes: tuple[Volume, ...], tags: Mapping[str, str]
-) -> dict[str, Any]:
+) -> ec2_types.RequestLaunchTemplateDataTypeDef:
     node_class, metadata = spec.node_class, spec.node_class.metadata
     if node_class.instance_profile is None:
         raise AwsError(
             "NoInstanceProfile",
             f"the role of class {node_class.name} has no instance profile yet; run `dunnage apply`",
         )
-    profile_key = "Arn" if node_class.instance_profile.startswith("arn:") else "Name"
+    profile = node_class.instance_profile
     disk_tags = {
         TAG_DISK_GIB: str(spec.disk.filesystem_gib),
         TAG_DISK_COST: f"{spec.disk.hourly_cost:.9f}",
     }
-    return _present(
-        ImageId=spec.image,
-        IamInstanceProfile={profile_key: node_class.instance_profile},
-        UserData=base64.b64encode(spec.user_data.encode()).decode() or None,
-        BlockDeviceMappings=[_mapping(volume) for volume in volumes],
-        NetworkInterfaces=_interfaces(spec),
-        MetadataOptions={
-            "HttpEndpoint": metadata.endpoint,
-            "HttpProtocolIpv6": metadata.ipv6,
-            "HttpPutResponseHopLimit": metadata.hop_limit,
-            "HttpTokens": metadata.tokens,
-            # An account may turn this on by default, and EC2 then refuses tag keys with a slash.
-            "InstanceMetadataTags": "disabled",
-        },
-        Monitoring={"Enabled": node_class.detailed_monitoring},
-        CapacityReservationSpecification=_reservation(spec),
-        TagSpecifications=[tagging("instance", disk_tags), tagging("network-interface", tags)],
-    )
-
-
-def _mapping(volume: Volume) -> dict[str, Any]:
-    ebs = _present(
-        VolumeSize=volume.size_gib,
-        VolumeType=volume.type,
-        Iops=volume.iops,
-        Throughput=volume.throughput,
-        Encrypted=volume.encrypted,
-        KmsKeyId=volume.kms_key,
-        SnapshotId=volume.snapshot,
-        VolumeInitializationRate=volume.initialization_rate,
-        DeleteOnTermination=volume.delete_on_termination,
-    )
-    return {"DeviceName": volume.device, "Ebs": ebs}
-
-
-def _interfaces(spec: TemplateSpec) -> list[dict[str, Any]]:
-    """The primary interface and, for EFA, one on each further network card."""
-    shared = _present(
-        Groups=sorted(spec.security_groups),
-        DeleteOnTermination=True,
-        InterfaceType="efa" if spec.efa else None,
-    )
-    prefixes = spec.node_class.ip_prefix_count or None
-    primary = _present(DeviceIndex=0, AssociatePublicIpAddress=spec.node_class.public_ip)
-    if spec.ipv6:
-        primary |= _present(Ipv6AddressCount=1, PrimaryIpv6=True, Ipv6PrefixCount=prefixes)
-    else:
-        primary |= _present(Ipv4PrefixCount=prefixes)
-    further = [{"NetworkCardIndex": card, "DeviceIndex": 1} for card in range(1, spec.efa)]
-    return [shared | each for each in (primary, *further)]
-
-
-def _reservation(spec: TemplateSpec) -> dict[str, Any] | None:
+    metadata_options = {
+        "HttpEndpoint": metadata.endpoint,
+        "HttpProtocolIpv6": metadata.ipv6,
+        "HttpPutResponseHopLimit": metadata.hop_limit,
+        "HttpTokens": metadata.tokens,
+        # An account may turn this on by default, and EC2 then refuses tag keys with a slash.
+        "InstanceMetadataTags": "disabled",
+    }
+    data: ec2_types.RequestLaunchTemplateDataTypeDef = {
+        "ImageId": spec.image,
+        "IamInstanceProfile": {"Arn": profile} if profile.startswith("arn:") else {"Name": profile},
+        "BlockDeviceMappings": [
+            {"DeviceName": volume.device, "Ebs": _ebs(volume)} for volume in volumes
+        ],
+        "NetworkInterfaces": _interfaces(spec),
+        # The class's schema allows only the values that EC2 does.
+        "MetadataOptions": cast(
+            "ec2_types.LaunchTemplateInstanceMetadataOptionsRequestTypeDef", metadata_options
+        ),
+        "Monitoring": {"Enabled": node_class.detailed_monitoring},
+        "TagSpecifications": [tagging("instance", disk_tags), tagging("network-interface", tags)],
+    }
+    if spec.user_data:
+        data["UserData"] = base64.b64encode(spec.user_data.encode()).decode()
     if spec.reservation:
-        return {
+        data["CapacityReservationSpecification"] = {
             "CapacityReservationPreference": "capacity-reservations-only",
             "CapacityReservationTarget": {"CapacityReservationId": spec.reservation},
         }
-    # Where the plan hands out reservations, no other launch may slip into an open one.
-    return {"CapacityReservationPreference": "none"} if spec.node_class.reservation_terms else None
+    elif node_class.reservation_terms:
+        # Where the plan hands out reservations, no other launch may slip into an open one.
+        data["CapacityReservationSpecification"] = {"CapacityReservationPreference": "none"}
+    return data
 
 
-def _present(**fields: Any) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
+def _ebs(volume: Volume) -> ec2_types.LaunchTemplateEbsBlockDeviceRequestTypeDef:
+    fields = {
+        "VolumeSize": volume.size_gib,
+        "VolumeType": volume.type,
+        "Iops": volume.iops,
+        "Throughput": volume.throughput,
+        "Encrypted": volume.encrypted,
+        "KmsKeyId": volume.kms_key,
+        "SnapshotId": volume.snapshot,
+        "VolumeInitializationRate": volume.initialization_rate,
+        "DeleteOnTermination": volume.delete_on_termination,
+    }
+    given = {name: value for name, value in fields.items() if value is not None}
+    return cast("ec2_types.LaunchTemplateEbsBlockDeviceRequestTypeDef", given)
+
+
+def _interfaces(spec: TemplateSpec) -> list[_Interface]:
+    """Returns the primary network interface and, for EFA, one on each further network card."""
+    shared: _Interface = {"Groups": sorted(spec.security_groups), "DeleteOnTermination": True}
+    if spec.efa:
+        shared["InterfaceType"] = "efa"
+    primary: _Interface = {**shared, "DeviceIndex": 0}
+    if spec.node_class.public_ip is not None:
+        primary["AssociatePublicIpAddress"] = spec.node_class.public_ip
+    if spec.ipv6:
+        primary["Ipv6AddressCount"] = 1
+        primary["PrimaryIpv6"] = True
+    if prefixes := spec.node_class.ip_prefix_count:
+        primary["Ipv6PrefixCount" if spec.ipv6 else "Ipv4PrefixCount"] = prefixes
+    further: list[_Interface] = [
+        {**shared, "NetworkCardIndex": card, "DeviceIndex": 1} for card in range(1, spec.efa)
+    ]
+    return [primary, *further]

@@ -1,13 +1,18 @@
-"""Waking the reconciler."""
+"""Wakes the reconciler function ahead of its schedule."""
+
+from __future__ import annotations
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING
 
 from dunnage.aws.calls import call
 
+if TYPE_CHECKING:
+    from types_boto3_lambda import LambdaClient
 
-def wake(lambda_client: Any, function_name: str, why: str) -> None:
-    """Queues an invocation and returns without waiting for it."""
+
+def wake(lambda_client: LambdaClient, function_name: str, why: str) -> None:
+    """Queues an invocation of the function, and returns without waiting for it."""
     event = {"source": "dunnage", "detail-type": "Wake-up", "detail": {"why": why}}
     call(
         lambda_client.invoke,
