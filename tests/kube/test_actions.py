@@ -2,7 +2,7 @@ import pytest
 
 from dunnage.kube.actions import Actions
 from dunnage.kube.transport import KubeError
-from dunnage.model.taints import DISRUPTED, UNREGISTERED, Taint
+from dunnage.model.taints import DISRUPTED, KARPENTER_UNREGISTERED, UNREGISTERED, Taint
 from tests.kube.builders import Server, node, running
 
 EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
@@ -99,3 +99,41 @@ def test_a_deletion_that_fails_is_not_taken_for_done(server):
     server.refuse(500)
     with pytest.raises(KubeError):
         Actions(server).delete_node(found)
+
+
+@pytest.mark.parametrize("effect", ["NoExecute", "NoSchedule"])
+def test_registration_lifts_karpenters_taint_and_adds_the_pools_in_the_same_write(effect):
+    theirs, team = Taint(KARPENTER_UNREGISTERED.key, effect), Taint("team", "NoSchedule", "a")
+    server = Server(node(taints=raw(theirs, UNREGISTERED, GPU)))
+    Actions(server).register(the_node(server), {}, {}, taints=[GPU, team])
+    assert the_node(server).taints == (GPU, team)
+    assert len(server.sent("PATCH")) == 1
+
+
+def test_registration_gives_a_taint_the_pools_value_rather_than_a_twin(server):
+    valued = Taint(GPU.key, GPU.effect, "a100")
+    Actions(server).register(the_node(server), {}, {}, taints=[valued])
+    assert the_node(server).taints == (valued,)
+
+
+def test_a_drain_can_taint_a_node_first_and_take_it_out_of_load_balancers_later(server):
+    actions, draining = Actions(server), the_node(server)
+    actions.taint(draining, DISRUPTED, exclude_from_load_balancers=False)
+    actions.untaint(draining, GPU)
+    assert (the_node(server).taints, the_node(server).labels) == ((UNREGISTERED, DISRUPTED), {})
+
+    server.requests.clear()
+    for _ in range(2):
+        actions.exclude_from_load_balancers(draining)
+    actions.taint(draining, DISRUPTED, exclude_from_load_balancers=False)
+    assert EXCLUDED in the_node(server).labels
+    assert len(server.sent("PATCH")) == 1
+
+    actions.untaint(draining, DISRUPTED)
+    assert (the_node(server).taints, the_node(server).labels) == ((UNREGISTERED,), {})
+
+
+def test_a_conflict_over_a_pod_that_is_still_there_is_a_refusal_whatever_it_says(server):
+    (pod,) = server.read().pods
+    server.refuse(409, lambda method, *_: method == "POST", "budget druid was modified")
+    assert Actions(server).evict(pod) == "budget druid was modified"

@@ -41,6 +41,11 @@ def test_a_burst_is_one_wake_up_a_second_after_it_ends(server):
     assert watch(server) == [(6.5, "unschedulable pods: 2, joined nodes: 1")]
 
 
+def test_a_node_that_joins_with_karpenters_taint_wakes_the_reconciler(server):
+    at(server, 5, node(taints=[{"key": "karpenter.sh/unregistered", "effect": "NoExecute"}]))
+    assert watch(server) == [(6, "joined nodes: 1")]
+
+
 def test_a_steady_stream_wakes_the_reconciler_every_ten_seconds(server):
     for step in range(50):
         at(server, 1 + step / 2, pending(f"web-{step}"))

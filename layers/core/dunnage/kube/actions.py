@@ -1,48 +1,85 @@
-"""Every change that Dunnage makes to nodes and pods. Names get reused, so each checks the uid."""
+"""Makes every change to nodes and pods. Names get reused, so each change checks the uid."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
 
-from dunnage.kube.lists import NODES
+from dunnage.kube.lists import NODES, Listing
 from dunnage.kube.transport import Json, KubeError, Transport
+from dunnage.model.labels import EXCLUDE_FROM_LOAD_BALANCERS
 from dunnage.model.nodes import Node
 from dunnage.model.pods import Pod
-from dunnage.model.taints import DISRUPTED, UNREGISTERED, Taint
+from dunnage.model.taints import DISRUPTED, KARPENTER_UNREGISTERED, UNREGISTERED, Taint
 
 # A node that has just joined is written by kubelet and several controllers at once.
 _ATTEMPTS = 6
 _GONE = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)  # a conflict is a failed uid precondition
 
-# Load balancers send no new connections to a node with this label, whatever its value.
-_OUT_OF_SERVICE = "node.kubernetes.io/exclude-from-external-load-balancers"
-_OURS = "dunnage"
+# The value that tells our load balancer exclusion from one that someone else has set.
+_OUR_EXCLUSION = "dunnage"
+
+# From a Node's raw taints and labels to its new taints and the patch for its metadata.
+_NodeEdit = Callable[[list[Json], Json], tuple[list[Json], Json]]
 
 
 class Actions:
-    """Changes to a Node raise KubeError with status 404 if it has gone or been replaced."""
+    """The writes to Nodes and pods.
+
+    A change to a Node raises KubeError with status 404 if it has gone or been replaced.
+    """
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
     def register(
-        self, node: Node, labels: Mapping[str, str], annotations: Mapping[str, str]
+        self,
+        node: Node,
+        labels: Mapping[str, str],
+        annotations: Mapping[str, str],
+        taints: Sequence[Taint] = (),
     ) -> None:
-        """One write, so that no pod can land between the taint going and the labels coming."""
-        metadata = {"labels": dict(labels), "annotations": dict(annotations)}
-        self._edit(node, lambda taints: _without(taints, UNREGISTERED), metadata)
+        """Sets labels and annotations, adds `taints`, and lifts the unregistered taints.
 
-    def taint(self, node: Node, taint: Taint) -> None:
-        """DISRUPTED also takes the node out of load balancers, until it is lifted."""
-        added = {"key": taint.key, "effect": taint.effect}
-        if taint.value:
-            added["value"] = taint.value
-        self._edit(node, lambda now: now if added in now else [*_without(now, taint), added], {})
+        It is one write, so no pod can land on a node that is only partly set up.
+        """
+
+        def edit(raw_taints: list[Json], _: Json) -> tuple[list[Json], Json]:
+            for taint in taints:
+                raw_taints = _with(raw_taints, taint)
+            kept = [raw for raw in raw_taints if raw["key"] != KARPENTER_UNREGISTERED.key]
+            metadata = {"labels": dict(labels), "annotations": dict(annotations)}
+            return _without(kept, UNREGISTERED), metadata
+
+        self._edit(node, edit)
+
+    def taint(self, node: Node, taint: Taint, *, exclude_from_load_balancers: bool = True) -> None:
+        """Adds a taint. By default, DISRUPTED also takes the node out of load balancers."""
+        excludes = exclude_from_load_balancers and taint == DISRUPTED
+        self._edit(
+            node,
+            lambda taints, labels: (_with(taints, taint), _exclusion(labels) if excludes else {}),
+        )
+
+    def exclude_from_load_balancers(self, node: Node) -> None:
+        """Takes a node out of load balancers, until `untaint` lifts its DISRUPTED taint."""
+        self._edit(node, lambda taints, labels: (taints, _exclusion(labels)))
 
     def untaint(self, node: Node, taint: Taint) -> None:
-        self._edit(node, lambda taints: _without(taints, taint), {})
+        """Lifts a taint. A node left without DISRUPTED is put back into load balancers.
+
+        An exclusion from load balancers that someone else has set stays.
+        """
+
+        def edit(taints: list[Json], labels: Json) -> tuple[list[Json], Json]:
+            kept = _without(taints, taint)
+            is_draining = kept != _without(kept, DISRUPTED)
+            if is_draining or labels.get(EXCLUDE_FROM_LOAD_BALANCERS) != _OUR_EXCLUSION:
+                return kept, {}
+            return kept, {"labels": {EXCLUDE_FROM_LOAD_BALANCERS: None}}
+
+        self._edit(node, edit)
 
     def evict(self, pod: Pod) -> str:
-        """Why the pod was not evicted; empty when it was, or has gone already."""
+        """Evicts a pod. Returns why it was refused, or "" if the pod is leaving or has gone."""
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -52,17 +89,27 @@ class Actions:
         try:
             self._transport.request("POST", f"{_pod_path(pod)}/eviction", body=eviction)
         except KubeError as error:
-            # A conflict may also be a budget that other evictions kept changing.
-            replaced = error.status == HTTPStatus.CONFLICT and "uid" in str(error).lower()
-            if error.status != HTTPStatus.NOT_FOUND and not replaced:
+            # A conflict is a failed uid precondition, or a budget that other evictions changed.
+            is_replaced = error.status == HTTPStatus.CONFLICT and self._is_known_gone(pod)
+            if error.status != HTTPStatus.NOT_FOUND and not is_replaced:
                 return str(error)
         return ""
 
     def delete_pod(self, pod: Pod, grace_seconds: int) -> None:
+        """Deletes a pod whatever its PodDisruptionBudget says. It may have gone already."""
         self._delete(_pod_path(pod), pod.uid, {"gracePeriodSeconds": grace_seconds})
 
     def delete_node(self, node: Node) -> None:
+        """Deletes a Node object, which may have gone already."""
         self._delete(f"{NODES}/{node.name}", node.uid, {})
+
+    def _is_known_gone(self, pod: Pod) -> bool:
+        # The reconciler may list pods, but not get one.
+        namesakes = Listing(self._transport, _pods_path(pod), f"metadata.name={pod.name}")
+        try:
+            return all(raw["metadata"]["uid"] != pod.uid for raw in namesakes)
+        except KubeError:
+            return False
 
     def _delete(self, path: str, uid: str, options: Json) -> None:
         try:
@@ -71,23 +118,24 @@ class Actions:
             if error.status not in _GONE:
                 raise
 
-    def _edit(
-        self, node: Node, retaint: Callable[[list[Json]], list[Json]], metadata: Json
-    ) -> None:
-        """A patch replaces the whole list of taints, so it is conditional on the version read."""
+    def _edit(self, node: Node, edit: _NodeEdit) -> None:
+        """Reads a Node and patches it, and starts again if another writer came in between.
+
+        A patch replaces the whole list of taints, so it is conditional on the version read.
+        """
         path = f"{NODES}/{node.name}"
         for attempt in range(1, _ATTEMPTS + 1):
             current = self._transport.request("GET", path)
-            if current["metadata"].get("uid", "") != node.uid:
+            metadata = current["metadata"]
+            if metadata.get("uid", "") != node.uid:
                 raise KubeError(HTTPStatus.NOT_FOUND, f"node {node.name} has been replaced")
-            before = current.get("spec", {}).get("taints") or []
-            after = retaint(before)
-            changes = metadata or _service_label(current, after)
-            if after == before and not changes:
+            old_taints = current.get("spec", {}).get("taints") or []
+            new_taints, changes = edit(old_taints, metadata.get("labels") or {})
+            if new_taints == old_taints and not changes:
                 return
             patch = {
-                "metadata": {**changes, "resourceVersion": current["metadata"]["resourceVersion"]},
-                "spec": {"taints": after},
+                "metadata": {**changes, "resourceVersion": metadata["resourceVersion"]},
+                "spec": {"taints": new_taints},
             }
             try:
                 self._transport.request("PATCH", path, body=patch)
@@ -97,18 +145,28 @@ class Actions:
                     raise
 
 
-def _service_label(node: Json, taints: list[Json]) -> Json:
-    """The change, if any, that keeps the label in step with the taints. Another's label stays."""
-    value = (node["metadata"].get("labels") or {}).get(_OUT_OF_SERVICE)
-    is_leaving = taints != _without(taints, DISRUPTED)
-    if is_leaving and value is None:
-        return {"labels": {_OUT_OF_SERVICE: _OURS}}
-    return {"labels": {_OUT_OF_SERVICE: None}} if value == _OURS and not is_leaving else {}
+def _exclusion(labels: Json) -> Json:
+    """Returns the metadata patch that takes a node out of load balancers, if it is in them."""
+    if EXCLUDE_FROM_LOAD_BALANCERS in labels:
+        return {}
+    return {"labels": {EXCLUDE_FROM_LOAD_BALANCERS: _OUR_EXCLUSION}}
+
+
+def _with(taints: list[Json], taint: Taint) -> list[Json]:
+    """Returns raw taints that include `taint`. A Node may hold one value for a key and effect."""
+    if any(Taint(raw["key"], raw["effect"], raw.get("value") or "") == taint for raw in taints):
+        return taints
+    value = {"value": taint.value} if taint.value else {}
+    return [*_without(taints, taint), {"key": taint.key, "effect": taint.effect, **value}]
 
 
 def _without(taints: list[Json], taint: Taint) -> list[Json]:
-    return [t for t in taints if (t["key"], t["effect"]) != (taint.key, taint.effect)]
+    return [raw for raw in taints if (raw["key"], raw["effect"]) != (taint.key, taint.effect)]
+
+
+def _pods_path(pod: Pod) -> str:
+    return f"/api/v1/namespaces/{pod.namespace}/pods"
 
 
 def _pod_path(pod: Pod) -> str:
-    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+    return f"{_pods_path(pod)}/{pod.name}"

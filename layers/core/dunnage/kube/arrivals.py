@@ -9,7 +9,7 @@ from dunnage.kube.metadata import condition
 from dunnage.kube.pods import is_unschedulable
 from dunnage.kube.rules import moment
 from dunnage.kube.transport import Json, KubeError, Stream, Transport
-from dunnage.model.taints import UNREGISTERED
+from dunnage.model.taints import KARPENTER_UNREGISTERED, UNREGISTERED
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ def _unschedulable_since(pod: Json) -> datetime | None:
 
 def _unregistered_since(node: Json) -> datetime | None:
     taints = node.get("spec", {}).get("taints") or ()
-    if not any(taint["key"] == UNREGISTERED.key for taint in taints):
+    if not any(taint["key"] in (UNREGISTERED.key, KARPENTER_UNREGISTERED.key) for taint in taints):
         return None
     return moment(node["metadata"]["creationTimestamp"])
 

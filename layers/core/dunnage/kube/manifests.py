@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from dunnage.kube.admission import Admission
 from dunnage.kube.budgets import budget_from
+from dunnage.kube.finished import FinishTimes, has_finished
 from dunnage.kube.images import ImageSizes
 from dunnage.kube.metadata import controller_of, namespace_of
 from dunnage.kube.namespaces import name_label, namespace_from
 from dunnage.kube.nodes import attachment_limits_from, node_from, with_limits
-from dunnage.kube.pods import FINISHED, PodParser
+from dunnage.kube.pods import PodParser
 from dunnage.kube.rules import Fault, Malformed, Path
 from dunnage.kube.spelling import slips
 from dunnage.kube.templates import daemon_from
@@ -76,7 +77,8 @@ def cluster_from(objects: Iterable[Mapping[str, Any]]) -> Cluster:
     nodes = documents.read("Node", read_node)
     limits = dict(documents.read("CSINode", attachment_limits_from))
     parser = PodParser(admission, lambda: volumes, offline=True)
-    pods = _pods(documents, parser, Workloads(parser, volumes))
+    finish_times = FinishTimes()
+    pods = _pods(documents, parser, Workloads(parser, volumes), finish_times)
     daemons = documents.read("DaemonSet", lambda raw: daemon_from(raw, parser))
     budgets = documents.read("PodDisruptionBudget", lambda raw: budget_from(raw, pods))
     namespaces = {name: name_label(name) for name in sorted({p.namespace for p in pods + daemons})}
@@ -90,6 +92,7 @@ def cluster_from(objects: Iterable[Mapping[str, Any]]) -> Cluster:
         budgets=budgets,
         namespaces=namespaces,
         image_sizes=images.of(pods + daemons),
+        last_finished=finish_times.by_node,
     )
 
 
@@ -135,11 +138,16 @@ def _identity(raw: Json) -> object:
     return id(raw)
 
 
-def _pods(documents: _Documents, parser: PodParser, workloads: Workloads) -> tuple[Pod, ...]:
+def _pods(
+    documents: _Documents, parser: PodParser, workloads: Workloads, finish_times: FinishTimes
+) -> tuple[Pod, ...]:
     def read_pod(raw: Json) -> Pod | None:
         pod = parser.parse(raw)
         workloads.note_pod(pod, controller_of(raw["metadata"]))
-        return None if (raw.get("status") or {}).get("phase") in FINISHED else pod
+        if has_finished(raw):
+            finish_times.add_pod(raw)
+            return None
+        return pod
 
     pods = {pod.key: pod for pod in documents.read("Pod", read_pod)}
 

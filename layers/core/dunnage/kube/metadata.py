@@ -31,7 +31,15 @@ def _truth(value: Any) -> str:
 
 
 CONDITIONS = list_of(
-    fields({"type": text, "status": _truth, "reason": text, "lastTransitionTime": moment})
+    fields(
+        {
+            "type": text,
+            "status": _truth,
+            "reason": text,
+            "message": str,
+            "lastTransitionTime": moment,
+        }
+    )
 )
 
 _SECONDS = {"h": 3600, "ms": 1e-3, "m": 60, "s": 1}

@@ -1,8 +1,10 @@
 """Raw pods to model pods, quickly: equal shapes and labels are parsed once and shared."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from sys import intern
 from typing import Any
 
@@ -12,11 +14,15 @@ from dunnage.kube.rules import LABELS, Malformed, moment, whole
 from dunnage.kube.shapes import MIRROR, POD, fingerprint, odd_shape, shape_of
 from dunnage.kube.transport import Json
 from dunnage.kube.volumes import IN_TREE_EBS, POD_VOLUMES, Needs, Volumes
-from dunnage.model.pods import EPOCH, Pod, PodShape
+from dunnage.model.labels import DELETION_COST
+from dunnage.model.pods import EPOCH, MAX_GRACE_SECONDS, Pod, PodShape
 
 FINISHED = ("Succeeded", "Failed")
 
 _SECONDS = whole(-(2**63), 2**63)
+_DEFAULT_GRACE_SECONDS = 30
+_MAX_SCHEDULER_MESSAGE = 512
+_INT32 = re.compile(r"-?[0-9]{1,10}")
 _ATTACHED = frozenset({"persistentVolumeClaim", "ephemeral", IN_TREE_EBS})
 # What the shortcut raises for a shape not seen yet, or a pod that no API server would send.
 _NO_SHORTCUT = (KeyError, AttributeError, TypeError, ValueError)
@@ -40,6 +46,12 @@ def is_unschedulable(raw: Json) -> bool:
         wants_a_node(raw["metadata"], raw["spec"], status)
         and condition(status, "PodScheduled").get("reason") == "Unschedulable"
     )
+
+
+def attached_volumes(spec: Json) -> tuple[Json, ...]:
+    """Returns those volumes of a raw pod spec that are claims or inline EBS volumes."""
+    volumes = [volume for volume in spec.get("volumes") or () if _ATTACHED & volume.keys()]
+    return POD_VOLUMES(volumes) if volumes else ()
 
 
 class PodParser:
@@ -71,7 +83,7 @@ class PodParser:
             metadata, spec = raw["metadata"], raw["spec"]
             owner = controller_of(metadata)
             key = fingerprint(metadata, spec, raw.get("status") or {}, owner[0] == "DaemonSet")
-            return self._pod(raw, owner, self._known[key], self._attached(spec))
+            return self._pod(raw, owner, self._known[key], attached_volumes(spec))
         try:
             pod = POD(raw)
         except Malformed as error:
@@ -82,7 +94,7 @@ class PodParser:
         shape = self._shared(shape_of(pod, self._admission))
         if key is not None:
             self._known[key] = shape
-        return self._pod(pod, controller_of(pod["metadata"]), shape, self._attached(raw["spec"]))
+        return self._pod(pod, controller_of(pod["metadata"]), shape, attached_volumes(raw["spec"]))
 
     def _pod(
         self, pod: Json, owner: tuple[str, str], shape: PodShape, volumes: tuple[Json, ...]
@@ -92,12 +104,12 @@ class PodParser:
         namespace, name = intern(namespace_of(metadata)), metadata["name"]
         if type(name) is not str or not name:
             raise TypeError(name)
+        node = spec.get("nodeName")
+        selected_node = None
         if volumes and self._volumes:
             shape = self._add_volumes(shape, self._volumes().needs(namespace, name, volumes))
-        annotations = metadata.get("annotations") or {}
-        node = spec.get("nodeName")
-        created = metadata.get("creationTimestamp")
-        grace = spec.get("terminationGracePeriodSeconds")
+            if not node:
+                selected_node = self._volumes().selected_node(namespace, name, volumes)
         if self._offline:
             pending = not node and wants_a_node(metadata, spec, status)
             # A bound pod that was written by hand, with no conditions, is taken to be running.
@@ -105,30 +117,39 @@ class PodParser:
             ready = status.get("phase") != "Pending" if unstated else _is_ready(status)
         else:
             pending, ready = not node and is_unschedulable(pod), _is_ready(status)
+        annotations = metadata.get("annotations") or {}
+        created, deleted = metadata.get("creationTimestamp"), metadata.get("deletionTimestamp")
+        nominated_node = None if node else status.get("nominatedNodeName")
+        unschedulable_since, scheduler_message = (None, "") if node else _refusal(status)
         parsed = Pod(
-            namespace,
-            name,
-            shape,
-            self._shared_labels(metadata.get("labels") or {}),
-            metadata.get("uid") or "",
-            intern(node) if node else None,
-            pending,
-            "Node" if MIRROR in annotations else intern(owner[0]),
-            moment(created) if created else EPOCH,
-            ready,
-            bool(metadata.get("deletionTimestamp")),
-            protected_until(annotations, status.get("startTime")),
-            30 if grace is None else _SECONDS(grace),
+            namespace=namespace,
+            name=name,
+            shape=shape,
+            labels=self._shared_labels(metadata.get("labels") or {}),
+            uid=metadata.get("uid") or "",
+            node=intern(node) if node else None,
+            pending=pending,
+            owner_kind="Node" if MIRROR in annotations else intern(owner[0]),
+            created_at=moment(created) if created else EPOCH,
+            ready=ready,
+            terminating=bool(deleted),
+            protected_until=protected_until(annotations, status.get("startTime")),
+            grace_seconds=_grace_seconds(spec.get("terminationGracePeriodSeconds")),
+            nominated_node=intern(nominated_node) if nominated_node else None,
+            selected_node=selected_node,
+            runs_to_completion=(
+                owner[0] == "Job" or spec.get("restartPolicy") in ("Never", "OnFailure")
+            ),
+            deletion_cost=_deletion_cost(annotations.get(DELETION_COST)),
+            unschedulable_since=unschedulable_since,
+            scheduler_message=scheduler_message,
+            deletion_deadline=moment(deleted) if deleted else None,
         )
         if owner[0] == "DaemonSet":
             newest = self.daemon_pods.get((namespace, owner[1]))
             if newest is None or newest.created_at < parsed.created_at:
                 self.daemon_pods[namespace, owner[1]] = parsed
         return parsed
-
-    def _attached(self, spec: Json) -> tuple[Json, ...]:
-        volumes = [v for v in spec.get("volumes") or () if not _ATTACHED.isdisjoint(v.keys())]
-        return POD_VOLUMES(volumes) if volumes else ()
 
     def _add_volumes(self, shape: PodShape, needs: Needs) -> PodShape:
         if (shape, needs) not in self._with_volumes:
@@ -155,3 +176,26 @@ class PodParser:
 
 def _is_ready(status: Json) -> bool:
     return condition(status, "Ready").get("status") in ("True", True)
+
+
+def _refusal(status: Json) -> tuple[datetime | None, str]:
+    """Returns since when the scheduler has refused a pod, and the start of what it says."""
+    scheduled = condition(status, "PodScheduled")
+    if scheduled.get("status") not in ("False", False):
+        return None, ""
+    since, message = scheduled.get("lastTransitionTime"), str(scheduled.get("message") or "")
+    return moment(since) if since else None, intern(message[:_MAX_SCHEDULER_MESSAGE])
+
+
+def _grace_seconds(stated: Any) -> int:
+    if stated is None:
+        return _DEFAULT_GRACE_SECONDS
+    seconds = _SECONDS(stated)
+    return 1 if seconds < 0 else min(seconds, MAX_GRACE_SECONDS)  # Kubernetes reads -5 as 1
+
+
+def _deletion_cost(annotation: Any) -> int:
+    """Returns the annotation as a 32-bit integer, or 0 if it is not one, as Kubernetes does."""
+    if annotation is None or not _INT32.fullmatch(str(annotation)):
+        return 0
+    return cost if -(2**31) <= (cost := int(annotation)) < 2**31 else 0

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from http import HTTPStatus
 from typing import TypeVar
@@ -10,11 +11,12 @@ from typing import TypeVar
 from dunnage.collector import collector_paused
 from dunnage.kube.admission import Admission
 from dunnage.kube.budgets import budget_from
+from dunnage.kube.finished import FinishTimes, has_finished
 from dunnage.kube.images import ImageSizes
 from dunnage.kube.lists import NODES, PODS, UNBOUND, Listing
 from dunnage.kube.namespaces import namespace_from
 from dunnage.kube.nodes import attachment_limits_from, node_from, with_limits
-from dunnage.kube.pods import FINISHED, PodParser, is_unschedulable
+from dunnage.kube.pods import FINISHED, PodParser, attached_volumes, is_unschedulable
 from dunnage.kube.rivals import pools_with_nodes_coming, rival_from
 from dunnage.kube.rules import Malformed
 from dunnage.kube.templates import daemon_from
@@ -67,7 +69,16 @@ class Reader:
         # Volumes are read once a pod needs them. That is after the snapshot of pods was taken,
         # so a claim made together with its pod is never missed.
         parser = PodParser(admission, cache(self._volumes))
-        pods = self._read(PODS, parser.parse, _UNFINISHED)
+        finish_times = FinishTimes()
+
+        def parse_pod(raw: Json) -> Pod | None:
+            if has_finished(raw):
+                finish_times.add_pod(raw)
+                return None
+            return parser.parse(raw)
+
+        # One list holds both kinds, so a pod that finishes meanwhile is seen as one or the other.
+        pods = tuple(filter(None, self._read(PODS, parse_pod)))
         daemon_sets = self._read("/apis/apps/v1/daemonsets", lambda raw: daemon_from(raw, parser))
         daemons = tuple(filter(None, daemon_sets))
         limits = dict(self._read(f"{_STORAGE}/csinodes", attachment_limits_from))
@@ -79,12 +90,29 @@ class Reader:
             namespaces=dict(self._read("/api/v1/namespaces", namespace_from)),
             image_sizes=self._images.of(pods + daemons),
             rivals=self._rivals(),
+            last_finished=finish_times.by_node,
         )
 
     def pods_on(self, node_name: str) -> tuple[Pod, ...]:
         """For draining: the shapes of these pods leave out their volumes."""
         selector = f"spec.nodeName={node_name},{_UNFINISHED}"
         return self._read(PODS, PodParser(Admission()).parse, selector)
+
+    def incoming(self, node_name: str) -> tuple[Pod, ...]:
+        """Returns the pods that `Cluster.incoming` would, with shapes that leave out volumes.
+
+        It lists only unbound pods, and volume claims only if one of those pods has any.
+        """
+        parser, claims = PodParser(Admission()), cache(self._claims)
+
+        def parse(raw: Json) -> Pod | None:
+            pod = parser.parse(raw)
+            if volumes := attached_volumes(raw["spec"]):
+                selected_node = claims().selected_node(pod.namespace, pod.name, volumes)
+                pod = replace(pod, selected_node=selected_node)
+            return pod if pod.is_incoming_to(node_name) else None
+
+        return tuple(filter(None, self._read(PODS, parse, UNBOUND)))
 
     def budgets(self) -> tuple[PodBudget, ...]:
         return self._read("/apis/policy/v1/poddisruptionbudgets", budget_from)
@@ -93,9 +121,13 @@ class Reader:
         attachments = self._list(f"{_STORAGE}/volumeattachments")
         return Counter(raw["spec"]["nodeName"] for raw in attachments)
 
-    def _volumes(self) -> Volumes:
+    def _claims(self) -> Volumes:
         volumes = Volumes()
         self._read("/api/v1/persistentvolumeclaims", volumes.add_claim)
+        return volumes
+
+    def _volumes(self) -> Volumes:
+        volumes = self._claims()
         for raw in self._list("/api/v1/persistentvolumes"):
             with suppress(Malformed):  # then the pod that uses it is unsupported, and no other
                 volumes.add_volume(raw)

@@ -14,13 +14,15 @@ from dunnage.model.resources import CPU, MEMORY, PODS, Resources
 # Kubernetes keeps thousandths of every resource, and rounds up only the pod's total.
 Thousandths = Mapping[str, int]
 
+_MAX_QUANTITY = 2**63 - 1  # Kubernetes caps larger quantities
+
 
 @lru_cache(maxsize=4096)
 def _parse(quantity: str) -> int:
     amount = parse_quantity(quantity)
     if amount < 0:
         raise ValueError(f"{quantity!r} is negative")
-    return math.ceil(amount * 1000)
+    return min(math.ceil(amount * 1000), _MAX_QUANTITY * 1000)
 
 
 def thousandths(quantity: Any) -> int:

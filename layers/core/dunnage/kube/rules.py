@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple, TypeVar
 
 from dunnage.kube.transport import Json
+from dunnage.model.pods import EPOCH
 
 T = TypeVar("T")
 Path = tuple[str | int, ...]
@@ -14,6 +15,7 @@ Rule = Callable[[Any], T]  # raises ValueError about the value itself, Malformed
 
 _WHOLE = re.compile(r"(-?[0-9]{1,40})(?:\.0*)?")  # jq and Terraform may write 2 as 2.0
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_LATEST = datetime(3000, 1, 1, tzinfo=UTC)
 
 
 class Fault(NamedTuple):
@@ -127,13 +129,16 @@ def flag(value: Any) -> bool:
 
 
 def moment(value: Any) -> datetime:
+    """Reads a time, kept between 1970 and 3000 so that arithmetic on it cannot overflow."""
     try:
         parsed = datetime.fromisoformat(str(value))
     except ValueError:
         raise ValueError(
             f"must be a time such as 2026-01-31T12:00:00Z, not {_describe(value)}"
         ) from None
-    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+    if parsed.tzinfo is None:
+        parsed = parsed.replace(tzinfo=UTC)
+    return EPOCH if parsed < EPOCH else _LATEST if parsed > _LATEST else parsed
 
 
 LABELS = map_of(lambda value: "" if value is None else text(value))

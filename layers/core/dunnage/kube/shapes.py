@@ -31,7 +31,7 @@ from dunnage.kube.rules import (
 )
 from dunnage.kube.transport import Json
 from dunnage.kube.volumes import POD_VOLUMES
-from dunnage.model.labels import DO_NOT_DISRUPT, IMAGE_SIZE
+from dunnage.model.labels import DELETION_COST, DO_NOT_DISRUPT, IMAGE_SIZE
 from dunnage.model.pods import PodShape
 from dunnage.model.resources import PODS, Resources
 
@@ -69,6 +69,7 @@ _SPEC = fields(
         "resourceClaims": list_of(mapping),
         "volumes": POD_VOLUMES,
         "nodeName": text,
+        "restartPolicy": str,
         "schedulingGates": list_of(mapping),
         "terminationGracePeriodSeconds": whole(-(2**63), 2**63),
     },
@@ -85,7 +86,9 @@ _STATUS = fields(
         "initContainerStatuses": CONTAINER_STATUSES,
     }
 )
-_ANNOTATIONS = fields({IMAGE_SIZE: thousandths, DO_NOT_DISRUPT: str, MIRROR: str})
+_ANNOTATIONS = fields(
+    {IMAGE_SIZE: thousandths, DO_NOT_DISRUPT: str, DELETION_COST: str, MIRROR: str}
+)
 _METADATA = fields({**METADATA_FIELDS, "annotations": _ANNOTATIONS}, required=["name"])
 POD = fields(
     {"metadata": _METADATA, "spec": _SPEC, "status": _STATUS}, required=["metadata", "spec"]

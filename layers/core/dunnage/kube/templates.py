@@ -38,7 +38,8 @@ def stamp(parser: PodParser, template: Json, namespace: str, name: str, owner_ki
         pod = parser.parse({"metadata": metadata, "spec": template["spec"]})
     except Malformed as error:
         raise Malformed(faults_under(("spec", "template"), error)) from None
-    return replace(pod, owner_kind=owner_kind)
+    runs_to_completion = pod.runs_to_completion or owner_kind == "Job"
+    return replace(pod, owner_kind=owner_kind, runs_to_completion=runs_to_completion)
 
 
 def daemon_from(raw: Json, parser: PodParser) -> Pod | None:

@@ -56,6 +56,13 @@ def claim_from(found: Json) -> Claim:
     )
 
 
+def _claim_name(pod: str, volume: Json) -> str:
+    """Returns the name of the claim behind a pod's volume, or "" if it has none."""
+    if "persistentVolumeClaim" in volume:
+        return str(volume["persistentVolumeClaim"]["claimName"])
+    return f"{pod}-{volume.get('name')}" if "ephemeral" in volume else ""
+
+
 def _topology(found: Json) -> Requirements:
     expressions = found.get("matchLabelExpressions", ())
     return on_nodes((e["key"], ValueSet.of("In", e["values"])) for e in expressions)
@@ -158,11 +165,10 @@ class Volumes:
         needs: dict[str, Need] = {}  # by claim, for two volumes may name one
         drivers: Counter[str] = Counter()
         for volume in volumes:
+            name = _claim_name(pod, volume)
             if "persistentVolumeClaim" in volume:
-                name = volume["persistentVolumeClaim"]["claimName"]
                 needs[name] = self._need(self._claims.get((namespace, name)))
             elif "ephemeral" in volume:
-                name = f"{pod}-{volume.get('name')}"
                 template = volume["ephemeral"]["volumeClaimTemplate"]
                 needs[name] = self._need(self._claims.get((namespace, name), template))
             elif IN_TREE_EBS in volume:
@@ -173,6 +179,17 @@ class Volumes:
         drivers.update(need.driver for need in needs.values() if need.driver)
         obstacles = (f"volume claim {name} {n.obstacle}" for name, n in needs.items() if n.obstacle)
         return Needs(terms, tuple(sorted(drivers.items())), next(obstacles, ""))
+
+    def selected_node(self, namespace: str, pod: str, volumes: Iterable[Json]) -> str | None:
+        """Returns the node that one of a pod's volumes is being made for, if there is one.
+
+        A claim keeps its annotation once it is bound, so only unbound claims count.
+        """
+        for volume in volumes:
+            claim = self._claims.get((namespace, _claim_name(pod, volume)))
+            if claim and claim.node and not (claim.volume or claim.deleting):
+                return claim.node
+        return None
 
     def _need(self, claim: Claim | None) -> Need:
         missing = "is not in the input" if self.offline else "does not exist"

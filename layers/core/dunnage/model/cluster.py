@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 
 from dunnage.model.constraints import PodSelector
@@ -20,6 +21,7 @@ class PodBudget:
     selector: PodSelector
     allowed: int  # evictions that it allows now
     always_allows_unready: bool = False
+    unreadable: str = ""  # the fields that could not be read, and why; it then allows nothing
 
     def covers(self, pod: Pod) -> bool:
         return self.selector.matches(pod.namespace, pod.labels, {})
@@ -43,6 +45,9 @@ class Cluster:
     namespaces: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # name: labels
     image_sizes: Mapping[str, int] = field(default_factory=dict)  # as a pod names it: bytes
     rivals: tuple[Rival, ...] = ()
+    # By node, when a pod other than a daemon last finished there. A deleted pod leaves no trace.
+    last_finished: Mapping[str, datetime] = field(default_factory=dict)
+    problems: tuple[str, ...] = ()  # the objects that could not be read, and what that affects
 
     @cached_property
     def pending(self) -> tuple[Pod, ...]:
@@ -57,6 +62,18 @@ class Cluster:
 
     def pods_on(self, node: str) -> tuple[Pod, ...]:
         return tuple(self._by_node.get(node, ()))
+
+    def incoming(self, node_name: str) -> tuple[Pod, ...]:
+        """Returns the unbound pods that the scheduler is in the middle of putting on a node.
+
+        Such a pod is nominated to the node, or has a volume that is being made for it.
+        """
+        return tuple(pod for pod in self._assigned if pod.is_incoming_to(node_name))
+
+    @cached_property
+    def _assigned(self) -> tuple[Pod, ...]:
+        unbound = self._by_node.get(None, ())
+        return tuple(pod for pod in unbound if pod.nominated_node or pod.selected_node)
 
     @cached_property
     def node_of_instance(self) -> Mapping[str, Node]:

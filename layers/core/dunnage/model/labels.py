@@ -13,6 +13,9 @@ INSTANCE_PREFIX = "karpenter.k8s.aws/instance-"
 RESERVATION_ID = "karpenter.k8s.aws/capacity-reservation-id"
 COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
 
+# Load balancers send no new connections to a node with this label, whatever its value.
+EXCLUDE_FROM_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
+
 # Karpenter takes a node with its class label for its own, so ours has another key.
 KARPENTER_NODE_CLASS = "karpenter.k8s.aws/ec2nodeclass"
 NODE_CLASS = "dunnage/nodeclass"
@@ -22,6 +25,7 @@ NODE_NAME = "metadata.name"
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 IMAGE_SIZE = "dunnage/image-size"
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 TAG_CLUSTER = "dunnage:cluster"
 TAG_LAUNCH = "dunnage:launch"

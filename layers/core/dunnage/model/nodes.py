@@ -24,8 +24,9 @@ class Node:
     ready_changed_at: datetime = EPOCH
     cordoned: bool = False
     deleting: bool = False
-    protected: bool = False  # `karpenter.sh/do-not-disrupt`
+    protected: bool = False  # it is annotated `karpenter.sh/do-not-disrupt`, or is unreadable
     attachment_limits: tuple[tuple[str, int], ...] = ()  # CSI driver, volumes; from its CSINode
+    unreadable: str = ""  # the fields that could not be read, and why
 
     @property
     def is_fargate(self) -> bool:

@@ -13,6 +13,8 @@ from dunnage.model.taints import Toleration
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 FOREVER = datetime.max.replace(tzinfo=UTC)
+# The API server takes any 64-bit grace period, and adding the largest to a time would overflow.
+MAX_GRACE_SECONDS = 10 * 365 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,15 @@ class Pod:
     ready: bool = False
     terminating: bool = False
     protected_until: datetime | None = None  # `karpenter.sh/do-not-disrupt`; FOREVER for "true"
-    grace_seconds: int = 30
+    grace_seconds: int = 30  # readers keep it within MAX_GRACE_SECONDS
+    nominated_node: str | None = None  # where the scheduler means to put this unbound pod
+    selected_node: str | None = None  # the node that a volume of this unbound pod is being made for
+    runs_to_completion: bool = False  # it is a Job's, or its restartPolicy is Never or OnFailure
+    deletion_cost: int = 0  # `controller.kubernetes.io/pod-deletion-cost`
+    unschedulable_since: datetime | None = None  # when its PodScheduled condition turned False
+    scheduler_message: str = ""  # the start of that condition's message
+    deletion_deadline: datetime | None = None  # when a terminating pod's grace period ends
+    unreadable: str = ""  # the fields that could not be read, and why; its shape is unsupported
 
     @property
     def key(self) -> str:
@@ -82,3 +92,7 @@ class Pod:
 
     def is_protected(self, now: datetime) -> bool:
         return self.protected_until is not None and now < self.protected_until
+
+    def is_incoming_to(self, node_name: str) -> bool:
+        """Returns whether the scheduler has chosen that node for the pod, but not yet bound it."""
+        return not self.terminating and node_name in (self.nominated_node, self.selected_node)

@@ -45,6 +45,8 @@ def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) ->
 
 # Nodes join with this one. Registration lifts it once their labels are right.
 UNREGISTERED = Taint("dunnage/unregistered", NO_EXECUTE)
+# Karpenter's manual tells custom user data to join with this one. Registration lifts it too.
+KARPENTER_UNREGISTERED = Taint("karpenter.sh/unregistered", NO_EXECUTE)
 # Karpenter's own drain taint: the EBS CSI driver watches for it to let volumes detach.
 DISRUPTED = Taint("karpenter.sh/disrupted", NO_SCHEDULE)
 
