@@ -24,7 +24,9 @@ class FinishTimes:
         self.by_node: dict[str, datetime] = {}
 
     def add_pod(self, raw: Json) -> None:
-        """Records a raw pod that has finished. A time that cannot be read is passed over."""
+        """Records a raw pod if it has finished. A time that cannot be read is passed over."""
+        if not has_finished(raw):
+            return
         metadata, node = raw["metadata"], raw["spec"].get("nodeName")
         is_static = MIRROR in (metadata.get("annotations") or {})
         if not node or is_static or controller_of(metadata)[0] in ("DaemonSet", "Node"):

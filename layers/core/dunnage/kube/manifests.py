@@ -144,10 +144,8 @@ def _pods(
     def read_pod(raw: Json) -> Pod | None:
         pod = parser.parse(raw)
         workloads.note_pod(pod, controller_of(raw["metadata"]))
-        if has_finished(raw):
-            finish_times.add_pod(raw)
-            return None
-        return pod
+        finish_times.add_pod(raw)
+        return None if has_finished(raw) else pod
 
     pods = {pod.key: pod for pod in documents.read("Pod", read_pod)}
 

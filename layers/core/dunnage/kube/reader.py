@@ -11,7 +11,7 @@ from typing import TypeVar
 from dunnage.collector import collector_paused
 from dunnage.kube.admission import Admission
 from dunnage.kube.budgets import budget_from
-from dunnage.kube.finished import FinishTimes, has_finished
+from dunnage.kube.finished import FinishTimes
 from dunnage.kube.images import ImageSizes
 from dunnage.kube.lists import NODES, PODS, UNBOUND, Listing
 from dunnage.kube.namespaces import namespace_from
@@ -29,6 +29,10 @@ from dunnage.model.pods import Pod
 T = TypeVar("T")
 
 _UNFINISHED = ",".join(f"status.phase!={phase}" for phase in FINISHED)
+# A field selector has no "or", so the other phases are ruled out one by one.
+_FINISHED_ON_A_NODE = (
+    "spec.nodeName!=,status.phase!=Pending,status.phase!=Running,status.phase!=Unknown"
+)
 _STORAGE = "/apis/storage.k8s.io/v1"
 _KARPENTER = "/apis/karpenter.sh/v1"
 
@@ -69,16 +73,10 @@ class Reader:
         # Volumes are read once a pod needs them. That is after the snapshot of pods was taken,
         # so a claim made together with its pod is never missed.
         parser = PodParser(admission, cache(self._volumes))
+        pods = self._read(PODS, parser.parse, _UNFINISHED)
+        # Finished pods are listed second, so one that finishes between the lists is in both.
         finish_times = FinishTimes()
-
-        def parse_pod(raw: Json) -> Pod | None:
-            if has_finished(raw):
-                finish_times.add_pod(raw)
-                return None
-            return parser.parse(raw)
-
-        # One list holds both kinds, so a pod that finishes meanwhile is seen as one or the other.
-        pods = tuple(filter(None, self._read(PODS, parse_pod)))
+        self._read(PODS, finish_times.add_pod, _FINISHED_ON_A_NODE)
         daemon_sets = self._read("/apis/apps/v1/daemonsets", lambda raw: daemon_from(raw, parser))
         daemons = tuple(filter(None, daemon_sets))
         limits = dict(self._read(f"{_STORAGE}/csinodes", attachment_limits_from))
