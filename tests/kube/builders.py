@@ -54,6 +54,15 @@ def shape(*others, **spec):
     return only.shape
 
 
+def paths(value, above=()):
+    """Yields the path of every part of a raw object."""
+    steps = enumerate(value) if isinstance(value, list) else value.items()
+    for step, part in steps:
+        yield (*above, step)
+        if isinstance(part, dict | list):
+            yield from paths(part, (*above, step))
+
+
 class Server:
     """The sandbox's API with none of its controllers. `before` may raise, or change the cluster."""
 

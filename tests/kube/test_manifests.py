@@ -6,7 +6,7 @@ from kubernetes.client import models
 
 from dunnage.kube.manifests import BadManifests, cluster_from
 from dunnage.model.pods import FOREVER
-from tests.kube.builders import container, node, owned_by, pod, running, thing, workload
+from tests.kube.builders import container, node, owned_by, paths, pod, running, thing, workload
 
 
 def names(*objects):
@@ -144,14 +144,6 @@ def test_a_budget_with_no_status_allows_what_its_controller_would(spec, allowed)
     budget = thing("PodDisruptionBudget", "all", spec={"selector": {}} | spec)
     (found,) = cluster_from([budget, *map(running, "abc")]).budgets
     assert found.allowed == allowed
-
-
-def paths(value, above=()):
-    steps = enumerate(value) if isinstance(value, list) else value.items()
-    for step, part in steps:
-        yield (*above, step)
-        if isinstance(part, dict | list):
-            yield from paths(part, (*above, step))
 
 
 META = owned_by("ReplicaSet", "a-1") | {

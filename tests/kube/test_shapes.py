@@ -160,3 +160,47 @@ def test_a_claim_that_no_node_would_help_is_named(others, cause):
     found = shape(*others, volumes=USES_DATA).unsupported
     assert found.startswith("volume claim data ")
     assert found.endswith(cause)
+
+
+@pytest.mark.parametrize(
+    ("operator", "values"),
+    [
+        ("In", ["a,b"]),
+        ("In", ["a", "a b"]),
+        ("In", ["x" * 64]),
+        ("NotIn", ["a,b"]),
+        ("Gt", ["-1"]),
+        ("Lt", ["0"]),
+    ],
+)
+def test_a_term_with_a_value_that_no_label_can_have_matches_no_node(operator, values):
+    void = {"matchExpressions": [{"key": "team", "operator": operator, "values": values}]}
+    stuck = shape(affinity=on_nodes(void))
+    assert stuck.node_terms == ()
+    assert stuck.unsupported.startswith("its node affinity compares team with")
+
+    with_another = shape(affinity=on_nodes(void, term("team", "c", "")))
+    assert list(map(str, with_another.node_terms)) == ["team in [, c]"]
+    assert not with_another.unsupported
+
+    preferred = [{"weight": 1, "preference": void}]
+    preferring = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}
+    assert shape(affinity=preferring) == shape()
+
+
+def test_an_invalid_label_value_in_a_node_selector_or_in_storage_is_named():
+    where = {"required": {"nodeSelectorTerms": [term("team", "a,b")]}}
+    volume = thing("PersistentVolume", "pv", spec={"nodeAffinity": where})
+    teams = [{"matchLabelExpressions": [{"key": "team", "values": ["a,b"]}]}]
+    by_class = claim(storageClassName="gp3"), storage_class(allowedTopologies=teams)
+    for stuck in (
+        shape(nodeSelector={"team": "a,b"}),
+        shape(claim(volumeName="pv"), volume, volumes=USES_DATA),
+        shape(*by_class, volumes=USES_DATA),
+    ):
+        assert stuck.unsupported.endswith("team with 'a,b', which is not a valid label value")
+
+
+def test_a_node_name_may_be_longer_than_a_label_value():
+    by_name = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n" * 99]}]}
+    assert len(shape(affinity=on_nodes(by_name)).node_terms) == 1

@@ -6,7 +6,7 @@ from dunnage.aws.errors import AwsError
 from dunnage.controllers.telemetry import Telemetry
 from dunnage.controllers.watcher import LIFETIME, Watcher
 from dunnage.kube.transport import KubeError
-from tests.kube.builders import Server, node, pending, pod, running
+from tests.kube.builders import UNSCHEDULABLE, Server, node, pending, pod, running
 
 JOINING = [{"key": "dunnage/unregistered", "effect": "NoExecute"}]
 
@@ -44,6 +44,12 @@ def test_a_burst_is_one_wake_up_a_second_after_it_ends(server):
 def test_a_node_that_joins_with_karpenters_taint_wakes_the_reconciler(server):
     at(server, 5, node(taints=[{"key": "karpenter.sh/unregistered", "effect": "NoExecute"}]))
     assert watch(server) == [(6, "joined nodes: 1")]
+
+
+def test_a_pod_with_a_time_that_cannot_be_read_still_wakes_the_reconciler(server):
+    refusal = UNSCHEDULABLE | {"lastTransitionTime": "0000-01-01T00:00:00Z"}
+    at(server, 5, pod(status={"phase": "Pending", "conditions": [refusal]}))
+    assert watch(server) == [(6, "unschedulable pods: 1")]
 
 
 def test_a_steady_stream_wakes_the_reconciler_every_ten_seconds(server):

@@ -9,6 +9,7 @@ from dunnage.kube.metadata import condition
 from dunnage.kube.pods import is_unschedulable
 from dunnage.kube.rules import moment
 from dunnage.kube.transport import Json, KubeError, Stream, Transport
+from dunnage.model.pods import EPOCH
 from dunnage.model.taints import KARPENTER_UNREGISTERED, UNREGISTERED
 
 
@@ -20,18 +21,25 @@ class Interest:
     waiting_since: Callable[[Json], datetime | None]  # None for an object that needs nothing
 
 
+def _time(value: str) -> datetime:
+    try:
+        return moment(value)
+    except ValueError:  # the API server accepts the year 0
+        return EPOCH
+
+
 def _unschedulable_since(pod: Json) -> datetime | None:
     if not is_unschedulable(pod):
         return None
     since = condition(pod["status"], "PodScheduled").get("lastTransitionTime")
-    return moment(since or pod["metadata"]["creationTimestamp"])
+    return _time(since or pod["metadata"]["creationTimestamp"])
 
 
 def _unregistered_since(node: Json) -> datetime | None:
     taints = node.get("spec", {}).get("taints") or ()
     if not any(taint["key"] in (UNREGISTERED.key, KARPENTER_UNREGISTERED.key) for taint in taints):
         return None
-    return moment(node["metadata"]["creationTimestamp"])
+    return _time(node["metadata"]["creationTimestamp"])
 
 
 UNSCHEDULABLE_PODS = Interest("unschedulable pods", PODS, UNBOUND, _unschedulable_since)

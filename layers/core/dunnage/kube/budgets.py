@@ -11,6 +11,7 @@ from dunnage.kube.transport import Json
 from dunnage.model.cluster import PodBudget
 from dunnage.model.constraints import PodSelector
 from dunnage.model.pods import Pod
+from dunnage.model.requirements import UNCONSTRAINED
 
 
 class _Share(NamedTuple):
@@ -57,6 +58,24 @@ def budget_from(raw: Json, pods: Iterable[Pod] | None = None) -> PodBudget:
     if pods is None or "disruptionsAllowed" in status:
         return budget
     return replace(budget, allowed=_allowed(spec, list(filter(budget.covers, pods))))
+
+
+def live_budget_from(raw: Json) -> PodBudget:
+    """Reads a live PodDisruptionBudget. One that is faulty allows no eviction.
+
+    If its selector is what cannot be read, it covers every pod in its namespace.
+    """
+    try:
+        return budget_from(raw)
+    except Malformed as error:
+        cause = str(error)
+    namespace, selector = namespace_of(raw["metadata"]), (raw.get("spec") or {}).get("selector")
+    try:
+        labels = None if selector is None else LABEL_SELECTOR(selector)
+    except ValueError:
+        labels = UNCONSTRAINED
+    key = f"{namespace}/{raw['metadata']['name']}"
+    return PodBudget(key, PodSelector(labels, frozenset([namespace])), 0, unreadable=cause)
 
 
 def _allowed(spec: Json, covered: list[Pod]) -> int:

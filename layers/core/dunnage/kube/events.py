@@ -1,11 +1,15 @@
-"""Kubernetes events, without floods and without memory.
+"""Publishes Kubernetes events, without floods and without keeping anything in memory.
 
 An event's name is a hash of what it says and of the half hour that it falls in, so the API server
 refuses a repeat, whichever invocation sends it.
+
+When there is more to say than one pass may write, one-off events go first. The events that every
+plan repeats for its waiting pods take turns: pods with no event on the server go before the rest,
+and the clock moves the start of the queue, so that none is last for ever.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -27,51 +31,100 @@ MAX_TIME = timedelta(seconds=5)
 # Listing events makes the server scan them all. For a few notes, being refused is cheaper.
 _WORTH_A_LIST = 50
 _MAX_MESSAGE = 1024
+_ROTATE_EVERY = timedelta(minutes=5)
+# Multiples of the golden ratio spread evenly round a circle, whichever regular sample of them is
+# taken. So no interval between passes, and no number of writes in one, leaves a pod out.
+_ROTATION = (5**0.5 - 1) / 2
 _FIGURES = re.compile(r"\b\d+")
 # These concern one event alone: it exists, or its namespace is going or gone.
 _SKIPPED = (HTTPStatus.CONFLICT, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
 
+_Topic = tuple[str, str, str]  # the subject's uid and name, and the reason
+
 
 @dataclass(frozen=True, slots=True)
 class Note:
+    """An event to publish about a pod or a node."""
+
     subject: Pod | Node
     reason: str
     message: str
     warning: bool = False
+    # Whether every plan makes this note again. By default, a warning about a pending pod does.
+    recurring: bool | None = None
+
+    @property
+    def recurs(self) -> bool:
+        if self.recurring is not None:
+            return self.recurring
+        return self.warning and isinstance(self.subject, Pod) and self.subject.pending
 
 
 class Events:
+    """Writes notes to the cluster as events."""
+
     def __init__(self, transport: Transport, clock: Clock) -> None:
         self._transport = transport
         self._clock = clock
 
     def publish(self, notes: Iterable[Note]) -> None:
-        """Earlier notes go first. Never raises: no launch or drain should fail for an event."""
+        """Publishes as many new notes as one pass may: one-off notes first, in the order given.
+
+        It never raises, since no launch or drain should fail for an event.
+        """
         now = self._clock.now()
-        named = {_name(note, now): note for note in notes}
-
-        def check_time() -> None:
-            if self._clock.now() - now > MAX_TIME:
-                raise TimeoutError
-
-        if len(named) > _WORTH_A_LIST:
-            ours = Listing(self._transport, "/api/v1/events", f"source={COMPONENT}", check_time)
-            with suppress(KubeError, TimeoutError):
-                for event in ours:
-                    named.pop(event["metadata"]["name"], None)
+        by_name = {_name(note, now): note for note in notes}
+        existing, last_sent = self._published() if len(by_name) > _WORTH_A_LIST else (set(), {})
+        one_off = [name for name, note in by_name.items() if not note.recurs]
+        recurring = _rotated([name for name, note in by_name.items() if note.recurs], by_name, now)
+        recurring.sort(key=lambda name: last_sent.get(_topic(by_name[name]), ""))
         stop_at = self._clock.now() + MAX_TIME
-        for name, note in list(named.items())[:MAX_WRITES]:
-            if self._clock.now() > stop_at or not self._send(_event(name, note, now)):
+        for name in [name for name in one_off + recurring if name not in existing][:MAX_WRITES]:
+            if self._clock.now() > stop_at or not self._send(_event(name, by_name[name], now)):
                 return
 
+    def _published(self) -> tuple[set[str], dict[_Topic, str]]:
+        """Returns the names of our events on the server, and the last timestamp of each topic.
+
+        A list that fails or is slow gives what it had by then.
+        """
+        stop_at = self._clock.now() + MAX_TIME
+
+        def check_time() -> None:
+            if self._clock.now() > stop_at:
+                raise TimeoutError
+
+        names: set[str] = set()
+        last_sent: dict[_Topic, str] = {}
+        events = Listing(self._transport, "/api/v1/events", f"source={COMPONENT}", check_time)
+        with suppress(KubeError, TimeoutError):
+            for event in events:
+                names.add(event["metadata"]["name"])
+                subject = event.get("involvedObject") or {}
+                topic = subject.get("uid", ""), subject.get("name", ""), event.get("reason", "")
+                last_sent[topic] = max(last_sent.get(topic, ""), event.get("lastTimestamp") or "")
+        return names, last_sent
+
     def _send(self, event: Json) -> bool:
-        """Whether it is worth sending more."""
+        """Sends one event, and returns whether it is worth sending more."""
         path = f"/api/v1/namespaces/{event['metadata']['namespace']}/events"
         try:
             self._transport.request("POST", path, body=event)
         except KubeError as error:
             return error.status in _SKIPPED
         return True
+
+
+def _topic(note: Note) -> _Topic:
+    return note.subject.uid, note.subject.name, note.reason
+
+
+def _rotated(names: list[str], notes: Mapping[str, Note], now: datetime) -> list[str]:
+    """Returns the names in a fixed circular order, from a start that depends on the time."""
+    ordered = sorted(names, key=lambda name: _topic(notes[name]))
+    turn = now.timestamp() // _ROTATE_EVERY.total_seconds()
+    start = int(turn * _ROTATION % 1 * len(ordered))
+    return ordered[start:] + ordered[:start]
 
 
 def _name(note: Note, now: datetime) -> str:

@@ -6,8 +6,11 @@ from contextlib import suppress
 from dunnage.kube.rules import TEXTS, fields, list_of, whole
 from dunnage.kube.transport import Json
 from dunnage.model.pods import Pod
+from dunnage.model.quantity import TIB
 
-_IMAGE = fields({"names": TEXTS, "sizeBytes": whole(most=2**63)})
+MAX_IMAGE_BYTES = 4 * TIB  # no real image comes near, and every disk would be sized for it
+
+_IMAGE = fields({"names": TEXTS, "sizeBytes": whole(most=MAX_IMAGE_BYTES)})
 _NODE = fields({"status": fields({"images": list_of(_IMAGE)})})
 
 

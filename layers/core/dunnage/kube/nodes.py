@@ -7,8 +7,9 @@ from dataclasses import replace
 from dunnage.kube.metadata import CONDITIONS, METADATA, condition, protected_until
 from dunnage.kube.placement import TAINTS
 from dunnage.kube.requests import AMOUNTS, rounded
-from dunnage.kube.rules import fields, flag, list_of, text, then, whole
+from dunnage.kube.rules import Malformed, fields, flag, list_of, text, then, whole
 from dunnage.kube.transport import Json
+from dunnage.kube.unreadable import parse_without_faults
 from dunnage.model.nodes import Node
 from dunnage.model.pods import EPOCH
 from dunnage.model.resources import NOTHING
@@ -56,6 +57,15 @@ def node_from(raw: Json, *, offline: bool = False) -> Node:
         deleting="deletionTimestamp" in metadata,
         protected=protected_until(metadata.get("annotations", {}), None) is not None,
     )
+
+
+def live_node_from(raw: Json) -> Node:
+    """Reads a live Node. One that is faulty is read without its faulty fields, and protected."""
+    try:
+        return node_from(raw)
+    except Malformed as error:
+        node = parse_without_faults(raw, node_from, error)
+        return replace(node, protected=True, unreadable=str(error))
 
 
 def attachment_limits_from(raw: Json) -> tuple[str, AttachmentLimits]:

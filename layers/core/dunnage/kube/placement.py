@@ -10,8 +10,10 @@ from dunnage.kube.selectors import (
     NODE_TERM,
     NODE_TERMS,
     both,
+    invalid_label_value,
     node_key,
     node_labelled,
+    valid_terms,
 )
 from dunnage.kube.transport import Json
 from dunnage.model.constraints import Affinity, HostPort, PodSelector, Spread
@@ -109,12 +111,30 @@ PORTS = list_of(
 
 
 def node_terms(selector: Mapping[str, str], node_affinity: Json) -> tuple[Requirements, ...]:
-    return both([node_labelled(selector)], node_affinity.get(_REQUIRED, (UNCONSTRAINED,)))
+    """Returns the alternatives that a node may meet: each affinity term with the node selector.
+
+    A term with an invalid label value matches no node, and is left out.
+    """
+    selected, _ = valid_terms([node_labelled(selector)])
+    required, _ = valid_terms(node_affinity.get(_REQUIRED, (UNCONSTRAINED,)))
+    return both(selected, required)
+
+
+def invalid_node_selection(selector: Mapping[str, str], node_affinity: Json) -> str:
+    """Returns why an invalid label value keeps a pod off every node, or "" if none does."""
+    if fault := invalid_label_value(node_labelled(selector)):
+        return f"its node selector compares {fault}"
+    _, fault = valid_terms(node_affinity.get(_REQUIRED, ()))
+    return fault and f"its node affinity compares {fault}"
 
 
 def preferred_terms(node_affinity: Json) -> tuple[tuple[int, Requirements], ...]:
-    preferences = node_affinity.get(_PREFERRED, ())
-    return tuple((p["weight"], p["preference"]) for p in preferences if p["preference"] is not None)
+    """Returns the weight and term of each preference that some node could meet."""
+    return tuple(
+        (preferred["weight"], term)
+        for preferred in node_affinity.get(_PREFERRED, ())
+        if (term := preferred["preference"]) is not None and not invalid_label_value(term)
+    )
 
 
 def host_ports(spec: Json) -> tuple[HostPort, ...]:

@@ -13,6 +13,7 @@ from dunnage.kube.metadata import condition, controller_of, namespace_of, protec
 from dunnage.kube.rules import LABELS, Malformed, moment, whole
 from dunnage.kube.shapes import MIRROR, POD, fingerprint, odd_shape, shape_of
 from dunnage.kube.transport import Json
+from dunnage.kube.unreadable import parse_without_faults
 from dunnage.kube.volumes import IN_TREE_EBS, POD_VOLUMES, Needs, Volumes
 from dunnage.model.labels import DELETION_COST
 from dunnage.model.pods import EPOCH, MAX_GRACE_SECONDS, Pod, PodShape
@@ -89,12 +90,21 @@ class PodParser:
         except Malformed as error:
             if self._offline:
                 raise
-            shape = self._shared(odd_shape(raw["spec"], error))
-            return self._pod(raw, controller_of(raw["metadata"]), shape, ())
+            return replace(self._parse_faulty(raw, error), unreadable=str(error))
         shape = self._shared(shape_of(pod, self._admission))
         if key is not None:
             self._known[key] = shape
         return self._pod(pod, controller_of(pod["metadata"]), shape, attached_volumes(raw["spec"]))
+
+    def _parse_faulty(self, raw: Json, error: Malformed) -> Pod:
+        """Returns the pod as its sound fields describe it, with a shape that is unsupported."""
+        try:
+            pod = parse_without_faults(raw, POD, error)
+        except Malformed:
+            shape = self._shared(odd_shape(raw["spec"], error))
+            return self._pod(raw, controller_of(raw["metadata"]), shape, ())
+        shape = self._shared(replace(shape_of(pod, self._admission), unsupported=str(error)))
+        return self._pod(pod, controller_of(pod["metadata"]), shape, pod["spec"].get("volumes", ()))
 
     def _pod(
         self, pod: Json, owner: tuple[str, str], shape: PodShape, volumes: tuple[Json, ...]

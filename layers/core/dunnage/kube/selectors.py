@@ -1,5 +1,6 @@
 """Label selectors and node selectors, as requirements."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from dunnage.kube.rules import LABELS, TEXTS, Rule, fields, list_of, one_of, text, then
@@ -10,6 +11,7 @@ from dunnage.model.requirements import Requirements, ValueSet
 Term = tuple[str, ValueSet]
 
 _SET_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+_LABEL_VALUE = re.compile(r"(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
 
 
 def expression_term(found: Json) -> Term:
@@ -48,6 +50,31 @@ def both(
 ) -> tuple[Requirements, ...]:
     """The alternatives that satisfy one of `first` and one of `second`."""
     return tuple(dict.fromkeys(one & other for one in first for other in second))
+
+
+def invalid_label_value(term: Requirements) -> str:
+    """Returns the first value in a node selector term that no label can have, described, or "".
+
+    kube-scheduler cannot parse such a term, so it matches no node. That holds for every operator,
+    NotIn too, and whatever other values are listed.
+    """
+    for key, allowed in term.terms:
+        if key == NODE_NAME:  # a field, whose values may be longer than a label's
+            continue
+        for value in sorted(allowed.values):
+            if not _LABEL_VALUE.fullmatch(value):
+                return f"{key} with {value!r:.80}, which is not a valid label value"
+        # Gt -1 is kept as least=0, and Lt 0 as most=-1.
+        if (allowed.least is not None and allowed.least <= 0) or (allowed.most or 0) < 0:
+            return f"{key} with negative numbers, which are not valid label values"
+    return ""
+
+
+def valid_terms(terms: Iterable[Requirements]) -> tuple[tuple[Requirements, ...], str]:
+    """Returns the alternative terms that hold only valid label values, and why if none does."""
+    faults = [(term, invalid_label_value(term)) for term in terms]
+    valid = tuple(term for term, fault in faults if not fault)
+    return valid, "" if valid or not faults else faults[0][1]
 
 
 def _label_selector(found: Json) -> Requirements:

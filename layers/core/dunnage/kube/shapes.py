@@ -158,7 +158,7 @@ def shape_of(pod: Json, admission: Admission) -> PodShape:
         unsupported=(
             "it claims devices through dynamic resource allocation"
             if spec.get("resourceClaims")
-            else ""
+            else placement.invalid_node_selection(spec["nodeSelector"], node_affinity)
         ),
     )
 

@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+from dunnage.kube.images import MAX_IMAGE_BYTES
 from dunnage.kube.metadata import METADATA, namespace_of
 from dunnage.kube.pods import PodParser
 from dunnage.kube.rules import Malformed, faults_under, fields, flag, mapping
 from dunnage.kube.transport import Json
 from dunnage.model.pods import Pod
+from dunnage.model.quantity import TIB
+from dunnage.model.resources import CPU, format_amount
 from dunnage.model.taints import NO_EXECUTE, NO_SCHEDULE, Toleration
 
 TEMPLATE = fields(
@@ -19,6 +22,9 @@ _DAEMON_SET = fields(
 )
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 _POD_GENERATION = "pod-template-generation"
+# Several times what EC2's largest machines have.
+_BEYOND_ANY_CPU = 10_000 * 1000
+_BEYOND_ANY_AMOUNT = 1024 * TIB
 
 
 def _tolerating(effect: str, *troubles: str) -> set[Toleration]:
@@ -60,3 +66,16 @@ def daemon_from(raw: Json, parser: PodParser) -> Pod | None:
     tolerations = tuple(sorted(added.union(pod.shape.tolerations)))
     shape = replace(pod.shape, requests=requests, tolerations=tolerations)
     return replace(pod, shape=shape, pending=False)
+
+
+def impossible_request(daemon: Pod) -> str:
+    """Returns what a daemon asks for that no machine has, or "" if there is nothing.
+
+    Such a daemon runs nowhere, and keeping room for it would rule out every instance type.
+    """
+    for name, amount in daemon.shape.requests.items():
+        if amount > (_BEYOND_ANY_CPU if name == CPU else _BEYOND_ANY_AMOUNT):
+            return f"no machine has the {format_amount(name, amount)} {name} that it requests"
+    if daemon.shape.image_bytes > MAX_IMAGE_BYTES:
+        return f"no image has the {daemon.shape.image_bytes} bytes that it states"
+    return ""

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from dunnage.kube.metadata import METADATA, namespace_of
 from dunnage.kube.rules import TEXTS, fields, list_of, mapping, one_of, text, then
-from dunnage.kube.selectors import NODE_TERMS, both, node_key, on_nodes
+from dunnage.kube.selectors import NODE_TERMS, both, node_key, on_nodes, valid_terms
 from dunnage.kube.transport import Json
 from dunnage.model.labels import NODE_NAME, REGION, ZONE
 from dunnage.model.requirements import UNCONSTRAINED, Requirements, ValueSet
 
 EBS_DRIVER = "ebs.csi.aws.com"
 IN_TREE_EBS = "awsElasticBlockStore"
+CLAIM_KIND, VOLUME_KIND, CLASS_KIND = "PersistentVolumeClaim", "PersistentVolume", "StorageClass"
 
 _DRIVERS = {"kubernetes.io/aws-ebs": EBS_DRIVER, "kubernetes.io/no-provisioner": ""}
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
@@ -123,6 +124,11 @@ class Volumes:
     _classes: dict[str, Need] = field(default_factory=dict)
     _defaults: list[tuple[str, str]] = field(default_factory=list)  # created at, class
     _shared: dict[Need, Need] = field(default_factory=dict)
+    _unreadable: set[tuple[str, str]] = field(default_factory=set)  # kind, key
+
+    def mark_unreadable(self, kind: str, key: str) -> None:
+        """Makes every pod that depends on this claim, volume or storage class unsupported."""
+        self._unreadable.add((kind, key))
 
     def add_claim(self, raw: Json) -> None:
         found = CLAIM(raw)
@@ -142,21 +148,26 @@ class Volumes:
             for key, value in found["metadata"].get("labels", {}).items()
             if node_key(key) in (ZONE, REGION)
         )
+        name = found["metadata"]["name"]
+        terms, fault = valid_terms(spec.get("nodeAffinity", {}).get("required", (UNCONSTRAINED,)))
         need = Need(
-            terms=both([labelled], spec.get("nodeAffinity", {}).get("required", (UNCONSTRAINED,))),
+            terms=both([labelled], terms),
+            obstacle=fault and f"is bound to volume {name}, whose node affinity compares {fault}",
             driver=EBS_DRIVER if IN_TREE_EBS in spec else spec.get("csi", {}).get("driver", ""),
         )
-        self._volumes[found["metadata"]["name"]] = self._shared.setdefault(need, need)
+        self._volumes[name] = self._shared.setdefault(need, need)
 
     def add_class(self, raw: Json) -> None:
         found = _STORAGE_CLASS(raw)
         metadata = found["metadata"]
         name, provisioner = metadata["name"], str(found["provisioner"])
         waits = found.get("volumeBindingMode") == "WaitForFirstConsumer"
+        terms, fault = valid_terms(found.get("allowedTopologies") or (UNCONSTRAINED,))
+        hindrance = (fault and f"compares {fault}") if waits else "binds immediately"
         self._classes[name] = Need(
-            terms=found.get("allowedTopologies") or (UNCONSTRAINED,),
+            terms=terms,
             driver=_DRIVERS.get(provisioner, provisioner),
-            obstacle="" if waits else f"is not bound, and its class {name} binds immediately",
+            obstacle=hindrance and f"is not bound, and its class {name} {hindrance}",
         )
         if metadata.get("annotations", {}).get(_DEFAULT_CLASS) in (True, "true"):
             self._defaults.append((str(metadata.get("creationTimestamp", "")), name))
@@ -166,7 +177,9 @@ class Volumes:
         drivers: Counter[str] = Counter()
         for volume in volumes:
             name = _claim_name(pod, volume)
-            if "persistentVolumeClaim" in volume:
+            if (CLAIM_KIND, f"{namespace}/{name}") in self._unreadable:
+                needs[name] = Need(obstacle="cannot be read")
+            elif "persistentVolumeClaim" in volume:
                 needs[name] = self._need(self._claims.get((namespace, name)))
             elif "ephemeral" in volume:
                 template = volume["ephemeral"]["volumeClaimTemplate"]
@@ -197,6 +210,8 @@ class Volumes:
             return Need(obstacle=missing)
         if claim.deleting:
             return Need(obstacle="is being deleted")
+        if (VOLUME_KIND, claim.volume) in self._unreadable:
+            return Need(obstacle=f"is bound to volume {claim.volume}, which cannot be read")
         if claim.volume:
             unknown = Need(obstacle=f"is bound to volume {claim.volume}, which {missing}")
             return self._volumes.get(claim.volume, unknown)
@@ -209,6 +224,8 @@ class Volumes:
     def _class_need(self, name: str | None) -> Need:
         if name is None and self._defaults:
             _, name = max(self._defaults)  # the newest default wins
+        if (CLASS_KIND, name) in self._unreadable:
+            return Need(obstacle=f"is not bound, and its class {name} cannot be read")
         if name in self._classes:
             return self._classes[name]
         if self.offline and name != "":
