@@ -17,6 +17,7 @@ Schema = dict[str, Any]
 
 
 def page() -> str:
+    """Returns the whole page: its written introduction, then tables generated from the schema."""
     written_by_hand = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
     definitions = json_schema()["$defs"]
     lines = []
@@ -29,7 +30,7 @@ def page() -> str:
 
 
 def _tables(path: str, section: Schema, definitions: Schema) -> Iterator[str]:
-    """One for `spec`, and one for each of its fields that has fields of its own."""
+    """Yields a table for `spec`, and one for each of its fields that has fields of its own."""
     yield from _table(path, _rows(section, definitions, deep=False))
     for name, field in section["properties"].items():
         inner, suffix = _section_in(_resolved(field, definitions), definitions)
@@ -61,7 +62,7 @@ def _rows(section: Schema, definitions: Schema, *, deep: bool, above: str = "") 
 
 
 def _resolved(field: Schema, definitions: Schema) -> Schema:
-    """Without the null that every optional field allows, and with its reference followed."""
+    """Returns a field's schema with its reference followed, and without the optional null."""
     field = field.get("anyOf", [{}])[0] | field
     return definitions.get(field.get("$ref", "").rpartition("/")[2], {}) | field
 

@@ -1,1 +1,1 @@
-"""User data for each AMI family. Pure."""
+"""Renders the user data of each AMI family, with no calls to AWS."""

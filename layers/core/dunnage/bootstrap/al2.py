@@ -1,4 +1,4 @@
-"""User data for Amazon Linux 2: a call to the image's bootstrap.sh, after the user's scripts."""
+"""Renders user data for Amazon Linux 2: the user's scripts, then the image's bootstrap.sh."""
 
 import re
 import shlex
@@ -23,6 +23,7 @@ _DNS_OFFSET = 10  # of the cluster's DNS service within the service range
 
 
 def render(boot: Boot) -> str:
+    """Returns the user data of an Amazon Linux 2 node, as a MIME archive."""
     services = ip_network(boot.cluster.service_cidr)
     config = boot.kubelet_config()
     options = {
@@ -43,7 +44,10 @@ def render(boot: Boot) -> str:
 def _flags(boot: Boot, config: dict[str, Any]) -> Iterator[str]:
     if labels := boot.kubelet_labels():
         yield f"--node-labels={_flag_value(labels)}"
-    taints = (f"{_word(t.key)}={_word(t.value)}:{_word(t.effect)}" for t in boot.kubelet_taints())
+    taints = (
+        f"{_word(taint.key)}={_word(taint.value)}:{_word(taint.effect)}"
+        for taint in boot.kubelet_taints()
+    )
     yield f"--register-with-taints={','.join(taints)}"
     for name, value in config.items():
         sign = "<" if name in ("evictionHard", "evictionSoft") else "="

@@ -1,4 +1,4 @@
-"""User data for Amazon Linux 2023: a NodeConfig, which nodeadm merges over the user's own."""
+"""Renders user data for Amazon Linux 2023: a NodeConfig, which nodeadm merges over the user's."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from dunnage.config.user_parts import NODE_CONFIG, NODE_CONFIG_VERSION, Part
 
 
 def render(boot: Boot) -> str:
+    """Returns the user data of an Amazon Linux 2023 node, as a MIME archive."""
     taints = [
         {"key": taint.key, "effect": taint.effect} | ({"value": taint.value} if taint.value else {})
         for taint in boot.kubelet_taints()
@@ -32,7 +33,7 @@ def render(boot: Boot) -> str:
 
 
 class _Dumper(yaml.SafeDumper):
-    """Quotes more than PyYAML would: to nodeadm's parser a bare `y` or `1e3` is not a string."""
+    """A YAML dumper that quotes more strings: to nodeadm, a bare `y` or `1e3` is not one."""
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
         is_word = len(data) > 1 and data[0].isalpha()

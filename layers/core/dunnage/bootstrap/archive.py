@@ -1,4 +1,4 @@
-"""The MIME archive that both Amazon Linux families start from."""
+"""Builds the MIME archive that both Amazon Linux families start from."""
 
 import base64
 import hashlib
@@ -12,7 +12,10 @@ _RAID_SCRIPT = files("dunnage.bootstrap").joinpath("raid0.sh").read_text(encodin
 
 
 def archive(boot: Boot, ours: Part) -> str:
-    """The array comes first, so the user's scripts find it; our part comes last, so it wins."""
+    """Returns a MIME archive of the RAID script if one is needed, the user's parts, and `ours`.
+
+    The array is built first, so that the user's scripts find it. Our part comes last, so it wins.
+    """
     parts = [*mime_parts(boot.node_class.user_data), ours]
     if boot.disk.striped:
         devices = f"DEVICES=({shlex.join(boot.disk.striped)})"

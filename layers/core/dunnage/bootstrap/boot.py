@@ -1,4 +1,4 @@
-"""Everything that a node's user data depends on."""
+"""Gathers the inputs of a node's user data, and derives kubelet's settings from them."""
 
 import re
 from collections.abc import Mapping
@@ -22,6 +22,8 @@ _WELL_KNOWN = {keys.HOSTNAME, keys.OS, keys.ARCH, keys.ZONE, keys.REGION, *keys.
 
 @dataclass(frozen=True, slots=True)
 class Boot:
+    """Everything that one node's user data depends on."""
+
     cluster: ClusterInfo
     node_class: NodeClass
     labels: Mapping[str, str]
@@ -30,14 +32,18 @@ class Boot:
     disk: Disk
 
     def kubelet_labels(self) -> dict[str, str]:
-        """Those that kubelet may set. Given any other it will not start; registration sets them."""
+        """Returns the node's labels that kubelet may set.
+
+        Given any other, kubelet does not start, so those are set at registration.
+        """
         return {key: value for key, value in sorted(self.labels.items()) if _may_set(key, value)}
 
     def kubelet_taints(self) -> list[Taint]:
+        """Returns the taints that the node joins with: its pool's, and the unregistered taint."""
         return sorted({*self.taints, UNREGISTERED})
 
     def kubelet_config(self) -> dict[str, Any]:
-        """By KubeletConfiguration's names. All that sizes a node is spelled out, defaults too."""
+        """Returns the KubeletConfiguration fields, with all that sizes a node, defaults too."""
         settings = kubelet_settings(self.node_class)
         config = {
             **settings.other,
@@ -60,7 +66,7 @@ def _may_set(key: str, value: str) -> bool:
 
 
 def _ordered(value: Any) -> Any:
-    """Plain and sorted, so that equal settings give equal text and share a launch template."""
+    """Returns a plain, sorted copy, so that equal settings share one launch template."""
     if isinstance(value, Mapping):
         return {key: _ordered(value[key]) for key in sorted(value)}
     return [_ordered(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,4 +1,4 @@
-"""User data for Bottlerocket: the user's TOML, with our settings laid over it."""
+"""Renders user data for Bottlerocket: the user's TOML, with our settings laid over it."""
 
 from pathlib import PurePosixPath
 from typing import Any
@@ -17,6 +17,7 @@ _DIRECTORIES = ("/var/lib/containerd", "/var/lib/kubelet", "/var/log/pods")
 
 
 def render(boot: Boot) -> str:
+    """Returns the user data of a Bottlerocket node, as TOML."""
     settings = table(toml_document(boot.node_class.user_data), "settings")
     taints: dict[str, list[str]] = {}
     for taint in boot.kubelet_taints():
@@ -37,6 +38,7 @@ def render(boot: Boot) -> str:
 
 
 def _array(disk: Disk) -> dict[str, Any]:
+    """Returns the bootstrap command that stripes the disks and moves pods' data onto them."""
     # Named volumes make `init` fail when one is missing; `--prefer` alone would carry on.
     links = [f"/dev/disk/ephemeral-ebs/{PurePosixPath(device).name}" for device in disk.striped]
     init = ["init", "--ebs-volumes", *links] if links else ["init"]

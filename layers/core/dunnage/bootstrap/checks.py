@@ -24,7 +24,7 @@ _LAUNCH_LABELS = dict.fromkeys(
 
 
 def check_user_data(node_class: NodeClass, pools: Iterable[Pool]) -> list[tuple[str, str]]:
-    """Field paths and causes, for a valid class and the pools that use it."""
+    """Returns a field path and cause if a valid class's user data fails for any of its pools."""
     for pool in list(pools) or [Pool("default", node_class.name)]:
         try:
             size = max(len(user_data(boot).encode()) for boot in _boots(node_class, pool))
@@ -41,6 +41,7 @@ def check_user_data(node_class: NodeClass, pools: Iterable[Pool]) -> list[tuple[
 
 
 def _boots(node_class: NodeClass, pool: Pool) -> list[Boot]:
+    """Returns stand-ins for the pool's launches whose user data would be the longest."""
     layout = layout_of(node_class)
     is_striped = node_class.storage.aggregate is Aggregate.RAID0
     disks = [Disk((), 0, 0, tuple(member.device for member in layout.members if is_striped))]

@@ -1,4 +1,4 @@
-"""A node's user data, for whichever family its image belongs to."""
+"""Renders a node's user data, for whichever family its image belongs to."""
 
 from dunnage.bootstrap import al2, al2023, bottlerocket
 from dunnage.bootstrap.boot import Boot
@@ -6,7 +6,10 @@ from dunnage.model.node_classes import Family
 
 
 def user_data(boot: Boot) -> str:
-    """Plain text, the same for equal boots. Every family but Custom joins as unregistered."""
+    """Returns a node's user data as plain text, which is the same for equal inputs.
+
+    A node of any family but Custom joins with the unregistered taint.
+    """
     match boot.node_class.family:
         case Family.AL2023:
             return al2023.render(boot)

@@ -1,1 +1,1 @@
-"""The YAML that users write: its models, defaults and validation."""
+"""The YAML that users write: its models, its defaults and its validation."""

@@ -1,4 +1,4 @@
-"""The catalog document: what `--catalog` reads and the catalog function stores."""
+"""Parses the catalog document, which `--catalog` reads and the catalog function stores."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -11,13 +11,15 @@ _T = TypeVar("_T")
 
 
 def parse_catalog(document: Mapping[str, Any]) -> Catalog:
-    """Raises ValueError, naming the first entry that is wrong."""
+    """Returns the catalog in a JSON document. Raises ValueError, naming the first wrong entry."""
     if not isinstance(document, Mapping):
         raise ValueError("a catalog is an object with region, zones, instanceTypes and offerings")
     region = _text(document, "region")
-    zones = dict(_each(document, "zones", lambda zone: (_text(zone, "name"), _text(zone, "id"))))
+    zones = dict(
+        _parse_list(document, "zones", lambda zone: (_text(zone, "name"), _text(zone, "id")))
+    )
     described = dict(
-        _each(
+        _parse_list(
             document,
             "instanceTypes",
             lambda item: (_text(item, "InstanceType"), instance_type_from(item)),
@@ -36,18 +38,19 @@ def parse_catalog(document: Mapping[str, Any]) -> Catalog:
         if described[name] and offerings.setdefault((name, zone), offering) != offering:
             raise ValueError(f"{name} in {zone} is listed twice, at different prices")
 
-    _each(document, "offerings", add_offering)
+    _parse_list(document, "offerings", add_offering)
     return Catalog(
         region=region,
         priced_at=_text(document, "pricedAt"),
         zones=zones,
-        types={name: each for name, each in described.items() if each},
+        types={name: instance_type for name, instance_type in described.items() if instance_type},
         offerings=offerings,
         approximate=bool(document.get("approximate")),
     )
 
 
-def _each(document: Item, key: str, parse: Callable[[Item], _T]) -> list[_T]:
+def _parse_list(document: Item, key: str, parse: Callable[[Item], _T]) -> list[_T]:
+    """Returns each entry of the list under `key`, parsed. An error names the entry's index."""
     entries = document.get(key)
     if not isinstance(entries, list):
         raise ValueError(f"{key} must be a list" if key in document else f"{key} is missing")

@@ -1,4 +1,4 @@
-"""Faults that lie between documents, and settings that would have no effect."""
+"""Finds faults that lie between documents, and settings that would have no effect."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,10 @@ _ZONE_CAPS = ("spec", "limits", "nodesPerZone")
 
 
 def conflicts(entries: Sequence[Entry], *, is_whole: bool = True) -> Iterator[tuple[int, Fault]]:
-    """Each with the index of its entry. Unless the input `is_whole`, no class is called missing."""
+    """Yields duplicates that differ and references to missing classes, with the entry's index.
+
+    Unless the input `is_whole`, no class is called missing: it may be in a file that was not read.
+    """
     classes = [name for kind, name in (entry.key for entry in entries) if kind == "EC2NodeClass"]
     first: dict[tuple[str, str], Entry] = {}
     for index, entry in enumerate(entries):
@@ -28,17 +31,17 @@ def conflicts(entries: Sequence[Entry], *, is_whole: bool = True) -> Iterator[tu
         if earlier.sound and entry.sound and earlier.sound != entry.sound:
             which = "Settings" if kind == "Settings" else f"{kind} of this name"
             yield index, Fault(f"another {which} is in the input, and they differ", _NAME)
-        wanted = dig(entry.document, *_CLASS)
-        is_named = isinstance(wanted, str | int) and all(
-            f.path != _CLASS or f.warning for f in entry.faults
+        class_name = dig(entry.document, *_CLASS)
+        is_named = isinstance(class_name, str | int) and all(
+            fault.path != _CLASS or fault.warning for fault in entry.faults
         )
-        if is_whole and is_named and str(wanted) not in classes:
-            cause = f"no EC2NodeClass named {wanted} is in the input"
-            yield index, Fault(cause + suggestion(str(wanted), classes), _CLASS)
+        if is_whole and is_named and str(class_name) not in classes:
+            cause = f"no EC2NodeClass named {class_name} is in the input"
+            yield index, Fault(cause + suggestion(str(class_name), classes), _CLASS)
 
 
 def zone_faults(entry: Entry, catalog: Catalog) -> Iterator[Fault]:
-    """A cap on a misspelt zone would cap nothing."""
+    """Yields a fault for each cap on a zone that the catalog lacks, as it would cap nothing."""
     caps = dig(entry.document, *_ZONE_CAPS)
     for zone in caps if isinstance(caps, dict) else ():
         if zone != EVERY_ZONE and zone not in catalog.zones and not is_unfilled(zone):
@@ -48,10 +51,12 @@ def zone_faults(entry: Entry, catalog: Catalog) -> Iterator[Fault]:
 
 
 def no_such_zone(zone: str, catalog: Catalog) -> str:
+    """Returns the message for a zone that the catalog lacks."""
     return f"{zone} is not among the catalog's zones, which are {', '.join(catalog.zones)}"
 
 
 def class_warnings(document: EC2NodeClass) -> Iterator[Fault]:
+    """Yields a warning for each field of a class that is read but has no effect."""
     spec = document.spec
     if spec.network_interfaces:
         cause = "is not applied: nodes start with one ordinary interface"

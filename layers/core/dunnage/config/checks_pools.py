@@ -1,4 +1,4 @@
-"""Whether a pool can launch anything, given what EC2 sells and what its class's images run."""
+"""Checks that a pool can launch something, given what EC2 sells and its class's images run on."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
@@ -35,16 +35,19 @@ _FULL_CATALOG = "give --catalog a full one, which `dunnage snapshot` saves"
 
 
 def allowed_types(pool: Pool, catalog: Catalog) -> list[InstanceType]:
+    """Returns the catalog's instance types that meet the pool's requirements, in any zone."""
     terms = [(key, allowed) for key, allowed in pool.requirements.terms if key in OF_TYPE]
     return [
-        each
-        for each in catalog.types.values()
-        if all(allowed.allows(each.labels.get(key)) for key, allowed in terms)
+        instance_type
+        for instance_type in catalog.types.values()
+        if all(allowed.allows(instance_type.labels.get(key)) for key, allowed in terms)
     ]
 
 
 @dataclass(frozen=True)
 class PoolCheck:
+    """The checks of one pool against the catalog and against its class's images."""
+
     entry: Entry
     pool: Pool
     node_class: NodeClass | None
@@ -53,20 +56,23 @@ class PoolCheck:
     names_of_all_types: Callable[[], Collection[str]]  # whether or not the catalog has them
 
     def faults(self) -> Iterator[Fault]:
-        names = [*self._listed_names(), *self._excluded_names()]
-        yield from names
-        yield from self._lookalikes()
+        """Yields the pool's errors and warnings, without those that only follow from another."""
+        name_faults = [*self._listed_names(), *self._excluded_names()]
+        yield from name_faults
+        yield from self._misspelt_keys()
         yield from self._static_pool()
-        yield from self._slips()
-        if self.entry.left_out_of("requirements") and not all(f.warning for f in self.entry.faults):
+        yield from self._unlikely_values()
+        if self.entry.left_out_of("requirements") and not all(
+            fault.warning for fault in self.entry.faults
+        ):
             return
         if contradictions := list(self._contradictions()):
             yield from contradictions
         elif not self._types:
-            if all(fault.warning for fault in names):
+            if all(fault.warning for fault in name_faults):
                 yield self._no_type()
         else:
-            yield from self._nowhere()
+            yield from self._unavailable_offerings()
             yield from self._architectures()
             yield from self._min_values()
 
@@ -76,7 +82,7 @@ class PoolCheck:
 
     @cached_property
     def _written(self) -> list[tuple[FieldPath, str, object]]:
-        """The place, key and operator of each requirement, faulty ones included."""
+        """Returns the path, key and operator of each requirement as written, faulty ones too."""
         listed = dig(self.entry.document, *_REQUIREMENTS)
         return [
             ((*_REQUIREMENTS, index), labels.ALIASES.get(key, key), dig(term, "operator"))
@@ -85,6 +91,7 @@ class PoolCheck:
         ]
 
     def _place_of(self, key: str) -> FieldPath:
+        """Returns the path at which to report a fault in what the pool asks of a label."""
         places = [path for path, written, _ in self._written if written == key]
         if not places and key in self.pool.labels:
             return (*_LABELS, key)
@@ -93,6 +100,7 @@ class PoolCheck:
         return places[-1] if places else _REQUIREMENTS
 
     def _entries(self, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
+        """Yields the path and text of each valid, filled-in entry of a list."""
         listed = dig(self.entry.document, *path)
         for index, value in enumerate(listed if isinstance(listed, list) else ()):
             if (*path, index) not in self.entry.left_out and not is_unfilled(value):
@@ -112,7 +120,7 @@ class PoolCheck:
             yield from self._name(place, key, name.removesuffix(".*"), is_wanted=False)
 
     def _name(self, place: FieldPath, key: str, name: str, *, is_wanted: bool) -> Iterator[Fault]:
-        sold = {each.labels.get(key, "") for each in self.catalog.types.values()}
+        sold = {instance_type.labels.get(key, "") for instance_type in self.catalog.types.values()}
         if name in sold:
             return
         what = "instance family" if key == FAMILY else "instance type"
@@ -129,7 +137,9 @@ class PoolCheck:
 
     def _exists(self, key: str, name: str) -> bool:
         names = self.names_of_all_types()
-        return any(n.startswith(f"{name}.") for n in names) if key == FAMILY else name in names
+        return (
+            any(known.startswith(f"{name}.") for known in names) if key == FAMILY else name in names
+        )
 
     def _contradictions(self) -> Iterator[Fault]:
         for key, allowed in self.pool.requirements.terms:
@@ -141,15 +151,19 @@ class PoolCheck:
                 yield Fault(cause, (*_LABELS, key))
 
     def _no_type(self) -> Fault:
-        """Names the requirement that ruled the last types out."""
-        left = list(self.catalog.types.values())
+        """Returns the fault of a pool that matches no type. It names the deciding requirement."""
+        remaining = list(self.catalog.types.values())
         terms = [term for term in self.pool.requirements.terms if term[0] in OF_TYPE]
         for key, allowed in terms:
-            if kept := [each for each in left if allowed.allows(each.labels.get(key))]:
-                left = kept
+            if kept := [
+                candidate for candidate in remaining if allowed.allows(candidate.labels.get(key))
+            ]:
+                remaining = kept
                 continue
-            narrowed = len(left) < len(self.catalog.types)
-            among = f" among the {len(left)} that meet its other requirements" if narrowed else ""
+            narrowed = len(remaining) < len(self.catalog.types)
+            among = (
+                f" among the {len(remaining)} that meet its other requirements" if narrowed else ""
+            )
             cause = f"matches no instance type: none{among} has {key} {allowed}"
             if not self.catalog.approximate:
                 return Fault(cause, self._place_of(key))
@@ -158,15 +172,18 @@ class PoolCheck:
         return Fault("matches no instance type: the catalog has none", _REQUIREMENTS)
 
     def _names_unlisted_types(self) -> bool:
-        """Whether it asks for real types that the catalog happens to lack."""
+        """Returns whether the pool asks for real types that the catalog happens to lack."""
         for key in (labels.INSTANCE_TYPE, FAMILY):
             allowed = self.pool.requirements.get(key)
-            sold = {each.labels.get(key) for each in self.catalog.types.values()}
-            if not allowed.complement and any(self._exists(key, n) for n in allowed.values - sold):
+            sold = {instance_type.labels.get(key) for instance_type in self.catalog.types.values()}
+            if not allowed.complement and any(
+                self._exists(key, name) for name in allowed.values - sold
+            ):
                 return True
         return False
 
-    def _nowhere(self) -> Iterator[Fault]:
+    def _unavailable_offerings(self) -> Iterator[Fault]:
+        """Yields a fault if none of the pool's types is sold in its zones and capacity types."""
         catalog, requirements = self.catalog, self.pool.requirements
         zones = list(catalog.zones)
         places: Mapping[str, Callable[[str], str]] = {
@@ -175,19 +192,30 @@ class PoolCheck:
             labels.ZONE_ID: catalog.zones.__getitem__,
         }
         for key, value_in in places.items():
-            if not (zones := [z for z in zones if requirements.get(key).allows(value_in(z))]):
+            if not (
+                zones := [zone for zone in zones if requirements.get(key).allows(value_in(zone))]
+            ):
                 cause = f"no zone of the catalog has {key} {requirements.get(key)}"
                 unknown = catalog.approximate and key != labels.ZONE
                 yield Fault(cause, self._place_of(key), warning=unknown)
                 return
-        offered = [catalog.offerings.get((t.name, zone)) for t in self._types for zone in zones]
-        place, buys = self._place_of(labels.CAPACITY_TYPE), requirements.get(labels.CAPACITY_TYPE)
+        offered = [
+            catalog.offerings.get((instance_type.name, zone))
+            for instance_type in self._types
+            for zone in zones
+        ]
+        place, capacity_types = (
+            self._place_of(labels.CAPACITY_TYPE),
+            requirements.get(labels.CAPACITY_TYPE),
+        )
         has_reservations = not self.node_class or bool(self.node_class.reservation_terms)
         if not any(offered):
             yield Fault(f"none of its types is offered in {', '.join(zones)}", _REQUIREMENTS)
-        elif buys.allows(labels.ON_DEMAND) or (buys.allows(labels.RESERVED) and has_reservations):
+        elif capacity_types.allows(labels.ON_DEMAND) or (
+            capacity_types.allows(labels.RESERVED) and has_reservations
+        ):
             return
-        elif not buys.allows(labels.SPOT):
+        elif not capacity_types.allows(labels.SPOT):
             cause = "allows neither on-demand nor spot, and its class selects no reservation"
             yield Fault(cause, place)
         elif not any(offering and offering.spot for offering in offered):
@@ -195,33 +223,44 @@ class PoolCheck:
             yield Fault(cause, place, warning=True)
 
     def _architectures(self) -> Iterator[Fault]:
+        """Yields a fault if the pool names types or architectures that no image runs on."""
         if self.supply is None:
             return
-        stranded = [each for each in self._types if self.supply.image_for(each.labels) is None]
-        if not stranded:
+        imageless = [
+            instance_type
+            for instance_type in self._types
+            if self.supply.image_for(instance_type.labels) is None
+        ]
+        if not imageless:
             return
         cannot = f"no image of class {self.pool.node_class} runs on"
         listed = self.pool.requirements.get(labels.INSTANCE_TYPE)
         wanted = self.pool.requirements.get(labels.ARCH)
-        served = {each.arch for each in set(self._types) - set(stranded)}
-        missing = {each.arch for each in stranded} - served
+        served = {instance_type.arch for instance_type in set(self._types) - set(imageless)}
+        missing = {instance_type.arch for instance_type in imageless} - served
         if not listed.complement:
-            names = ", ".join(f"{each.name} ({each.arch})" for each in stranded)
+            names = ", ".join(
+                f"{instance_type.name} ({instance_type.arch})" for instance_type in imageless
+            )
             yield Fault(f"{cannot} {names}", self._place_of(labels.INSTANCE_TYPE))
-        elif len(stranded) == len(self._types) or (missing and not wanted.complement):
+        elif len(imageless) == len(self._types) or (missing and not wanted.complement):
             cause = f"{cannot} its {' or '.join(sorted(missing))} instance types"
-            yield Fault(cause, self._place_of(labels.ARCH), warning=stranded != self._types)
+            yield Fault(cause, self._place_of(labels.ARCH), warning=imageless != self._types)
 
     def _min_values(self) -> Iterator[Fault]:
         for key, least in self.pool.min_values.items():
-            found = {each.labels[key] for each in self._types if key in each.labels}
-            if key in OF_TYPE and len(found) < least:
-                cause = f"asks for {least} values, but the pool's types have only {len(found)}"
+            values = {
+                instance_type.labels[key]
+                for instance_type in self._types
+                if key in instance_type.labels
+            }
+            if key in OF_TYPE and len(values) < least:
+                cause = f"asks for {least} values, but the pool's types have only {len(values)}"
                 place = (*self._place_of(key), "minValues")
                 yield Fault(cause, place, warning=self.catalog.approximate)
 
-    def _lookalikes(self) -> Iterator[Fault]:
-        """A requirement on a label of the user's own is met by every type."""
+    def _misspelt_keys(self) -> Iterator[Fault]:
+        """Warns of keys that are nearly well-known labels, since every type meets such a term."""
         for path, key, _ in self._written:
             meant = key.replace(_AUTO_MODE_PREFIX, labels.INSTANCE_PREFIX)
             is_own = key not in WELL_KNOWN and self.pool.requirements.get(key) != ValueSet()
@@ -229,8 +268,8 @@ class PoolCheck:
                 cause = f"{key} counts as a label of your own, so it rules out nothing{advice}"
                 yield Fault(cause, (*path, "key"), warning=True)
 
-    def _slips(self) -> Iterator[Fault]:
-        """Values that are valid, but that nobody means."""
+    def _unlikely_values(self) -> Iterator[Fault]:
+        """Warns of values that are valid but unlikely to be meant, such as memory with no unit."""
         for path in _AMOUNTS_OF_BYTES:
             with suppress(ValueError):
                 if 0 < quantity(written := dig(self.entry.document, *path)) < MIB:

@@ -1,4 +1,4 @@
-"""What EBS, kubelet or the image's family would refuse in a class."""
+"""Finds what EBS, kubelet or the image's family would refuse in a class."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -29,7 +29,7 @@ _STRIPES_EBS = (1, 51)
 
 
 def check_class(node_class: NodeClass) -> list[tuple[str, str]]:
-    """Each fault as a field path and a cause."""
+    """Returns each fault of a class's volumes, kubelet and user data, as a field path and cause."""
     faults = [*_mapping_faults(node_class), *_policy_faults(node_class.storage)]
     if not faults:  # a layout can be worked out only from sound parts
         layout = layout_of(node_class)
@@ -58,7 +58,7 @@ def _mapping_faults(node_class: NodeClass) -> Faults:
 
 
 def _disk_name(volume: Volume) -> str:
-    """To EC2, sdb and /dev/xvdb are one attachment point."""
+    """Returns the volume's attachment point. To EC2, sdb and /dev/xvdb are the same one."""
     return volume.device.removeprefix("/dev/").replace("sd", "xvd", 1)
 
 
@@ -113,6 +113,7 @@ def _throughput_faults(volume: Volume) -> Iterator[str]:
 
 
 def _ratios(policy: StoragePolicy) -> Mapping[str, int]:
+    """Returns the terms of the disk's size floor that are set, by field name."""
     named = {"base": policy.base, "perCPU": policy.per_cpu, "perMemoryGi": policy.per_memory_gi}
     return {name: amount for name, amount in named.items() if amount}
 

@@ -1,4 +1,4 @@
-"""User data and kubelet settings that a class's nodes could not start from, or would ignore."""
+"""Finds user data and kubelet settings that nodes could not start from, or would ignore."""
 
 import re
 from collections.abc import Iterator
@@ -40,6 +40,7 @@ _RUNS_BOOTSTRAP = re.compile(rb"^[ \t]*(sudo +)?/etc/eks/bootstrap\.sh\s", re.MU
 
 
 def boot_faults(node_class: NodeClass) -> Faults:
+    """Yields each fault of a class's `kubelet` and `userData`, as a field path and a cause."""
     yield from _field_faults(node_class)
     written = dict(_amount_faults(node_class.kubelet))
     yield from ((f"spec.kubelet.{field}", cause) for field, cause in written.items())
@@ -94,6 +95,7 @@ def _amount_fault(text: str, *, may_be_share: bool) -> str:
 
 
 def _clashes(node_class: NodeClass) -> Iterator[str]:
+    """Yields each way in which the user data works against the bootstrap that Dunnage adds."""
     text = node_class.user_data
     if node_class.family is Family.BOTTLEROCKET:
         document = toml_document(text)

@@ -1,4 +1,4 @@
-"""Digests by which a node is known to have drifted from its pool or class."""
+"""Computes the digests by which a node is known to have drifted from its pool or class."""
 
 import json
 from hashlib import sha256
@@ -6,7 +6,11 @@ from typing import Any
 
 
 def digest(fields: dict[str, Any]) -> str:
-    """Of fields that differ from their defaults, so that a release that adds one is no drift."""
+    """Returns a short hash of the fields.
+
+    Pass only fields that differ from their defaults, so that a release that adds one causes no
+    drift.
+    """
     return sha256(json.dumps(_without_empties(fields), sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -26,25 +26,27 @@ _KEPT_BY_KUBERNETES = ("status", "metadata")
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One NodePool, EC2NodeClass or Settings."""
+    """One NodePool, EC2NodeClass or Settings of the input, with its faults and its valid part."""
 
     document: dict[str, Any]  # filled in, without what an API server adds
     sound: Document | None  # without its faulty fields
     faults: tuple[Fault, ...] = ()
-    left_out: tuple[FieldPath, ...] = ()  # of `sound`
+    left_out: tuple[FieldPath, ...] = ()  # the faulty or unfilled fields, which `sound` lacks
     placeholders: frozenset[str] = frozenset()
 
     @property
     def key(self) -> tuple[str, str]:
+        """The document's kind and name."""
         name = self.sound.metadata.name if self.sound else dig(self.document, "metadata", "name")
         return self.document["kind"], str(name)
 
     def left_out_of(self, *fields: str) -> bool:
+        """Returns whether anything at or under a field of these names was dropped as faulty."""
         return any(step in fields for path in self.left_out for step in path)
 
 
 def remark_on(document: Mapping[str, Any], other_kinds: Collection[str]) -> Fault | None:
-    """Why an object that looks meant for us is refused or skipped."""
+    """Returns why an object that looks meant for Dunnage is refused or skipped, if it is."""
     kind, version = document["kind"], str(document.get("apiVersion", ""))
     if not _may_be_ours(document):
         return _remark_on_other(document, [*other_kinds, *_CURRENT])
@@ -67,7 +69,10 @@ def remark_on(document: Mapping[str, Any], other_kinds: Collection[str]) -> Faul
 def entry_of(
     document: Mapping[str, Any], values: Mapping[str, str], *, strict: bool
 ) -> Entry | None:
-    """None for an object that is no configuration. With `strict`, all must be filled in."""
+    """Returns a configuration document filled in and parsed, or None for any other object.
+
+    With `strict`, a placeholder that `values` does not fill is an error.
+    """
     if document["kind"] not in MODELS or not _may_be_ours(document):
         return None
     written = {name: part for name, part in document.items() if name not in _KEPT_BY_KUBERNETES}
@@ -87,7 +92,7 @@ def entry_of(
 
 
 def _may_be_ours(document: Mapping[str, Any]) -> bool:
-    """Other projects have a NodePool or Settings too, each in a group that is nothing like ours."""
+    """Returns whether the API group is ours or nearly so. Other projects have a NodePool too."""
     group = str(document.get("apiVersion") or "").partition("/")[0]
     if document["kind"] in _CURRENT and ("." not in group or suggestion(group, _GROUPS)):
         return True
@@ -117,4 +122,6 @@ def _unfilled_faults(
         cause = f"{name} is not filled in{effect}; give --set {name}=VALUE"
         yield Fault(cause, path, warning=not is_error)
     # A value given by --set may itself look like a placeholder.
-    yield from (f for f in parsed.unfilled if all(f.path != path for path, _ in unfilled))
+    yield from (
+        fault for fault in parsed.unfilled if all(fault.path != path for path, _ in unfilled)
+    )

@@ -31,6 +31,7 @@ _EXPECTED = {
 
 
 def explain(error: ErrorDetails, model: type[Section]) -> Fault:
+    """Returns one of pydantic's errors as a fault, in the user's field names and with advice."""
     path = written_path(error, model)
     kind, context = error["type"], error.get("ctx", {})
     if kind == "extra_forbidden":
@@ -56,7 +57,7 @@ def explain(error: ErrorDetails, model: type[Section]) -> Fault:
 
 
 def written_path(error: ErrorDetails, model: type[Section]) -> FieldPath:
-    """The path as the user writes it. Pydantic gives an unset field's Python name."""
+    """Returns an error's path as the user writes it, where pydantic may give Python names."""
     path: list[str | int] = []
     section: type[Section] | None = model
     for step in error["loc"]:
@@ -105,7 +106,7 @@ def _sections(
 
 
 def _fields(section: type[Section]) -> dict[str, type[Section] | None]:
-    """Each field by its written name, with the section that it holds, if any."""
+    """Returns each field by its written name, with the section that it holds, if any."""
     return {
         field.alias or name: _section_in(field.annotation)
         for name, field in section.model_fields.items()

@@ -1,4 +1,4 @@
-"""One item of EC2's DescribeInstanceTypes, as an InstanceType with Karpenter's labels."""
+"""Turns an item of EC2's DescribeInstanceTypes into an InstanceType with Karpenter's labels."""
 
 import re
 from collections.abc import Mapping
@@ -53,7 +53,11 @@ _FIELDS = (
     *(f"NeuronInfo.NeuronDevices.{name}" for name in _DEVICE),
     *(f"InferenceAcceleratorInfo.Accelerators.{name}" for name in _DEVICE),
 )
-_KEPT = {".".join(f.split(".")[:n]) for f in _FIELDS for n in range(1, f.count(".") + 2)}
+_KEPT = {
+    ".".join(field.split(".")[:depth])
+    for field in _FIELDS
+    for depth in range(1, field.count(".") + 2)
+}
 
 ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 _GPUS = {"NVIDIA": NVIDIA_GPU, "AMD": AMD_GPU, "Habana": GAUDI}
@@ -65,20 +69,26 @@ _POD_ENIS = ((16, 54), (8, 38), (4, 18), (2, 9), (1, 4))
 
 
 def trimmed(value: Any, path: str = "") -> Any:
-    """An item without the fields that we do not read."""
+    """Returns an item of DescribeInstanceTypes without the fields that Dunnage does not read."""
     if isinstance(value, list):
-        return [trimmed(each, path) for each in value]
+        return [trimmed(element, path) for element in value]
     if isinstance(value, Mapping):
-        return {k: trimmed(v, f"{path}{k}.") for k, v in value.items() if path + k in _KEPT}
+        return {
+            key: trimmed(inner, f"{path}{key}.")
+            for key, inner in value.items()
+            if path + key in _KEPT
+        }
     return value
 
 
 def instance_type_from(item: Item) -> InstanceType | None:
-    """None for a type that runs no Linux node, such as a Mac."""
+    """Returns the type that an item describes, or None if it runs no Linux node, as with a Mac."""
     architectures = item["ProcessorInfo"]["SupportedArchitectures"]
     if isinstance(architectures, str):
         raise TypeError("SupportedArchitectures must be a list")
-    arch = next((ARCHITECTURES[a] for a in architectures if a in ARCHITECTURES), None)
+    arch = next(
+        (ARCHITECTURES[listed] for listed in architectures if listed in ARCHITECTURES), None
+    )
     if arch is None:
         return None
     name, network, ebs = item["InstanceType"], item["NetworkInfo"], item.get("EbsInfo", {})
@@ -92,7 +102,11 @@ def instance_type_from(item: Item) -> InstanceType | None:
     taken = 1 + local_disks if shared else 0
     slots = int(ebs["MaximumEbsAttachments"]) + taken if "MaximumEbsAttachments" in ebs else 28
     bandwidth = ebs.get("EbsOptimizedInfo", {})
-    labels = {INSTANCE_PREFIX + k: _label(v) for k, v in _traits(item).items() if v is not None}
+    labels = {
+        INSTANCE_PREFIX + trait: _label(value)
+        for trait, value in _traits(item).items()
+        if value is not None
+    }
     return InstanceType(
         name=name,
         vcpus=_positive(item["VCpuInfo"], "DefaultVCpus"),
@@ -131,7 +145,7 @@ def _label(value: object) -> str:
 
 
 def _traits(item: Item) -> dict[str, object]:
-    """The `instance-*` labels, without their prefix. None where the type has no such label."""
+    """Returns the `instance-*` labels without their prefix, with None for any the type lacks."""
     family, _, size = item["InstanceType"].partition(".")
     scheme = _CATEGORY_AND_GENERATION.match(family)
     if scheme is None or not size:
@@ -181,7 +195,9 @@ def _neurons(item: Item) -> list[Item]:
 def _extended(item: Item) -> Resources:
     amounts = {
         NEURON: sum(device["Count"] for device in _neurons(item)),
-        NEURON_CORE: sum(d["Count"] * d["CoreInfo"]["Count"] for d in _neurons(item)),
+        NEURON_CORE: sum(
+            device["Count"] * device["CoreInfo"]["Count"] for device in _neurons(item)
+        ),
         EFA: int(item["NetworkInfo"].get("EfaInfo", {}).get("MaximumEfaInterfaces", 0)),
         POD_ENI: _pod_enis(item),
     }
@@ -192,8 +208,14 @@ def _extended(item: Item) -> Resources:
 
 
 def _pod_enis(item: Item) -> int:
-    """A floor. A type that we are unsure of has none, so that no pod is bought a node in vain."""
+    """Returns a lower bound on the type's pod ENIs.
+
+    A type that we are unsure of has none, so that no node is bought in vain for a pod that needs
+    one.
+    """
     family = item["InstanceType"].partition(".")[0]
     if not re.fullmatch(r"[cmr][5-8][agi]?d?", family):
         return 0
-    return next((n for vcpus, n in _POD_ENIS if item["VCpuInfo"]["DefaultVCpus"] >= vcpus), 0)
+    return next(
+        (count for vcpus, count in _POD_ENIS if item["VCpuInfo"]["DefaultVCpus"] >= vcpus), 0
+    )

@@ -1,4 +1,4 @@
-"""The JSON Schema that editors complete and check configuration by."""
+"""Builds the JSON Schema with which editors complete and check configuration."""
 
 from typing import Any
 
@@ -8,14 +8,14 @@ from dunnage.config.parsing import MODELS
 
 
 class _Untitled(GenerateJsonSchema):
-    """Pydantic would title each field with its Python name."""
+    """A schema generator that gives fields no titles, which would be their Python names."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
 def json_schema() -> dict[str, Any]:
-    """Objects of other kinds pass, so that it can be set for files that mix them in."""
+    """Returns the schema of the three kinds. Other kinds pass, so it suits files that mix them."""
     _, schema = models_json_schema(
         [(model, "validation") for model in MODELS.values()], schema_generator=_Untitled
     )

@@ -1,4 +1,4 @@
-"""The kubelet settings that a class's nodes run with: `spec.kubelet` and those in `userData`.
+"""Merges the kubelet settings that a class's nodes run with: `spec.kubelet` and `userData`'s.
 
 The planner and the user data both take them from here, so they cannot disagree.
 """
@@ -56,7 +56,10 @@ UNPLANNABLE = {
 
 @lru_cache(maxsize=256)
 def kubelet_settings(node_class: NodeClass) -> KubeletConfig:
-    """Raises BadUserData, but never for a class that has passed validation."""
+    """Returns `spec.kubelet` merged with the kubelet settings in the class's `userData`.
+
+    Raises BadUserData, but never for a class that has passed validation.
+    """
     written, own = node_class.kubelet, _in_user_data(node_class)
     for name, value in written.other.items():
         _agreed(name, _plain(value), _plain(own.get(name)))
@@ -71,7 +74,7 @@ def kubelet_settings(node_class: NodeClass) -> KubeletConfig:
 
 
 def _in_user_data(node_class: NodeClass) -> dict[str, Any]:
-    """By KubeletConfiguration's names."""
+    """Returns the kubelet settings in `userData`, by KubeletConfiguration's names."""
     own: dict[str, Any] = {}
     if node_class.family is Family.BOTTLEROCKET:
         own = table(toml_document(node_class.user_data), "settings", "kubernetes")
@@ -85,7 +88,7 @@ def _in_user_data(node_class: NodeClass) -> dict[str, Any]:
 
 
 def _in_node_configs(user_data: str) -> dict[str, Any]:
-    """Merged as nodeadm and kubelet would: later parts win, and flags beat the config."""
+    """Returns the NodeConfigs' kubelet settings, merged: later parts win, and flags beat config."""
     own: dict[str, Any] = {}
     for spec in node_configs(user_data):
         kubelet = table(spec, "kubelet")
@@ -110,29 +113,30 @@ def _flags(flags: object) -> Iterator[tuple[str, str]]:
 
 
 def _count(name: str, written: int | None, own: Mapping[str, Any]) -> int | None:
-    found = own.get(name)
-    if found is not None and (type(found) is not int or found < 0):
+    in_user_data = own.get(name)
+    if in_user_data is not None and (type(in_user_data) is not int or in_user_data < 0):
         raise BadUserData(f"sets a {name} that is not a whole number")
-    return _agreed(name, written, found)
+    return _agreed(name, written, in_user_data)
 
 
 def _amounts(name: str, written: Mapping[str, str], own: Mapping[str, Any]) -> dict[str, str]:
     amounts = dict(written)
-    for key, found in table(own, name).items():
-        if not isinstance(found, str):
+    for key, in_user_data in table(own, name).items():
+        if not isinstance(in_user_data, str):
             raise BadUserData(f"sets a {name}.{key} that is not a quoted quantity")
-        amounts[str(key)] = _agreed(f"{name}.{key}", written.get(key), found) or ""
+        amounts[str(key)] = _agreed(f"{name}.{key}", written.get(key), in_user_data) or ""
     return amounts
 
 
 def _plain(value: Any) -> Any:
-    """Bottlerocket takes 85 or "85", and one DNS address or a list of them."""
+    """Returns a comparable form: Bottlerocket takes 85 or "85", and a DNS address or a list."""
     if isinstance(value, list | tuple):
         return value[0] if len(value) == 1 else list(value)
     return str(value) if isinstance(value, int) else value
 
 
-def _agreed(name: str, written: _T | None, found: _T | None) -> _T | None:
-    if written is not None and found is not None and written != found:
+def _agreed(name: str, written: _T | None, in_user_data: _T | None) -> _T | None:
+    """Returns whichever of the two values is set. Raises BadUserData if both are, and differ."""
+    if written is not None and in_user_data is not None and written != in_user_data:
         raise BadUserData(f"sets {name} differently from spec.kubelet; keep one of the two")
-    return found if written is None else written
+    return in_user_data if written is None else written

@@ -16,25 +16,40 @@ from dunnage.model.configuration import Config
 
 
 def load_config(documents: Sequence[Mapping[str, Any]]) -> Config:
-    """Raises InvalidConfig, with every fault."""
+    """Returns the Config of stored documents. Raises InvalidConfig, with every fault.
+
+    It applies only the schema. A stricter rule for new input belongs in the checks, so that what an
+    earlier release stored still opens.
+    """
     entries = []
     for document in documents:
         parsed = parse(MODELS[document["kind"]], document)
         entries.append(Entry(dict(document), parsed.sound, parsed.faults + parsed.unfilled))
     faults = [(index, fault) for index, entry in enumerate(entries) for fault in entry.faults]
     if faults := [*faults, *conflicts(entries)]:
-        raise InvalidConfig(replace(f, subject="/".join(entries[i].key)) for i, f in faults)
+        raise InvalidConfig(
+            replace(fault, subject="/".join(entries[index].key)) for index, fault in faults
+        )
     return compile_config([entry.sound for entry in entries if entry.sound])
 
 
 def compile_config(documents: Sequence[Document]) -> Config:
+    """Returns the Config of parsed documents, with pools and classes in order of name."""
     settings = next(
-        (d.compiled() for d in documents if isinstance(d, Settings)), configuration.Settings()
+        (document.compiled() for document in documents if isinstance(document, Settings)),
+        configuration.Settings(),
     )
-    pools = [d.compiled(settings.node_cost) for d in documents if isinstance(d, NodePool)]
-    classes = [d.compiled() for d in documents if isinstance(d, EC2NodeClass)]
+    pools = [
+        document.compiled(settings.node_cost)
+        for document in documents
+        if isinstance(document, NodePool)
+    ]
+    classes = [document.compiled() for document in documents if isinstance(document, EC2NodeClass)]
     return Config(
         pools={pool.name: pool for pool in sorted(pools, key=lambda pool: pool.name)},
-        classes={each.name: each for each in sorted(classes, key=lambda each: each.name)},
+        classes={
+            node_class.name: node_class
+            for node_class in sorted(classes, key=lambda node_class: node_class.name)
+        },
         settings=settings,
     )

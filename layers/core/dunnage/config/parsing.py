@@ -1,4 +1,4 @@
-"""Parses one document, and keeps what is sound in it so that later checks can still run."""
+"""Parses one document, and keeps what is valid in it so that later checks can still run."""
 
 import json
 from collections.abc import Mapping
@@ -22,14 +22,17 @@ MODELS: Mapping[str, type[Document]] = {
 
 @dataclass(frozen=True, slots=True)
 class Parsed:
+    """The result of parsing a document: its valid part, and what is wrong with the rest."""
+
     sound: Document | None  # without its faulty fields; None when it cannot do without them
     faults: tuple[Fault, ...] = ()
     unfilled: tuple[Fault, ...] = ()  # faults that come only of a placeholder
 
 
 def parse(model: type[Document], document: Mapping[str, Any]) -> Parsed:
+    """Parses a document, dropping faulty fields until what remains is valid or nothing remains."""
     remains = json.loads(json.dumps(document))  # a copy in which YAML aliases share nothing
-    found: list[Fault] = []
+    first_faults: list[Fault] = []
     sound = None
     while remains and not sound:
         try:
@@ -38,16 +41,20 @@ def parse(model: type[Document], document: Mapping[str, Any]) -> Parsed:
             errors = failure.errors(include_url=False)
             # Pydantic also calls a list too short when it is only that its entries failed.
             faults = [
-                explain(e, model) for e in errors if e["type"] != "too_short" or not e["input"]
+                explain(error, model)
+                for error in errors
+                if error["type"] != "too_short" or not error["input"]
             ]
-            found = found or faults
+            first_faults = first_faults or faults
             _prune(remains, [fault.path for fault in faults])
-    unfilled = [fault for fault in found if _holds_placeholder(document, fault.path)]
-    return Parsed(sound, tuple(f for f in found if f not in unfilled), tuple(unfilled))
+    unfilled = [fault for fault in first_faults if _holds_placeholder(document, fault.path)]
+    return Parsed(
+        sound, tuple(fault for fault in first_faults if fault not in unfilled), tuple(unfilled)
+    )
 
 
 def dig(document: Any, *path: str | int) -> Any:
-    """The value at a path of a document that may have any shape, or None."""
+    """Returns the value at a path of a document that may have any shape, or None."""
     for step in path:
         if isinstance(document, Mapping):
             document = document.get(step)
@@ -63,14 +70,16 @@ def _holds_placeholder(document: Mapping[str, Any], path: FieldPath) -> bool:
 
 
 def _prune(document: dict[str, Any], paths: list[FieldPath]) -> None:
-    """Removes what is at each path or, where nothing is, whatever lacks it."""
-    doomed = set()
+    """Removes the field at each path or, if that is missing, the nearest parent that exists."""
+    targets = set()
     for path in paths:
         while path and not _exists(document, path):
             path = path[:-1]
-        doomed.add(path)
+        targets.add(path)
     # Deepest and last first, so that no removal moves another's target.
-    for path in sorted(doomed, key=lambda p: [(isinstance(s, int), s) for s in p], reverse=True):
+    for path in sorted(
+        targets, key=lambda target: [(isinstance(step, int), step) for step in target], reverse=True
+    ):
         if path:
             del dig(document, *path[:-1])[path[-1]]
         else:

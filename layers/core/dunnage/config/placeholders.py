@@ -1,4 +1,4 @@
-"""The `${NAME}`, `$NAME` and `<<NAME>>` that published pool files leave for the reader to fill."""
+"""Fills the `${NAME}`, `$NAME` and `<<NAME>>` that published pool files leave to the reader."""
 
 import re
 from collections.abc import Mapping
@@ -11,11 +11,12 @@ PLACEHOLDER = re.compile(r"\$\{([A-Za-z_][\w.-]*)\}|\$([A-Za-z_]\w*)|<<([A-Za-z_
 
 
 def is_unfilled(value: object) -> bool:
+    """Returns whether the value is text that still holds a placeholder."""
     return isinstance(value, str) and PLACEHOLDER.search(value) is not None
 
 
 def fill(document: Any, values: Mapping[str, str]) -> tuple[Any, list[tuple[FieldPath, str]]]:
-    """A filled copy, and the place and name of each placeholder.
+    """Returns a filled copy of the document, and the path and name of each placeholder.
 
     Filling follows parsing, so a value is always text and can never add a field.
     """
@@ -33,7 +34,9 @@ def fill(document: Any, values: Mapping[str, str]) -> tuple[Any, list[tuple[Fiel
         if path == ("spec", "userData"):  # its dollar signs belong to the shell
             return value
         if isinstance(value, dict):
-            return {text(k, (*path, k)): walk(v, (*path, k)) for k, v in value.items()}
+            return {
+                text(key, (*path, key)): walk(inner, (*path, key)) for key, inner in value.items()
+            }
         if isinstance(value, list):
             return [walk(item, (*path, index)) for index, item in enumerate(value)]
         return text(value, path) if isinstance(value, str) else value

@@ -36,6 +36,8 @@ class BadUserData(ValueError):  # noqa: N818
 
 @dataclass(frozen=True, slots=True)
 class Part:
+    """One part of the MIME archive that Amazon Linux takes as user data."""
+
     content_type: str
     body: bytes
     # cloud-init's merge rules. File names are dropped: it would run scripts in their order.
@@ -43,7 +45,7 @@ class Part:
 
 
 def mime_parts(user_data: str) -> tuple[Part, ...]:
-    """The parts of Amazon Linux user data, whether or not it is written as an archive."""
+    """Returns the parts of Amazon Linux user data, whether or not it is written as an archive."""
     text = _tidy(user_data).lstrip()
     if not text:
         return ()
@@ -60,12 +62,12 @@ def mime_parts(user_data: str) -> tuple[Part, ...]:
 
 
 def node_configs(user_data: str) -> list[dict[str, Any]]:
-    """The `spec` of each NodeConfig, in order."""
+    """Returns the `spec` of each NodeConfig in the user data, in order."""
     return [_spec(part) for part in mime_parts(user_data) if part.content_type == NODE_CONFIG]
 
 
 def local_storage(user_data: str) -> object:
-    """What the NodeConfigs have nodeadm do with instance store; None when they do not say."""
+    """Returns the NodeConfigs' `localStorage.strategy` for instance store, or None if unset."""
     merged: dict[str, Any] = {}
     for spec in node_configs(user_data):
         merged |= table(spec, "instance", "localStorage")
@@ -73,6 +75,7 @@ def local_storage(user_data: str) -> object:
 
 
 def toml_document(user_data: str) -> dict[str, Any]:
+    """Returns Bottlerocket user data, parsed. Raises BadUserData if Bottlerocket cannot read it."""
     try:
         document = tomllib.loads(_tidy(user_data))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -83,7 +86,7 @@ def toml_document(user_data: str) -> dict[str, Any]:
 
 
 def table(document: Mapping[str, Any], *path: str) -> dict[str, Any]:
-    """A copy of the mapping at a path; empty where there is none."""
+    """Returns a copy of the mapping at a path of user data, which is empty if there is none."""
     for depth, key in enumerate(path, start=1):
         document = document.get(key) or {}
         if not isinstance(document, Mapping):
@@ -92,7 +95,7 @@ def table(document: Mapping[str, Any], *path: str) -> dict[str, Any]:
 
 
 def _tidy(text: str) -> str:
-    """A byte-order mark or a carriage return would spoil a script's first line."""
+    """Drops a byte-order mark and carriage returns, which would spoil a script's first line."""
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
@@ -101,12 +104,16 @@ def _archive(message: Message) -> tuple[Part, ...]:
     for part in message.walk():
         body = None if part.is_multipart() else part.get_payload(decode=True)
         # An archive whose last boundary lacks its `--` has only one reading.
-        flaws = [d for d in part.defects if not isinstance(d, CloseBoundaryNotFoundDefect)]
+        flaws = [
+            defect for defect in part.defects if not isinstance(defect, CloseBoundaryNotFoundDefect)
+        ]
         if flaws:
             raise BadUserData(f"is not a well-formed MIME archive: {flaws[0].__doc__}")
         if isinstance(body, bytes) and body.strip():
             headers = tuple(
-                (k, str(v)) for k, v in part.items() if k.lower().endswith("merge-type")
+                (name, str(value))
+                for name, value in part.items()
+                if name.lower().endswith("merge-type")
             )
             content_type = part.get_content_type()
             parts.append(

@@ -1,4 +1,4 @@
-"""What EC2 sells in one region, and for how much."""
+"""The instance types that EC2 sells in one region, and their prices."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,6 +9,8 @@ from dunnage.model.resources import NOTHING, Resources
 
 @dataclass(frozen=True, slots=True)
 class InstanceType:
+    """An EC2 instance type, with the figures that decide what a node of it can hold."""
+
     name: str
     vcpus: int
     memory_mib: int  # as advertised
@@ -33,7 +35,7 @@ class InstanceType:
 
 @dataclass(frozen=True, slots=True)
 class Offering:
-    """Dollars an hour for one type in one zone."""
+    """The prices of one instance type in one zone, in dollars an hour."""
 
     on_demand: float
     spot: float | None = None
@@ -41,6 +43,8 @@ class Offering:
 
 @dataclass(frozen=True, eq=False)
 class Catalog:
+    """The instance types, zones and prices of one region. The built-in one is `approximate`."""
+
     region: str
     priced_at: str
     zones: Mapping[str, str]  # name: id
@@ -49,7 +53,10 @@ class Catalog:
     approximate: bool = False
 
     def price(self, instance_type: str, zone: str, capacity_type: str) -> float | None:
-        """None where it is not sold. A capacity reservation is billed at the on-demand rate."""
+        """Returns dollars an hour, or None where the type is not sold that way.
+
+        A capacity reservation is billed at the on-demand rate.
+        """
         offering = self.offerings.get((instance_type, zone))
         if offering is None:
             return None

@@ -1,4 +1,4 @@
-"""A class's volumes with defaults filled in, and which of them kubelet's filesystem is on."""
+"""Fills in a class's default volumes, and finds those that kubelet's filesystem is on."""
 
 import math
 from dataclasses import dataclass
@@ -19,20 +19,28 @@ _LINUX_STRIPES = tuple(f"/dev/xvd{letter}" for letter in ascii_lowercase[1:])
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    """All the EBS volumes of a class's nodes, and which of them hold kubelet's filesystem."""
+
     volumes: tuple[Volume, ...]
     members: tuple[Volume, ...]  # those behind the filesystem; none when only the image knows
 
     @property
     def can_grow(self) -> bool:
-        """A volume smaller than its snapshot fails to launch, so an unknown size stays as it is."""
+        """Whether kubelet's volumes can be resized, which needs each one's size to be known.
+
+        A volume that is smaller than its snapshot fails to launch.
+        """
         return bool(self.members) and all(member.size_gib for member in self.members)
 
 
 def layout_of(node_class: NodeClass) -> Layout:
+    """Returns the class's volumes before any growth, with its family's defaults and its stripes."""
     volumes = _with_defaults(node_class)
     policy = node_class.storage
     if policy.devices:
-        return Layout(volumes, tuple(v for v in volumes if v.device in policy.devices))
+        return Layout(
+            volumes, tuple(volume for volume in volumes if volume.device in policy.devices)
+        )
     if policy.aggregate is Aggregate.NONE:
         return Layout(volumes, _kubelet_volume(node_class.family, volumes))
     system = system_devices(node_class)
@@ -44,7 +52,7 @@ def layout_of(node_class: NodeClass) -> Layout:
 
 
 def system_devices(node_class: NodeClass) -> tuple[str, ...]:
-    """The devices that are in use before an array can be built."""
+    """Returns the devices that are in use before an array can be built."""
     if node_class.family is Family.BOTTLEROCKET and node_class.storage.aggregate is Aggregate.RAID0:
         return (*BOOT_DEVICES, BOTTLEROCKET_DATA)
     return BOOT_DEVICES
@@ -58,7 +66,7 @@ def _with_defaults(node_class: NodeClass) -> tuple[Volume, ...]:
         defaults = []
     else:
         defaults = [Volume(BOOT_DEVICES[0], DEFAULT_GIB)]
-    return (*(v for v in defaults if v.device not in written), *node_class.volumes)
+    return (*(volume for volume in defaults if volume.device not in written), *node_class.volumes)
 
 
 def _kubelet_volume(family: Family, volumes: tuple[Volume, ...]) -> tuple[Volume, ...]:
@@ -72,7 +80,7 @@ def _kubelet_volume(family: Family, volumes: tuple[Volume, ...]) -> tuple[Volume
 
 def _stripes(node_class: NodeClass, beside: tuple[Volume, ...], count: int) -> tuple[Volume, ...]:
     names = BOTTLEROCKET_STRIPES if node_class.family is Family.BOTTLEROCKET else _LINUX_STRIPES
-    each = math.ceil((node_class.storage.capacity or DEFAULT_GIB * GIB) / GIB / count)
+    stripe_gib = math.ceil((node_class.storage.capacity or DEFAULT_GIB * GIB) / GIB / count)
     # Pods' data moves to the stripes, so it keeps the key that the user chose for it.
     key = next((volume.kms_key for volume in reversed(beside) if volume.kms_key), None)
-    return tuple(Volume(name, each, kms_key=key) for name in names[:count])
+    return tuple(Volume(name, stripe_gib, kms_key=key) for name in names[:count])

@@ -8,6 +8,8 @@ from dunnage.model.quantity import GIB, TIB
 
 @dataclass(frozen=True, slots=True)
 class Volume:
+    """One EBS volume of a node, as a block device mapping describes it."""
+
     device: str
     size_gib: int | None  # None leaves the size to the snapshot
     type: str = "gp3"
@@ -22,6 +24,8 @@ class Volume:
 
 
 class Aggregate(StrEnum):
+    """Who joins a node's volumes into one filesystem: nobody, Dunnage, or the user's own script."""
+
     NONE = "None"
     RAID0 = "RAID0"
     EXTERNAL = "External"
@@ -45,7 +49,7 @@ class StoragePolicy:
 
 @dataclass(frozen=True, slots=True)
 class Disk:
-    """The storage of one node."""
+    """The storage of one node: its EBS volumes, their cost, and kubelet's filesystem."""
 
     volumes: tuple[Volume, ...]
     filesystem_gib: int

@@ -1,4 +1,4 @@
-"""What EBS sells: the limits and list prices of each volume type."""
+"""The limits and list prices of each EBS volume type."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _GP3_THROUGHPUT_PRICE = 0.04
 
 @dataclass(frozen=True, slots=True)
 class VolumeType:
-    """Prices are dollars a month in us-east-1."""
+    """The limits and prices of an EBS volume type. Prices are dollars a month in us-east-1."""
 
     min_gib: int
     max_gib: int
@@ -43,10 +43,12 @@ VOLUME_TYPES: Mapping[str, VolumeType] = {
 
 
 def gib_of(volume: Volume) -> int:
+    """Returns the volume's size in GiB, or an assumed size if only its snapshot knows."""
     return DEFAULT_GIB if volume.size_gib is None else volume.size_gib
 
 
 def hourly_cost(volume: Volume) -> float:
+    """Returns the volume's list price in dollars an hour, with its IOPS and throughput."""
     kind = VOLUME_TYPES[volume.type]
     monthly = gib_of(volume) * kind.gib_price
     iops = volume.iops or 0
@@ -58,7 +60,7 @@ def hourly_cost(volume: Volume) -> float:
 
 
 def throughput(volume: Volume) -> float:
-    """The most MiB/s that the volume delivers."""
+    """Returns the most MiB/s that the volume delivers."""
     if volume.type == "gp3":
         return volume.throughput or GP3_THROUGHPUT
     most = VOLUME_TYPES[volume.type].max_throughput

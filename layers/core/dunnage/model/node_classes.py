@@ -9,6 +9,8 @@ from dunnage.model.disks import StoragePolicy, Volume
 
 
 class Family(StrEnum):
+    """The family of a node's image, which decides the form of its user data."""
+
     AL2023 = "AL2023"
     AL2 = "AL2"
     BOTTLEROCKET = "Bottlerocket"
@@ -17,7 +19,7 @@ class Family(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class SelectorTerm:
-    """Finds AWS resources. All the fields that are set must match; a tag value may hold `*`."""
+    """A selector of AWS resources. Every field that is set must match; a tag value may hold `*`."""
 
     id: str | None = None
     name: str | None = None
@@ -30,7 +32,7 @@ class SelectorTerm:
 
 @dataclass(frozen=True, slots=True)
 class KubeletConfig:
-    """The class's `kubelet`. Quantities and percentages are as the user wrote them."""
+    """A class's kubelet settings. Quantities and percentages are as the user wrote them."""
 
     max_pods: int | None = None
     pods_per_core: int | None = None
@@ -42,6 +44,8 @@ class KubeletConfig:
 
 @dataclass(frozen=True, slots=True)
 class MetadataOptions:
+    """The settings of a node's instance metadata service."""
+
     endpoint: str = "enabled"
     ipv6: str = "disabled"
     hop_limit: int = 1
@@ -50,6 +54,8 @@ class MetadataOptions:
 
 @dataclass(frozen=True, slots=True)
 class NodeClass:
+    """A validated EC2NodeClass: the image, network, identity and disks of a node."""
+
     name: str
     digest: str = ""  # of the fields that the user set and that a running node cannot change
     family: Family = Family.AL2023

@@ -12,6 +12,8 @@ from dunnage.model.taints import Taint
 
 
 class Consolidation(StrEnum):
+    """A pool's `consolidationPolicy`, which says what nodes may be removed to save money."""
+
     WHEN_EMPTY = "WhenEmpty"
     WHEN_UNDERUTILIZED = "WhenEmptyOrUnderutilized"
     BALANCED = "Balanced"
@@ -19,7 +21,7 @@ class Consolidation(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Budget:
-    """How many of a pool's nodes may be leaving at once."""
+    """A disruption budget: how many of a pool's nodes may be leaving at once."""
 
     nodes: int = 10
     is_percentage: bool = True
@@ -41,6 +43,8 @@ class Limits:
 
 @dataclass(frozen=True, slots=True)
 class Pool:
+    """A validated NodePool: which nodes may be launched, how many, and when they may be removed."""
+
     name: str
     node_class: str
     digest: str = ""  # of the template's fields that the user set, requirements and timers aside
@@ -68,7 +72,7 @@ class Pool:
 def node_labels(
     pool: Pool, catalog: Catalog, instance_type: InstanceType, zone: str, capacity_type: str
 ) -> dict[str, str]:
-    """A registered node's labels, but for its hostname and those that its launch pinned."""
+    """Returns a registered node's labels, without its hostname and any that its launch pinned."""
     current = {
         **pool.labels,
         **instance_type.labels,

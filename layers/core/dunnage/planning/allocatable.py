@@ -1,4 +1,4 @@
-"""What a node of a given type will offer its pods, and what it will cost."""
+"""Works out what a node of a given type will offer its pods, and what it will cost."""
 
 import math
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ _ADDRESSES_PER_PREFIX = 16
 
 @dataclass(frozen=True, slots=True)
 class Machine:
-    """A type as one class boots it: everything but storage, which depends on the disk."""
+    """The resources of an instance type under one class, except storage, which the disk sets."""
 
     image: str
     kubelet: KubeletSizing
@@ -36,7 +36,7 @@ class Machine:
 def machine_of(
     situation: Situation, node_class: NodeClass, instance_type: InstanceType
 ) -> Machine | None:
-    """None when none of the class's images runs on the type."""
+    """Returns the type's resources under the class, or None if none of its images runs there."""
     image = _image(situation, node_class, instance_type)
     if image is None:
         return None
@@ -55,7 +55,7 @@ def machine_of(
 def storage_allocatable(
     situation: Situation, node_class: NodeClass, instance_type: InstanceType, image: str, disk: Disk
 ) -> int:
-    """As observed on a disk of this very size, or else as estimated."""
+    """Returns allocatable ephemeral storage in bytes: as seen on such a disk, or else estimated."""
     build = Build(node_class.digest, instance_type.name, image, disk.filesystem_gib)
     observed = situation.supply.observed.get(build)
     return _estimated_storage(node_class, disk) if observed is None else observed
@@ -69,7 +69,7 @@ def disk_for(
     requested: int,
     image_bytes: int = 0,
 ) -> Disk | None:
-    """As `size_disk`, but passes over sizes that have been seen to offer too little."""
+    """Returns the disk that `size_disk` would, passing over sizes seen to offer too little."""
     asked = requested
     while disk := size_disk(node_class, instance_type, asked, image_bytes):
         shortfall = requested - storage_allocatable(
@@ -89,7 +89,10 @@ def make_option(
     capacity_type: str,
     disk: Disk,
 ) -> Option | None:
-    """None when the type is not sold there, or has no image."""
+    """Returns the price, resources and cap charges of one way to launch a node.
+
+    Returns None when the type is not sold there, or the class has no image for it.
+    """
     node_class = situation.config.classes[pool.node_class]
     price = situation.catalog.price(instance_type.name, subnet.zone, capacity_type)
     machine = machine_of(situation, node_class, instance_type)
@@ -118,13 +121,13 @@ def make_option(
 
 
 def attachment_limit(instance_type: InstanceType, disk: Disk) -> int:
-    """How many EBS volumes the node's pods may attach."""
+    """Returns how many EBS volumes the node's pods may attach."""
     return max(0, spare_slots(instance_type, disk))
 
 
 def _image(situation: Situation, node_class: NodeClass, instance_type: InstanceType) -> str | None:
-    found = situation.supply.classes.get(node_class.name)
-    image = found.image_for(instance_type.labels) if found else None
+    supply = situation.supply.classes.get(node_class.name)
+    image = supply.image_for(instance_type.labels) if supply else None
     return image.id if image else None
 
 
@@ -175,12 +178,15 @@ def _estimated_memory(instance_type: InstanceType) -> int:
 
 
 def _reserved_millicores(vcpus: int) -> int:
-    """6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest."""
+    """Returns the CPU that EKS reserves for kubelet by default.
+
+    That is 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest.
+    """
     return 50 + 5 * min(vcpus, 2) + 5 * min(vcpus, 4) + 5 * max(0, vcpus - 4) // 2
 
 
 def _addresses(instance_type: InstanceType, reserved_enis: int = 0) -> int:
-    """Each interface keeps its first address for itself."""
+    """Returns the IP addresses that the type has for pods. Each interface keeps one for itself."""
     usable = max(0, instance_type.interfaces - reserved_enis)
     return usable * (instance_type.addresses_per_interface - 1)
 

@@ -1,4 +1,4 @@
-"""What kubelet keeps back from pods."""
+"""Works out the resources that kubelet keeps back from pods."""
 
 import math
 from dataclasses import dataclass
@@ -15,16 +15,17 @@ RESERVED_STORAGE = GIB
 
 @dataclass(frozen=True, slots=True)
 class Reserve:
-    """A number of bytes, and a share of the capacity."""
+    """An amount that is kept back from pods: a number of bytes plus a share of the capacity."""
 
     amount: int
     share: Fraction = Fraction(0)
 
     def left_of(self, capacity: int) -> int:
+        """Returns the bytes of `capacity` that remain for pods."""
         return max(0, capacity - self.amount - math.ceil(capacity * self.share))
 
     def capacity_for(self, wanted: int) -> int:
-        """The least capacity that leaves `wanted`."""
+        """Returns the least capacity that leaves `wanted` bytes for pods."""
         return math.ceil((wanted + self.amount) / (1 - self.share))
 
     def plus(self, amount: int) -> "Reserve":
@@ -33,16 +34,17 @@ class Reserve:
 
 @dataclass(frozen=True, slots=True)
 class Reserves:
-    """The part that a class fixes. What kubelet reserves of cpu and memory depends on the type."""
+    """The reserves that a class fixes. The default for cpu and memory depends on the type."""
 
     kube: dict[str, int]  # what the user set, which may be 0
     system: Resources
     memory_eviction: Reserve
-    storage: Reserve  # all of it
+    storage: Reserve  # kubeReserved, systemReserved and the eviction threshold together
 
 
 @lru_cache(maxsize=256)
 def reserves_of(node_class: NodeClass) -> Reserves:
+    """Returns what the class's kubelet settings keep back from pods, on any instance type."""
     kubelet = kubelet_settings(node_class)
     kube, system = (
         {name: parse_amount(name, given[name]) for name in (CPU, MEMORY, STORAGE) if name in given}

@@ -19,7 +19,7 @@ LARGE_IMAGES = GIB
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Range:
-    """The disks that one class can give one type."""
+    """The smallest and largest disks that one class can give one instance type."""
 
     layout: Layout
     reserve: Reserve
@@ -31,7 +31,7 @@ class _Range:
 def size_disk(
     node_class: NodeClass, instance_type: InstanceType, requested: int, image_bytes: int = 0
 ) -> Disk | None:
-    """The disk for pods and daemons that request so many bytes. None when it cannot be had."""
+    """Returns the disk for pods and daemons that request so many bytes, or None if none fits."""
     sizes = _range(node_class, instance_type)
     if type_obstacle(node_class, instance_type):
         return None
@@ -49,11 +49,12 @@ def size_disk(
     images = f" + {_gi(image_bytes)} of images" if image_bytes else ""
     use = f"to offer the {_gi(requested)} requested" if requested else "that kubelet reserves"
     why = f"{_gi(fit)} {use} + {_gi(headroom)} headroom{images} = {_gi(needed)}, rounded up"
-    gib = min(_rung(math.ceil(needed / GIB)), sizes.most_gib)
+    gib = min(_round_up_size(math.ceil(needed / GIB)), sizes.most_gib)
     return replace(_grown(sizes.layout, gib, sizes.least.striped), why=why)
 
 
 def largest_disk(node_class: NodeClass, instance_type: InstanceType) -> Disk:
+    """Returns the largest disk that the class allows on the type."""
     sizes = _range(node_class, instance_type)
     if sizes.most_gib <= sizes.least.filesystem_gib:
         return sizes.least
@@ -64,7 +65,7 @@ def largest_disk(node_class: NodeClass, instance_type: InstanceType) -> Disk:
 def largest_request(
     node_class: NodeClass, instance_type: InstanceType, image_bytes: int = 0
 ) -> int:
-    """The most bytes for which `size_disk` finds a disk, if it finds any."""
+    """Returns the most bytes for which `size_disk` finds a disk, if it finds any."""
     sizes = _range(node_class, instance_type)
     besides = node_class.storage.image_headroom + image_bytes if sizes.grows else 0
     return sizes.reserve.left_of(sizes.most_gib * GIB - besides)
@@ -73,7 +74,7 @@ def largest_request(
 def too_large(
     node_class: NodeClass, instance_type: InstanceType, requested: int, image_bytes: int = 0
 ) -> str:
-    """Why `size_disk` finds no disk, with the figures."""
+    """Returns a message that says, with the figures, why `size_disk` finds no disk."""
     if obstacle := type_obstacle(node_class, instance_type):
         return obstacle
     sizes = _range(node_class, instance_type)
@@ -94,7 +95,7 @@ def too_large(
 
 @lru_cache(maxsize=16384)
 def type_obstacle(node_class: NodeClass, instance_type: InstanceType) -> str:
-    """Why the type cannot take the class's volumes at any size; empty when it can."""
+    """Returns why the type cannot take the class's volumes at any size, or "" if it can."""
     disk = _range(node_class, instance_type).least
     is_nvme = instance_type.nitro or instance_type.metal
     if disk.striped and node_class.family is Family.BOTTLEROCKET and not is_nvme:
@@ -105,7 +106,7 @@ def type_obstacle(node_class: NodeClass, instance_type: InstanceType) -> str:
 
 
 def spare_slots(instance_type: InstanceType, disk: Disk) -> int:
-    """Attachment slots left once the node has its volumes and all its network interfaces."""
+    """Returns the attachment slots left once the node has its volumes and all its interfaces."""
     taken = max(1, len(disk.volumes))
     if instance_type.slots_are_shared:
         # EC2's figure already allows for the first interface and for local disks.
@@ -127,13 +128,15 @@ def _range(node_class: NodeClass, instance_type: InstanceType) -> _Range:
 
 @lru_cache(maxsize=4096)
 def _shared_range(node_class: NodeClass, local_gb: int, ratio_gib: int) -> _Range:
-    """Takes only what matters of a type, so that most types share one result."""
+    """Returns the disk range from only what matters of a type, so that most types share one."""
     policy, layout = node_class.storage, layout_of(node_class)
     reserve = reserves_of(node_class).storage
     is_ours = policy.aggregate is Aggregate.RAID0
     if local_gb:
         # An EBS array would stand idle beside the local one.
-        kept = tuple(v for v in layout.volumes if not (is_ours and v in layout.members))
+        kept = tuple(
+            volume for volume in layout.volumes if not (is_ours and volume in layout.members)
+        )
         gib = local_gb * 10**9 // GIB
         disk = Disk(kept, gib, _cost(kept), (), True, f"{local_gb} GB of instance store")
         return _Range(layout, reserve, disk, gib, grows=False)
@@ -163,7 +166,7 @@ def _shared_range(node_class: NodeClass, local_gb: int, ratio_gib: int) -> _Rang
 
 @lru_cache(maxsize=4096)
 def _grown(layout: Layout, gib: int, striped: tuple[str, ...]) -> Disk:
-    """Raises the smallest members to one size, since equal members stripe best."""
+    """Returns the disk grown to `gib`. The smallest members grow first: equal ones stripe best."""
 
     def size(member: Volume, level: int) -> int:
         return max(ebs.gib_of(member), min(level, ebs.VOLUME_TYPES[member.type].max_gib))
@@ -173,13 +176,14 @@ def _grown(layout: Layout, gib: int, striped: tuple[str, ...]) -> Disk:
 
     level = bisect_left(range(gib), gib, key=total)
     volumes = tuple(
-        replace(v, size_gib=size(v, level)) if v in layout.members else v for v in layout.volumes
+        replace(volume, size_gib=size(volume, level)) if volume in layout.members else volume
+        for volume in layout.volumes
     )
     return Disk(volumes, total(level), _cost(volumes), striped)
 
 
-def _rung(gib: int) -> int:
-    """The next of 4, 5, 6 or 7 times a power of two: ... 20, 24, 28, 32, 40, 48, 56, 64 ..."""
+def _round_up_size(gib: int) -> int:
+    """Rounds a size up to 4, 5, 6 or 7 times a power of two: 20, 24, 28, 32, 40, 48 and so on."""
     step = 1 << max(0, gib.bit_length() - 3)
     return math.ceil(gib / step) * step
 

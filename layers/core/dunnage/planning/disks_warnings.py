@@ -1,4 +1,4 @@
-"""Storage that is valid, but will not do what its author expects."""
+"""Warns of storage that is valid, but will not do what its author expects."""
 
 from collections.abc import Iterable, Iterator
 
@@ -16,10 +16,14 @@ _AL2023_ROOT_GIB = 20
 
 
 def disk_warnings(node_class: NodeClass, types: Iterable[InstanceType]) -> list[tuple[str, str]]:
-    """Field paths and causes, for a valid class and the types that its pools allow."""
-    allowed = sorted(types, key=lambda t: (t.ebs_mb_per_second, t.name))
+    """Returns warnings as field paths and causes, for a valid class and its pools' types."""
+    allowed = sorted(
+        types, key=lambda instance_type: (instance_type.ebs_mb_per_second, instance_type.name)
+    )
     warnings = [(_AGGREGATE, cause) for cause in _bandwidth(node_class, allowed)]
-    if obstacles := [cause for t in allowed if (cause := type_obstacle(node_class, t))]:
+    if obstacles := [
+        cause for instance_type in allowed if (cause := type_obstacle(node_class, instance_type))
+    ]:
         cause = f"rules out {len(obstacles)} of {len(allowed)} instance types: {obstacles[0]}"
         warnings.append(("spec.blockDeviceMappings", cause))
     is_unplanned = node_class.family is Family.AL2023 and not node_class.instance_store_raid
@@ -49,8 +53,16 @@ def _bandwidth(node_class: NodeClass, slowest_first: list[InstanceType]) -> Iter
         return
     # Every member takes an equal share of a stripe, so the slowest sets the pace.
     speed = len(members) * min(map(ebs.throughput, members))
-    on_ebs = [t for t in slowest_first if not (node_class.instance_store_raid and t.local_gb)]
-    slow = [t for t in on_ebs if 0 < t.ebs_mb_per_second * 10**6 < speed * MIB]
+    on_ebs = [
+        instance_type
+        for instance_type in slowest_first
+        if not (node_class.instance_store_raid and instance_type.local_gb)
+    ]
+    slow = [
+        instance_type
+        for instance_type in on_ebs
+        if 0 < instance_type.ebs_mb_per_second * 10**6 < speed * MIB
+    ]
     if slow:
         yield (
             f"the array delivers {speed:.0f} MiB/s, more than the EBS bandwidth of {len(slow)} of "

@@ -1,4 +1,4 @@
-"""A pool's `disruption`: when its nodes may be removed, and how many at once."""
+"""The schema of a pool's `disruption`: when its nodes may be removed, and how many at once."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, ClassVar, Literal
@@ -46,6 +46,8 @@ def _time_zone(name: str) -> str:
 
 
 class Budget(Section):
+    """A limit on how many of a pool's nodes may be leaving at once, always or on a schedule."""
+
     nodes: Annotated[
         Text, matching(r"(100|\d{1,2})%|\d{1,9}", "a number of nodes or a percentage up to 100%")
     ] = Field("10%", description="How many may be leaving at once; a percentage rounds up.")
@@ -92,6 +94,8 @@ class Budget(Section):
 
 
 class Disruption(Section):
+    """The rules for when a pool's nodes may be removed, and how many at once."""
+
     hints: ClassVar = {"expireAfter": "in v1 it is spec.template.spec.expireAfter"}
 
     consolidation_policy: Consolidation = Field(

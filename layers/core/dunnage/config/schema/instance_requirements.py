@@ -1,4 +1,4 @@
-"""A pool's `instanceRequirements`: ranges of cpu and memory, and types to leave out."""
+"""The schema of a pool's `instanceRequirements`: cpu and memory ranges, and excluded types."""
 
 import math
 import re
@@ -37,6 +37,8 @@ def _checked_max(most: int | None, info: ValidationInfo, unit: str) -> int | Non
 
 
 class CpuRange(Section):
+    """The range of vCPUs that an instance type may have."""
+
     min: Count | None = Field(None, description="The fewest vCPUs, inclusive.")
     max: Count | None = Field(None, description="The most vCPUs, inclusive.")
 
@@ -50,6 +52,8 @@ _MEMORY = shown_as("quantity", "string", "number")
 
 
 class MemoryRange(Section):
+    """The range of memory that an instance type may have."""
+
     min: Annotated[int, _mebibytes(math.ceil), _MEMORY] | None = Field(
         None, description="The least memory, inclusive; rounded up to MiB."
     )
@@ -75,6 +79,8 @@ def _exclusion(written: str) -> str:
 
 
 class InstanceRequirements(Section):
+    """Limits on a pool's instance types, by size and by name."""
+
     cpu: CpuRange = Field(default_factory=CpuRange)
     memory: MemoryRange = Field(default_factory=MemoryRange)
     excluded_instance_types: tuple[Annotated[Text, AfterValidator(_exclusion)], ...] = Field(
@@ -82,6 +88,7 @@ class InstanceRequirements(Section):
     )
 
     def terms(self) -> Iterator[tuple[str, ValueSet]]:
+        """Yields the same limits as requirements: a label key and its allowed values."""
         for trait, bounds in (("cpu", self.cpu), ("memory", self.memory)):
             if bounds.min is not None or bounds.max is not None:
                 allowed = ValueSet(absent=False, least=bounds.min, most=bounds.max)

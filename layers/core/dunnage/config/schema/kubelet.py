@@ -1,4 +1,4 @@
-"""A class's `kubelet`."""
+"""The schema of a class's `kubelet`."""
 
 import re
 from ipaddress import ip_address
@@ -45,6 +45,8 @@ Address = Annotated[Text, AfterValidator(lambda text: str(ip_address(text)))]
 
 
 class Kubelet(Section):
+    """The kubelet settings of a class's nodes."""
+
     hints: ClassVar = {"*": "other kubelet settings go in userData"}
 
     max_pods: Annotated[int, Field(ge=1, le=INT32_MAX), NUMBER] | None = Field(
@@ -71,8 +73,8 @@ class Kubelet(Section):
     @field_validator("eviction_soft_grace_period")
     @classmethod
     def _match_the_signals(cls, periods: dict[str, str], info: ValidationInfo) -> dict[str, str]:
-        if odd := periods.keys() ^ info.data.get("eviction_soft", periods).keys():
-            names = ", ".join(sorted(odd))
+        if unmatched := periods.keys() ^ info.data.get("eviction_soft", periods).keys():
+            names = ", ".join(sorted(unmatched))
             raise ValueError(f"{names} must be in both evictionSoft and evictionSoftGracePeriod")
         return periods
 

@@ -1,4 +1,4 @@
-"""The `limits` of a pool and of the cluster."""
+"""The schema of the `limits` of a pool and of the cluster."""
 
 from typing import Annotated, Any, ClassVar
 
@@ -27,6 +27,8 @@ ZoneCounts = Annotated[
 
 
 class SharedLimits(Section):
+    """The caps that both a pool and the cluster can have."""
+
     nodes: Count | None = Field(None, description="Nodes, from reservation until EC2 ends them.")
     hourly_cost: Dollars | None = Field(
         None, description="Dollars an hour for instances and their EBS, at launch-time prices."
@@ -45,6 +47,8 @@ class SharedLimits(Section):
 
 
 class ClusterLimits(SharedLimits):
+    """The caps on all pools together."""
+
     hints: ClassVar = {"*": "cpu, memory and other resources are limited on a NodePool"}
 
     nodes_per_subnet: dict[SubnetId, Count] = Field({}, description="Nodes, by subnet id.")
@@ -58,6 +62,8 @@ def _resource(name: str, description: str) -> Any:
 
 
 class PoolLimits(SharedLimits):
+    """The caps on one pool's nodes, cost and resources."""
+
     hints: ClassVar = {
         "resources": "this is the v1alpha5 form; in v1 write limits.cpu and limits.memory",
         "nodesPerSubnet": "subnets are capped for the whole cluster, in Settings",

@@ -1,4 +1,4 @@
-"""Karpenter's v1 EC2NodeClass, with our additions."""
+"""The schema of Karpenter's v1 EC2NodeClass, with Dunnage's additions."""
 
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -66,6 +66,8 @@ Switch = Literal["enabled", "disabled"]
 
 
 class MetadataOptions(Section):
+    """The settings of a node's instance metadata service."""
+
     endpoint: Switch = Field("enabled", alias="httpEndpoint")
     ipv6: Switch = Field("disabled", alias="httpProtocolIPv6")
     hop_limit: Annotated[int, Field(ge=1, le=64), NUMBER] = Field(
@@ -84,6 +86,8 @@ def _unsupported(description: str) -> Any:
 
 
 class EC2NodeClassSpec(Section):
+    """The image, network, identity, disks and bootstrap of a class's nodes."""
+
     hints: ClassVar = {
         "subnetSelector": "in v1 it is subnetSelectorTerms, a list of {tags: ...} or {id: ...}",
         "securityGroupSelector": "in v1 it is securityGroupSelectorTerms, a list",
@@ -198,7 +202,7 @@ class EC2NodeClassSpec(Section):
 
 
 class ClassStatus(Section):
-    """What `dunnage apply` has resolved. A status in an input file is not read."""
+    """The values that `dunnage apply` looked up for a class. In an input file it is not read."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -215,6 +219,7 @@ class EC2NodeClass(Section):
     status: ClassStatus = Field(default_factory=ClassStatus)
 
     def compiled(self) -> NodeClass:
+        """Returns the class as the planner and the controllers use it, with its drift digest."""
         spec = self.spec
         assert spec.ami_family is not None
         fixed_at_launch = spec.model_dump(
@@ -226,9 +231,13 @@ class EC2NodeClass(Section):
             family=spec.ami_family,
             image_terms=tuple(term.compiled() for term in spec.ami_selector_terms),
             subnet_terms=tuple(term.compiled() for term in spec.subnet_selector_terms),
-            security_group_terms=tuple(t.compiled() for t in spec.security_group_selector_terms),
+            security_group_terms=tuple(
+                term.compiled() for term in spec.security_group_selector_terms
+            ),
             address_terms=tuple(term.compiled() for term in spec.elastic_ip_selector_terms),
-            reservation_terms=tuple(t.compiled() for t in spec.capacity_reservation_selector_terms),
+            reservation_terms=tuple(
+                term.compiled() for term in spec.capacity_reservation_selector_terms
+            ),
             role=spec.role,
             instance_profile=spec.instance_profile or self.status.instance_profile,
             volumes=tuple(mapping.compiled() for mapping in spec.block_device_mappings),

@@ -1,4 +1,4 @@
-"""Which label keys a pool may set or select on."""
+"""Decides which label keys a pool may set or select on."""
 
 from typing import Annotated
 

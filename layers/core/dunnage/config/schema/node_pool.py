@@ -1,4 +1,4 @@
-"""Karpenter's v1 NodePool, with our additions."""
+"""The schema of Karpenter's v1 NodePool, with Dunnage's additions."""
 
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -35,6 +35,8 @@ _CLOSED_SETS = {
 
 
 class Requirement(Section):
+    """A condition on one label that each of a pool's nodes must meet."""
+
     key: NodeLabel = Field(description="A well-known label, or one of your own.")
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"]
     values: tuple[LabelValue, ...] = Field(
@@ -74,6 +76,8 @@ class Requirement(Section):
 
 
 class Taint(Section):
+    """A taint that a pool's nodes start with."""
+
     key: LabelKey
     value: LabelValue = ""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
@@ -91,6 +95,8 @@ class Taint(Section):
 
 
 class NodeClassRef(Section):
+    """A reference to the EC2NodeClass that a pool's nodes are built from."""
+
     hints: ClassVar = {"apiVersion": "this is the v1beta1 form; v1 has group: karpenter.k8s.aws"}
 
     group: Literal["karpenter.k8s.aws"] = "karpenter.k8s.aws"
@@ -99,6 +105,8 @@ class NodeClassRef(Section):
 
 
 class TemplateMetadata(Section):
+    """The labels and annotations of a pool's nodes."""
+
     labels: dict[NodeLabel, LabelValue] = Field(
         {}, description="Put on every node. A well-known label also acts as a requirement."
     )
@@ -106,6 +114,8 @@ class TemplateMetadata(Section):
 
 
 class TemplateSpec(Section):
+    """The class, requirements, taints and lifetime of a pool's nodes."""
+
     hints: ClassVar = {"kubelet": "in v1 it is spec.kubelet of the EC2NodeClass"}
 
     node_class_ref: NodeClassRef
@@ -138,10 +148,13 @@ class TemplateSpec(Section):
 
 
 class Template(Section):
+    """A description of each node of a pool."""
+
     metadata: TemplateMetadata = Field(default_factory=TemplateMetadata)
     spec: TemplateSpec
 
     def digest(self) -> str:
+        """Returns the hash of the fields that are fixed at launch. A change in it is drift."""
         fixed_at_launch: Any = {
             "metadata": True,
             "spec": {"node_class_ref", "taints", "startup_taints"},
@@ -154,6 +167,8 @@ class Template(Section):
 
 
 class NodePoolSpec(Section):
+    """A pool's nodes, its limits, and its rules for removal."""
+
     hints: ClassVar = {
         "providerRef": "in v1 it is spec.template.spec.nodeClassRef",
         "ttlSecondsAfterEmpty": "in v1 it is spec.disruption.consolidateAfter",
@@ -186,9 +201,13 @@ class NodePoolSpec(Section):
     )
 
     def requirements(self) -> Requirements:
+        """Returns all that the pool asks of a node. The capacity type defaults to on-demand."""
         template = self.template
         terms = [
-            *((r.key, ValueSet.of(r.operator, r.values)) for r in template.spec.requirements),
+            *(
+                (term.key, ValueSet.of(term.operator, term.values))
+                for term in template.spec.requirements
+            ),
             *self.instance_requirements.terms(),
             *(
                 (key, ValueSet.of("In", [value]))
@@ -210,14 +229,15 @@ class NodePool(Section):
     spec: NodePoolSpec
 
     def compiled(self, cluster_node_cost: float) -> Pool:
+        """Returns the pool as the planner and the controllers use it, with its drift digest."""
         spec, template = self.spec, self.spec.template
-        ascending = sorted(template.spec.requirements, key=lambda r: r.min_values or 0)
+        ascending = sorted(template.spec.requirements, key=lambda term: term.min_values or 0)
         return Pool(
             name=self.metadata.name,
             node_class=template.spec.node_class_ref.name,
             digest=template.digest(),
             requirements=spec.requirements(),
-            min_values={r.key: r.min_values for r in ascending if r.min_values},
+            min_values={term.key: term.min_values for term in ascending if term.min_values},
             labels=template.metadata.labels,
             annotations=template.metadata.annotations,
             taints=tuple(taint.compiled() for taint in template.spec.taints),

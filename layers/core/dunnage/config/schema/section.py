@@ -1,4 +1,4 @@
-"""What every part of a document has in common.
+"""The base model that every part of a document shares.
 
 A rule that spans fields is a validator of the later field, not of the model: pydantic skips a
 model's validators once any field has failed, and we report every fault at once.
@@ -14,6 +14,8 @@ from dunnage.config.schema.values import Name
 
 
 class Section(BaseModel):
+    """The base of every part of a document: camelCase names, no unknown fields, null as unset."""
+
     model_config = ConfigDict(
         alias_generator=to_camel,
         extra="forbid",
@@ -33,7 +35,7 @@ class Section(BaseModel):
 
 
 class Metadata(Section):
-    """Only the name is read."""
+    """An object's `metadata`, of which only the name is read."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -41,5 +43,5 @@ class Metadata(Section):
 
 
 def left_out(info: ValidationInfo, *fields: str) -> bool:
-    """Whether these earlier fields are all unset. One that failed is set, if wrongly."""
+    """Returns whether these earlier fields are all unset. One that failed counts as set."""
     return all(field in info.data and info.data[field] in (None, (), {}) for field in fields)

@@ -1,4 +1,4 @@
-"""The terms by which a class finds its subnets, security groups, images and the rest."""
+"""The schema of the terms by which a class selects subnets, images and other AWS resources."""
 
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -19,6 +19,8 @@ def _resource_id(prefix: str) -> AfterValidator:
 
 
 class Term(Section):
+    """A selector term, which matches the AWS resources that meet all of its fields."""
+
     # Fields that name one resource outright, and so take no others beside them.
     exclusive: ClassVar[tuple[str, ...]] = ("id",)
     # Fields that only narrow what another has found.
@@ -47,10 +49,14 @@ class Term(Section):
 
 
 class SubnetTerm(Term):
+    """A selector of subnets, by tags or by id."""
+
     id: SubnetId | None = None
 
 
 class SecurityGroupTerm(Term):
+    """A selector of security groups, by tags, id or name."""
+
     exclusive: ClassVar = ("id", "name")
 
     id: Annotated[Text, _resource_id("sg")] | None = None
@@ -58,10 +64,14 @@ class SecurityGroupTerm(Term):
 
 
 class AddressTerm(Term):
+    """A selector of Elastic IPs, by tags or by allocation id."""
+
     id: Annotated[Text, _resource_id("eipalloc")] | None = None
 
 
 class ReservationTerm(Term):
+    """A selector of capacity reservations, by tags, id or match criteria."""
+
     narrowing: ClassVar = ("ownerID",)
 
     id: Annotated[Text, _resource_id("cr")] | None = None
@@ -84,6 +94,8 @@ def _alias(alias: str) -> str:
 
 
 class ImageTerm(Term):
+    """A selector of machine images, by alias, tags, id, name or SSM parameter."""
+
     exclusive: ClassVar = ("id", "alias", "ssmParameter")
     narrowing: ClassVar = ("owner",)
 

@@ -1,4 +1,4 @@
-"""Settings: what holds for the whole cluster."""
+"""The schema of Settings, the document that applies to the whole cluster."""
 
 from typing import Literal
 
@@ -13,6 +13,8 @@ _DEFAULT = configuration.Settings()
 
 
 class SettingsSpec(Section):
+    """The caps, mode and planning options of the whole cluster."""
+
     limits: ClusterLimits = Field(
         default_factory=ClusterLimits,
         description="Caps on all pools together. `nodes` also counts nodes that Dunnage did not "

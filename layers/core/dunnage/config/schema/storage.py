@@ -1,4 +1,4 @@
-"""A class's `blockDeviceMappings` and `ephemeralStorage`."""
+"""The schema of a class's `blockDeviceMappings` and `ephemeralStorage`."""
 
 import math
 from typing import Annotated, Any, ClassVar, Literal
@@ -14,6 +14,8 @@ _DEFAULT = StoragePolicy()
 
 
 class Ebs(Section):
+    """The size, type and encryption of one EBS volume."""
+
     hints: ClassVar = {"size": "the field is volumeSize", "type": "the field is volumeType"}
 
     snapshot_id: (
@@ -44,6 +46,8 @@ class Ebs(Section):
 
 
 class BlockDeviceMapping(Section):
+    """An EBS volume, and the device name at which each node attaches it."""
+
     device_name: Word = Field(description="Such as `/dev/xvda`.")
     ebs: Ebs
     root_volume: bool = Field(False, description="Kubelet's directory is on this volume.")
@@ -71,6 +75,8 @@ def _size(default: int, description: str, **options: Any) -> Any:
 
 
 class EphemeralStorage(Section):
+    """The rules for sizing and striping the filesystem behind kubelet."""
+
     capacity: Size | None = Field(
         None, description="States the size of the filesystem outright. Implies `Fixed`."
     )

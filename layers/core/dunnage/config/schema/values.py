@@ -21,11 +21,13 @@ _CENTURY = timedelta(days=36500)
 
 
 def shown_as(name: str, *json_types: str) -> WithJsonSchema:
-    """How a value appears in the JSON Schema, and by `format` in the reference."""
+    """Returns the annotation that gives a value's JSON types, and its name in the reference."""
     return WithJsonSchema({"type": list(json_types), "format": name})
 
 
 def matching(pattern: str, what: str, *, or_placeholder: bool = False) -> AfterValidator:
+    """Returns a validator that refuses text outside `pattern`, saying that it is not `what`."""
+
     def check(text: str) -> str:
         if re.fullmatch(pattern, text, re.ASCII) or (or_placeholder and is_unfilled(text)):
             return text
@@ -47,6 +49,7 @@ def _number(value: Any) -> Any:
 
 
 def quantity(value: Any) -> Fraction:
+    """Returns the value of a Kubernetes quantity. Raises ValueError if invalid or negative."""
     if not isinstance(text := _text(value), str):
         raise ValueError("must be a quantity such as 500m, 2 or 20Gi")
     if (amount := parse_quantity(text)) < 0:
@@ -79,7 +82,7 @@ def _duration(value: Any) -> timedelta:
     text = str(value).strip()
     if not re.fullmatch(f"0|(?:{_DURATION_PART})+", text, re.ASCII):
         raise ValueError(f"{text!r} is not a duration in h, m and s, such as 30s or 1h30m")
-    seconds = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, text))
+    seconds = sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION_PART, text))
     if seconds > _CENTURY.total_seconds():
         raise ValueError(f"{text} is more than 100 years")
     return timedelta(seconds=seconds)
