@@ -7,7 +7,7 @@ import tomli_w
 
 from dunnage.bootstrap.boot import Boot
 from dunnage.config.kubelet_settings import BOTTLEROCKET_KEYS
-from dunnage.config.user_parts import table, toml_document
+from dunnage.config.user_parts import BadUserData, table, toml_document
 from dunnage.model.disks import Disk
 
 # Commands run in the order of their names, so the user's find the array mounted.
@@ -34,7 +34,10 @@ def render(boot: Boot) -> str:
     if boot.disk.striped or boot.disk.instance_store:
         commands = table(settings, "bootstrap-commands")
         settings["bootstrap-commands"] = commands | {_STORAGE_COMMAND: _array(boot.disk)}
-    return tomli_w.dumps({"settings": settings})
+    try:
+        return tomli_w.dumps({"settings": settings})
+    except RecursionError:
+        raise BadUserData("is TOML that is nested too deeply") from None
 
 
 def _array(disk: Disk) -> dict[str, Any]:

@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from dunnage.config.documents import Entry
 from dunnage.config.faults import Fault, suggestion
+from dunnage.config.kubelet_settings import kubelet_settings, reserved_cpus
 from dunnage.config.parsing import dig
 from dunnage.config.placeholders import is_unfilled
 from dunnage.config.schema.limits import EVERY_ZONE
 from dunnage.config.schema.node_class import EC2NodeClass
+from dunnage.config.schema.node_pool import MAX_REPLICAS, NodePool
+from dunnage.config.user_parts import MAX_USER_DATA, BadUserData
 from dunnage.model.catalog import Catalog
+from dunnage.model.resources import CPU
 
 ZONE_NAME = re.compile(r"[a-z]{2}(-gov)?-(central|(north|south)?(east|west)?)-[1-9][a-f]")
 
@@ -40,6 +45,22 @@ def conflicts(entries: Sequence[Entry], *, is_whole: bool = True) -> Iterator[tu
             yield index, Fault(cause + suggestion(str(class_name), classes), _CLASS)
 
 
+def excess_replicas(entries: Sequence[Entry]) -> Iterator[tuple[int, Fault]]:
+    """Yields a fault, with the entry's index, for each static pool past `MAX_REPLICAS` in all."""
+    accepted: dict[str, int] = {}
+    for index, entry in enumerate(entries):
+        if not isinstance(entry.sound, NodePool) or not (replicas := entry.sound.spec.replicas):
+            continue
+        name = entry.sound.metadata.name
+        others = sum(accepted.values()) - accepted.get(name, 0)
+        if others + replicas <= MAX_REPLICAS:
+            accepted[name] = replicas
+        else:
+            beside = f" beside {others:,} in other pools" if others else ""
+            cause = f"is {replicas:,}{beside}; static pools may have {MAX_REPLICAS:,} nodes in all"
+            yield index, Fault(cause, ("spec", "replicas"))
+
+
 def zone_faults(entry: Entry, catalog: Catalog) -> Iterator[Fault]:
     """Yields a fault for each cap on a zone that the catalog lacks, as it would cap nothing."""
     caps = dig(entry.document, *_ZONE_CAPS)
@@ -64,3 +85,11 @@ def class_warnings(document: EC2NodeClass) -> Iterator[Fault]:
     if spec.connection_tracking:
         cause = "is not applied: interfaces keep EC2's default timeouts"
         yield Fault(cause, ("spec", "connectionTracking"), warning=True)
+    if len(spec.user_data) > MAX_USER_DATA:
+        return
+    node_class = document.compiled()
+    with suppress(BadUserData):  # `check_class` reports this, and the size
+        kubelet = kubelet_settings(node_class)
+        if reserved_cpus(node_class) and CPU in {*kubelet.kube_reserved, *kubelet.system_reserved}:
+            cause = "sets reserved-cpus, so the cpu of kubeReserved and systemReserved is not used"
+            yield Fault(cause, ("spec", "userData"), warning=True)

@@ -8,7 +8,9 @@ from dunnage.config.kubelet_settings import (
     BOTTLEROCKET_KEYS,
     UNPLANNABLE,
     kubelet_settings,
+    reserved_cpus,
 )
+from dunnage.config.schema.values import INT32_MAX
 from dunnage.config.user_parts import (
     MAX_USER_DATA,
     NODE_CONFIG,
@@ -52,6 +54,7 @@ def boot_faults(node_class: NodeClass) -> Faults:
             if field not in written:
                 yield _USER_DATA, f"{field}: {cause}"
         yield from ((_USER_DATA, cause) for cause in _clashes(node_class))
+        reserved_cpus(node_class)  # raises if kubelet could not read them
     except BadUserData as error:
         yield _USER_DATA, str(error)
 
@@ -71,6 +74,9 @@ def _field_faults(node_class: NodeClass) -> Faults:
 
 
 def _amount_faults(kubelet: KubeletConfig) -> Faults:
+    for field, count in (("maxPods", kubelet.max_pods), ("podsPerCore", kubelet.pods_per_core)):
+        if count is not None and count > INT32_MAX:
+            yield field, f"must be at most {INT32_MAX}"
     for field, amounts, names in (
         ("kubeReserved", kubelet.kube_reserved, _RESERVABLE),
         ("systemReserved", kubelet.system_reserved, _RESERVABLE),

@@ -8,6 +8,7 @@ from typing import Any
 from dunnage.config.faults import Fault, FieldPath, suggestion
 from dunnage.config.parsing import MODELS, Document, Parsed, dig, parse
 from dunnage.config.placeholders import fill
+from dunnage.config.surrogates import surrogate_faults
 
 MAX_DOCUMENT_KIB = 256
 
@@ -80,6 +81,9 @@ def entry_of(
     if len(json.dumps(written)) > MAX_DOCUMENT_KIB * 1024:
         return Entry(written, None, (Fault(f"is larger than {MAX_DOCUMENT_KIB} KiB"),))
     filled, placeholders = fill(written, values)
+    names = frozenset(name for _, name in placeholders)
+    if faults := tuple(surrogate_faults(filled)):
+        return Entry(filled, None, faults, placeholders=names)
     parsed = parse(MODELS[document["kind"]], filled)
     unfilled = [(path, name) for path, name in placeholders if name not in values]
     return Entry(
@@ -87,7 +91,7 @@ def entry_of(
         parsed.sound,
         (*parsed.faults, *_unfilled_faults(parsed, unfilled, strict)),
         tuple(fault.path for fault in parsed.faults + parsed.unfilled),
-        frozenset(name for _, name in placeholders),
+        names,
     )
 
 

@@ -3,6 +3,7 @@
 The planner and the user data both take them from here, so they cannot disagree.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -37,6 +38,7 @@ BOTTLEROCKET_KEYS = {
     "systemReserved": "system-reserved",
 }
 
+_CPU_RANGE = re.compile(r"(\d{1,4})(?:-(\d{1,4}))?", re.ASCII)
 _EVICTION_HARD = {"memory.available": "100Mi", "nodefs.available": "10%", "nodefs.inodesFree": "5%"}
 _USE_POOL = "set taints or startupTaints in the NodePool"
 # Settings that would change what a node offers, or who may run on it, behind the planner's back.
@@ -73,6 +75,28 @@ def kubelet_settings(node_class: NodeClass) -> KubeletConfig:
     )
 
 
+def reserved_cpus(node_class: NodeClass) -> frozenset[int]:
+    """Returns the ids of the CPUs that Bottlerocket's `reserved-cpus` keeps from pods.
+
+    Kubelet reserves them in place of the cpu of kubeReserved and systemReserved. Raises BadUserData
+    for a list that kubelet cannot read.
+    """
+    if node_class.family is not Family.BOTTLEROCKET:
+        return frozenset()
+    settings = table(toml_document(node_class.user_data), "settings", "kubernetes")
+    written = settings.get("reserved-cpus", "")
+    if written == "":
+        return frozenset()
+    cpus: set[int] = set()
+    for item in str(written).split(","):
+        match = _CPU_RANGE.fullmatch(item.strip()) if isinstance(written, str) else None
+        ids = range(int(match[1]), int(match[2] or match[1]) + 1) if match else ()
+        if not ids:
+            raise BadUserData('sets a reserved-cpus that is not a quoted list such as "0-1,4"')
+        cpus.update(ids)
+    return frozenset(cpus)
+
+
 def _in_user_data(node_class: NodeClass) -> dict[str, Any]:
     """Returns the kubelet settings in `userData`, by KubeletConfiguration's names."""
     own: dict[str, Any] = {}
@@ -98,7 +122,10 @@ def _in_node_configs(user_data: str) -> dict[str, Any]:
         own |= dict(_flags(kubelet.get("flags") or []))
         own |= {name: kubelet[name] for name in UNPLANNABLE if name in kubelet}
     if (flag := own.get("--max-pods")) is not None:
-        own["maxPods"] = int(flag) if str(flag).isdecimal() else flag
+        try:
+            own["maxPods"] = int(flag) if isinstance(flag, str) and flag.isdecimal() else flag
+        except ValueError:
+            raise BadUserData("sets a --max-pods with too many digits") from None
     return own
 
 

@@ -50,7 +50,10 @@ def mime_parts(user_data: str) -> tuple[Part, ...]:
     if not text:
         return ()
     if _MIME.match(text):
-        return _archive(email.message_from_bytes(text.encode()))
+        try:
+            return _archive(email.message_from_bytes(text.encode()))
+        except RecursionError:
+            raise BadUserData("is a MIME archive that is nested too deeply") from None
     for first_line, content_type in _BY_FIRST_LINE.items():
         if text.startswith(first_line):
             return (Part(content_type, text.encode()),)
@@ -78,7 +81,7 @@ def toml_document(user_data: str) -> dict[str, Any]:
     """Returns Bottlerocket user data, parsed. Raises BadUserData if Bottlerocket cannot read it."""
     try:
         document = tomllib.loads(_tidy(user_data))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise BadUserData(f"is not TOML, which Bottlerocket needs: {error}") from error
     if strays := sorted(set(document) - {"settings"}):
         raise BadUserData(f"has {strays[0]!r} outside [settings], where Bottlerocket reads nothing")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from dunnage.config.kubelet_settings import kubelet_settings
+from dunnage.config.schema.values import INT32_MAX
 from dunnage.model.caps import node_charges
 from dunnage.model.catalog import InstanceType
 from dunnage.model.disks import Disk
@@ -156,7 +157,9 @@ def _machine(
     kube = Resources(usual | reserves.kube)
 
     cpu = instance_type.vcpus * 1000
-    free_cpu = max(0, cpu - kube[CPU] - reserves.system[CPU])
+    free_cpu = max(0, cpu - (len(reserves.cpu_ids) * 1000 or kube[CPU] + reserves.system[CPU]))
+    if max(reserves.cpu_ids, default=0) >= instance_type.vcpus:
+        free_cpu = pods = 0  # kubelet does not start if it is to reserve a CPU that is not there
     kept = reserves.memory_eviction.plus(kube[MEMORY] + reserves.system[MEMORY])
     if observed_memory is None:
         memory = _estimated_memory(instance_type)
@@ -197,7 +200,7 @@ def _pod_slots(
     kubelet = kubelet_settings(node_class)
     addresses = _addresses(instance_type, reserved_enis)
     if kubelet.max_pods is not None:
-        slots = kubelet.max_pods
+        slots = min(kubelet.max_pods, INT32_MAX)  # a stored class's user data may say more
     elif not addresses:
         slots = 0
     elif prefix_delegation and (instance_type.nitro or instance_type.metal):

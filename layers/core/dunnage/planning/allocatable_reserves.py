@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
 
-from dunnage.config.kubelet_settings import kubelet_settings
+from dunnage.config.kubelet_settings import kubelet_settings, reserved_cpus
+from dunnage.config.user_parts import BadUserData
 from dunnage.model.node_classes import NodeClass
 from dunnage.model.quantity import GIB, parse_quantity
 from dunnage.model.resources import CPU, MEMORY, STORAGE, Resources, parse_amount
@@ -40,6 +41,7 @@ class Reserves:
     system: Resources
     memory_eviction: Reserve
     storage: Reserve  # kubeReserved, systemReserved and the eviction threshold together
+    cpu_ids: frozenset[int] = frozenset()  # whole CPUs, in place of the cpu of `kube` and `system`
 
 
 @lru_cache(maxsize=256)
@@ -51,11 +53,16 @@ def reserves_of(node_class: NodeClass) -> Reserves:
         for given in (kubelet.kube_reserved, kubelet.system_reserved)
     )
     storage = kube.get(STORAGE, RESERVED_STORAGE) + system.get(STORAGE, 0)
+    try:
+        cpu_ids = reserved_cpus(node_class)
+    except BadUserData:  # validation refuses this, but a stored class must not stop the plan
+        cpu_ids = frozenset()
     return Reserves(
         kube,
         Resources(system),
         _threshold(kubelet.eviction_hard["memory.available"]),
         _threshold(kubelet.eviction_hard["nodefs.available"]).plus(storage),
+        cpu_ids,
     )
 
 

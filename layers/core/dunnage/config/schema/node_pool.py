@@ -27,6 +27,9 @@ from dunnage.model import labels, taints
 from dunnage.model.pools import Pool
 from dunnage.model.requirements import Requirements, ValueSet
 
+# Every pass plans each missing replica. Validation refuses more; a stored pool is held to this.
+MAX_REPLICAS = 10_000
+
 _CLOSED_SETS = {
     labels.CAPACITY_TYPE: (labels.ON_DEMAND, labels.SPOT, labels.RESERVED),
     labels.ARCH: ("amd64", "arm64"),
@@ -194,7 +197,9 @@ class NodePoolSpec(Section):
         0, description="Higher is tried first. Among equal weights, price decides."
     )
     replicas: Count | None = Field(
-        None, description="Keeps this many nodes, and launches none for pods."
+        None,
+        description="Keeps this many nodes, and launches none for pods. "
+        f"At most {MAX_REPLICAS:,} over all pools.",
     )
     node_cost: Dollars | None = Field(
         None, description="In place of the `nodeCost` in Settings. *Dunnage only.*"
@@ -243,7 +248,7 @@ class NodePool(Section):
             taints=tuple(taint.compiled() for taint in template.spec.taints),
             startup_taints=tuple(taint.compiled() for taint in template.spec.startup_taints),
             weight=spec.weight,
-            replicas=spec.replicas,
+            replicas=spec.replicas and min(spec.replicas, MAX_REPLICAS),
             limits=spec.limits.compiled(),
             node_cost=cluster_node_cost if spec.node_cost is None else spec.node_cost,
             expire_after=template.spec.expire_after,
