@@ -16,7 +16,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  # Events are listed so that none is sent twice.
+  # Events are listed so that none is sent twice, and waiting pods take turns.
   - apiGroups: [""]
     resources: [events]
     verbs: [list, create]

@@ -1,4 +1,4 @@
-"""Raw Kubernetes objects, and an API server that holds them exactly as given."""
+"""Builds raw Kubernetes objects, and an API server that holds them exactly as given."""
 
 from dunnage.kube.manifests import cluster_from
 from dunnage.kube.reader import Reader
@@ -64,7 +64,10 @@ def paths(value, above=()):
 
 
 class Server:
-    """The sandbox's API with none of its controllers. `before` may raise, or change the cluster."""
+    """The sandbox's API server with none of its controllers.
+
+    `before` is called ahead of each request, and may raise or change the cluster.
+    """
 
     def __init__(self, *things):
         self.clock = Timeline()
@@ -76,8 +79,8 @@ class Server:
         self.put(*things)
 
     def put(self, *things):
-        for each in things:
-            self.store.put(each)
+        for raw in things:
+            self.store.put(raw)
 
     def request(self, method, path, *, query=None, body=None):
         self.requests.append((method, path, query or {}))

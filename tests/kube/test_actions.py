@@ -1,3 +1,5 @@
+"""Tests the writes to Nodes and pods."""
+
 import pytest
 
 from dunnage.kube.actions import Actions
@@ -95,10 +97,10 @@ def test_an_eviction_that_fails_says_why(server, status):
 
 
 def test_a_deletion_that_fails_is_not_taken_for_done(server):
-    found = the_node(server)
+    doomed = the_node(server)
     server.refuse(500)
     with pytest.raises(KubeError):
-        Actions(server).delete_node(found)
+        Actions(server).delete_node(doomed)
 
 
 @pytest.mark.parametrize("effect", ["NoExecute", "NoSchedule"])

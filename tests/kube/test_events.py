@@ -1,3 +1,5 @@
+"""Tests that events are sent once, in order of importance, and within bounds."""
+
 import pytest
 
 from dunnage.kube.events import MAX_WRITES, REPEAT_AFTER, Events, Note
@@ -6,7 +8,7 @@ from tests.kube.builders import Server
 
 
 def publish(server, *notes):
-    """Each call stands for a new invocation, which remembers nothing."""
+    """Publishes notes as a new invocation would, and returns all the events on the server."""
     Events(server, server.clock).publish(notes)
     return list(server.store["events"].values())
 

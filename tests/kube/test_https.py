@@ -1,4 +1,4 @@
-"""The transport, against a scripted server on loopback."""
+"""Tests the transport against a scripted server on loopback."""
 
 import gzip
 import json
@@ -24,7 +24,9 @@ from dunnage.model.supply import ClusterInfo
 
 
 def certify(name, key, issuer_key, extension):
-    subject, issuer = (x509.Name.from_rfc4514_string(f"CN={each}") for each in (name, "authority"))
+    subject, issuer = (
+        x509.Name.from_rfc4514_string(f"CN={common_name}") for common_name in (name, "authority")
+    )
     span = [datetime.now(UTC) + timedelta(days=days) for days in (-1, 1)]
     builder = x509.CertificateBuilder(issuer, subject, key.public_key(), 1, *span)
     signed = builder.add_extension(extension, critical=False).sign(issuer_key, hashes.SHA256())
@@ -32,7 +34,7 @@ def certify(name, key, issuer_key, extension):
 
 
 def new_identity(address="127.0.0.1"):
-    """An authority, and a server's certificate and key. As in old EKS, neither has key ids."""
+    """Returns an authority, and a server's certificate and key. As in old EKS, none has key ids."""
     signer, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     authority = certify("authority", signer, signer, x509.BasicConstraints(True, None))
     names = x509.SubjectAlternativeName([x509.IPAddress(ip_address(address))])
@@ -69,7 +71,7 @@ class Scripted(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def address():
-    """The one in the server's certificate."""
+    """The address that the server's certificate names."""
     return "127.0.0.1"
 
 

@@ -1,3 +1,5 @@
+"""Tests building a cluster from files."""
+
 from copy import deepcopy
 from datetime import UTC, datetime
 
@@ -10,7 +12,7 @@ from tests.kube.builders import container, node, owned_by, paths, pod, running, 
 
 
 def names(*objects):
-    return [each.name for each in cluster_from(objects).pending]
+    return [pod.name for pod in cluster_from(objects).pending]
 
 
 def faults(*objects):
@@ -49,7 +51,7 @@ def test_each_replica_of_a_stateful_set_follows_its_own_claim():
             thing("PersistentVolume", "pv", labels, spec={"awsElasticBlockStore": {}}),
         ]
     )
-    terms = [str(each.shape.volume_terms[0]) for each in cluster.pods]
+    terms = [str(pod.shape.volume_terms[0]) for pod in cluster.pods]
     assert terms == ["topology.kubernetes.io/zone in [b]", ""]
 
 
@@ -76,12 +78,12 @@ def test_dumps_may_overlap_but_not_disagree():
 
 def test_every_fault_is_reported_with_its_field():
     misspelt = container(resources={"request": {"cpu": "1"}})
-    found = faults(
+    lines = faults(
         pod(containers=[container("2 cores")], tolerations=[{"operator": "Equals"}]),
         workload("Deployment", "api", {"containers": [misspelt]}),
         node(meta={"labels": {"version": 1.10}}),
     )
-    assert sorted(line.partition(": ")[0] for line in found) == [
+    assert sorted(line.partition(": ")[0] for line in lines) == [
         "metadata.labels.version",
         "spec.containers[0].resources.requests.cpu",
         "spec.template.spec.containers[0].resources.request",
@@ -94,7 +96,7 @@ def test_workloads_of_different_kinds_may_share_a_name():
     assert names(*alike) == ["web-0", "web-deployment-0", "web-job-0"]
 
 
-def test_a_slip_in_a_field_that_matters_is_not_passed_over():
+def test_a_misspelt_field_that_matters_is_not_passed_over():
     template = {"nodeSelecter": {}, "containers": [container(resource={})]}
     assert faults(workload("Deployment", template=template, replica=5)) == [
         "spec.replica: is not a field here; did you mean replicas?",
@@ -103,7 +105,7 @@ def test_a_slip_in_a_field_that_matters_is_not_passed_over():
     ]
 
 
-def test_no_real_field_is_taken_for_a_slip():
+def test_no_real_field_is_taken_for_a_misspelling():
     def unset(model):
         return dict.fromkeys(
             field.serialization_alias or name for name, field in model.model_fields.items()
@@ -132,8 +134,8 @@ def test_an_absurd_number_of_replicas_is_refused_at_once():
 )
 def test_do_not_disrupt_protects_when_in_doubt(value, until):
     meta = {"annotations": {"karpenter.sh/do-not-disrupt": value}}
-    (found,) = cluster_from([pod("web", meta, {"startTime": "2026-01-01T00:00:00Z"})]).pods
-    assert found.protected_until == until
+    (annotated,) = cluster_from([pod("web", meta, {"startTime": "2026-01-01T00:00:00Z"})]).pods
+    assert annotated.protected_until == until
 
 
 @pytest.mark.parametrize(
@@ -142,8 +144,8 @@ def test_do_not_disrupt_protects_when_in_doubt(value, until):
 )
 def test_a_budget_with_no_status_allows_what_its_controller_would(spec, allowed):
     budget = thing("PodDisruptionBudget", "all", spec={"selector": {}} | spec)
-    (found,) = cluster_from([budget, *map(running, "abc")]).budgets
-    assert found.allowed == allowed
+    (parsed,) = cluster_from([budget, *map(running, "abc")]).budgets
+    assert parsed.allowed == allowed
 
 
 META = owned_by("ReplicaSet", "a-1") | {

@@ -1,4 +1,4 @@
-"""What a reading says of a pod besides its shape, and of the pods that have finished."""
+"""Tests what a reading says of a pod besides its shape, and of pods that have finished."""
 
 from datetime import UTC, datetime, timedelta
 

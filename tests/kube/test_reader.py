@@ -1,3 +1,5 @@
+"""Tests reading a live cluster, whole or not at all."""
+
 import pytest
 
 from dunnage.kube.reader import Reader
@@ -16,7 +18,7 @@ def karpenter_pool(name="old", **spec):
 def test_a_list_is_read_to_its_last_page():
     server = Server(*(running(f"web-{i}") for i in range(7)))
     server.api.page_size = 2
-    assert [each.name for each in server.read().pods] == [f"web-{i}" for i in range(7)]
+    assert [pod.name for pod in server.read().pods] == [f"web-{i}" for i in range(7)]
     assert all("limit" in query for _, _, query in server.requests)
 
 
@@ -86,7 +88,7 @@ def test_volumes_are_listed_only_when_a_pod_has_claims():
 def test_a_nodes_pods_leave_out_the_finished():
     done = pod("done", status={"phase": "Succeeded"}, nodeName="node-1")
     server = Server(running("here"), running("there", node="node-2"), done)
-    assert [each.name for each in Reader(server).pods_on("node-1")] == ["here"]
+    assert [pod.name for pod in Reader(server).pods_on("node-1")] == ["here"]
 
 
 def test_a_node_is_known_by_its_instance_and_is_not_ready_until_it_says_so():
@@ -95,9 +97,9 @@ def test_a_node_is_known_by_its_instance_and_is_not_ready_until_it_says_so():
         node(status={"conditions": []}, providerID="aws:///us-east-1a/i-0abc"),
         thing("CSINode", "node-1", spec={"drivers": drivers}),
     )
-    (found,) = server.read().nodes
-    assert (found.instance_id, found.ready) == ("i-0abc", False)
-    assert found.attachment_limits == (("ebs.csi.aws.com", 25),)
+    (joined,) = server.read().nodes
+    assert (joined.instance_id, joined.ready) == ("i-0abc", False)
+    assert joined.attachment_limits == (("ebs.csi.aws.com", 25),)
 
 
 @pytest.mark.parametrize(("observed", "allowed"), [(1, 0), (2, 3)])

@@ -1,4 +1,4 @@
-"""Reading and acting on a real API server, with only what rbac.yaml grants."""
+"""Tests reading and acting on a real API server, with only what rbac.yaml grants."""
 
 from base64 import b64encode
 from contextlib import closing
@@ -72,20 +72,20 @@ def test_a_whole_cluster_is_read_page_by_page(plane, transport, monkeypatch):
 
 
 def test_a_node_is_registered_tainted_and_deleted(plane, transport):
-    def found():
+    def listed():
         return [node for node in Reader(transport).nodes() if node.name == "life"]
 
     join(plane, "life")
-    actions, (node,) = Actions(transport), found()
+    actions, (node,) = Actions(transport), listed()
     actions.register(node, {"node-role.kubernetes.io/ci": ""}, {"note": "a"})
     actions.taint(node, DISRUPTED)
-    assert {taint.key for taint in found()[0].taints} == {
+    assert {taint.key for taint in listed()[0].taints} == {
         "node.kubernetes.io/not-ready",
         DISRUPTED.key,
     }
-    assert "node-role.kubernetes.io/ci" in found()[0].labels
+    assert "node-role.kubernetes.io/ci" in listed()[0].labels
     actions.delete_node(node)
-    assert not found()
+    assert not listed()
 
 
 def test_a_budget_stops_an_eviction_and_is_named(plane, transport):
@@ -110,12 +110,36 @@ def test_a_pod_that_took_over_a_name_is_not_evicted_in_place_of_the_old(plane, t
     assert reader.pods_on("reused")[0].terminating
 
 
+def test_a_finished_pod_and_a_nominated_one_are_found(plane, transport):
+    def set_status(name, **status):
+        path = f"/api/v1/namespaces/default/pods/{name}/status"
+        plane.api.send("PATCH", path, {"status": status})
+
+    plane.api.create([manifests.pod("job", nodeName="host", restartPolicy="Never")])
+    ended = {"terminated": {"exitCode": 0, "finishedAt": "2026-01-01T12:00:00Z"}}
+    set_status("job", phase="Succeeded", containerStatuses=[{"name": "main", "state": ended}])
+    plane.api.create([manifests.pod("preemptor")])
+    set_status("preemptor", nominatedNodeName="host")
+    assert Reader(transport).cluster(()).last_finished["host"].hour == 12
+    assert [pod.name for pod in Reader(transport).incoming("host")] == ["preemptor"]
+
+
+def test_a_negative_limit_range_is_accepted_by_the_server_and_named_by_us(plane, transport):
+    limits = [{"type": "Container", "defaultRequest": {"cpu": "-1"}}]
+    meta = {"namespace": "kube-public"}
+    plane.api.create([thing("LimitRange", "odd", meta, apiVersion="v1", spec={"limits": limits})])
+    (problem,) = Reader(transport).cluster(()).problems
+    assert "LimitRange kube-public/odd" in problem
+
+
 def test_events_are_accepted_once_and_found_again(plane, transport, monkeypatch):
     join(plane, "told")
     run(plane, "told")
     subjects = [*Reader(transport).pods_on("told"), Reader(transport).nodes()[0]]
     for _ in range(2):
-        Events(transport, Timeline()).publish(Note(each, "Removing", "why") for each in subjects)
+        Events(transport, Timeline()).publish(
+            Note(subject, "Removing", "why") for subject in subjects
+        )
     assert len(list(lists.Listing(transport, "/api/v1/events", "source=dunnage"))) == 2
 
 

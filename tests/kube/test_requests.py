@@ -1,4 +1,4 @@
-"""A pod's requests, as Kubernetes computes them."""
+"""Tests that a pod's requests are those that Kubernetes computes."""
 
 import pytest
 

@@ -1,3 +1,5 @@
+"""Tests the scheduling constraints that are read from a pod and its volumes."""
+
 import pytest
 
 from dunnage.kube.manifests import cluster_from
@@ -39,10 +41,10 @@ def storage_class(mode="WaitForFirstConsumer", meta=None, **fields):
 
 def test_the_node_selector_is_part_of_every_affinity_term():
     old_zone = "failure-domain.beta.kubernetes.io/zone"
-    found = shape(
+    parsed = shape(
         nodeSelector={"team": "a"}, affinity=on_nodes(term(old_zone, "x"), term("gpu", "y"))
     )
-    assert list(map(str, found.node_terms)) == [
+    assert list(map(str, parsed.node_terms)) == [
         f"team in [a]; {ZONE} in [x]",
         "gpu in [y]; team in [a]",
     ]
@@ -64,14 +66,19 @@ def test_an_empty_term_matches_no_node():
 def test_affinity_reaches_the_namespaces_that_it_names(scope, reached):
     (rule,) = shape(affinity=apart(**scope)).anti_affinities
     matched = [
-        n for n in ("default", "shop") if rule.selector.matches(n, {"app": "web"}, {"name": n})
+        name
+        for name in ("default", "shop")
+        if rule.selector.matches(name, {"app": "web"}, {"name": name})
     ]
     assert matched == reached
 
 
 def test_match_label_keys_take_each_pods_own_value():
-    pods = [pod(n, {"labels": {"rev": n}}, topologySpreadConstraints=by_revision()) for n in "ab"]
-    selectors = [str(p.shape.spreads[0].selector.labels) for p in cluster_from(pods).pods]
+    pods = [
+        pod(name, {"labels": {"rev": name}}, topologySpreadConstraints=by_revision())
+        for name in "ab"
+    ]
+    selectors = [str(parsed.shape.spreads[0].selector.labels) for parsed in cluster_from(pods).pods]
     assert selectors == ["app in [web]; rev in [a]", "app in [web]; rev in [b]"]
 
 
@@ -109,15 +116,15 @@ def test_pods_that_differ_in_any_one_thing_get_different_shapes():
         {"volumes": USES_DATA},
         {"meta": {"annotations": {"dunnage/image-size": "9Gi"}}},
     ]
-    pods = [pod(f"{copy}{i}", **each) for copy in "ab" for i, each in enumerate(variations)]
-    shapes = [each.shape for each in cluster_from(pods).pods]
+    pods = [pod(f"{copy}{i}", **spec) for copy in "ab" for i, spec in enumerate(variations)]
+    shapes = [parsed.shape for parsed in cluster_from(pods).pods]
     assert len(set(shapes)) == len(set(map(id, shapes))) == len(variations)
 
 
 def test_a_daemons_pods_share_a_shape_though_each_is_pinned_to_its_node():
     pinned = [
-        running(n, owned_by("DaemonSet", "agent"), n, affinity=on_nodes(term(HOSTNAME, n)))
-        for n in "ab"
+        running(name, owned_by("DaemonSet", "agent"), name, affinity=on_nodes(term(HOSTNAME, name)))
+        for name in "ab"
     ]
     first, second = cluster_from(pinned).pods
     assert first.shape is second.shape
@@ -133,18 +140,18 @@ def test_images_are_sized_under_any_spelling_of_their_name():
 def test_a_bound_volume_ties_its_pod_to_a_zone_and_takes_an_attachment():
     where = {"required": {"nodeSelectorTerms": [term("topology.ebs.csi.aws.com/zone", "b")]}}
     volume = thing("PersistentVolume", "pv", spec={"csi": {"driver": EBS}, "nodeAffinity": where})
-    found = shape(claim(volumeName="pv"), volume, volumes=USES_DATA * 2)
-    assert list(map(str, found.volume_terms)) == [f"{ZONE} in [b]"]
-    assert found.attachments == ((EBS, 1),)
+    parsed = shape(claim(volumeName="pv"), volume, volumes=USES_DATA * 2)
+    assert list(map(str, parsed.volume_terms)) == [f"{ZONE} in [b]"]
+    assert parsed.attachments == ((EBS, 1),)
 
 
 def test_a_generic_ephemeral_volume_follows_the_default_class():
     default = {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
     zones = [{"matchLabelExpressions": [{"key": ZONE, "values": ["a", "b"]}]}]
     scratch = [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}]
-    found = shape(storage_class(meta=default, allowedTopologies=zones), volumes=scratch)
-    assert list(map(str, found.volume_terms)) == [f"{ZONE} in [a, b]"]
-    assert found.attachments == ((EBS, 1),)
+    parsed = shape(storage_class(meta=default, allowedTopologies=zones), volumes=scratch)
+    assert list(map(str, parsed.volume_terms)) == [f"{ZONE} in [a, b]"]
+    assert parsed.attachments == ((EBS, 1),)
 
 
 @pytest.mark.parametrize(
@@ -157,9 +164,9 @@ def test_a_generic_ephemeral_volume_follows_the_default_class():
     ],
 )
 def test_a_claim_that_no_node_would_help_is_named(others, cause):
-    found = shape(*others, volumes=USES_DATA).unsupported
-    assert found.startswith("volume claim data ")
-    assert found.endswith(cause)
+    obstacle = shape(*others, volumes=USES_DATA).unsupported
+    assert obstacle.startswith("volume claim data ")
+    assert obstacle.endswith(cause)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""Tests the bearer token for EKS."""
+
 from base64 import urlsafe_b64decode
 from urllib.parse import parse_qsl, urlsplit
 

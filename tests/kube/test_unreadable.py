@@ -1,4 +1,4 @@
-"""An object that cannot be read affects only what depends on it, and is named."""
+"""Tests that an object that cannot be read affects only what depends on it, and is named."""
 
 from copy import deepcopy
 

@@ -1,3 +1,5 @@
+"""Tests when the watcher wakes the reconciler."""
+
 from datetime import timedelta
 
 import pytest
@@ -21,7 +23,7 @@ def at(server, seconds, *things):
 
 
 def watch(server, failures=0, log=None):
-    """The second and the reason of each wake-up in one watcher's life."""
+    """Runs one watcher, and returns the second and the reason of each wake-up."""
     clock, wakes, refusals = server.clock, [], iter(range(failures))
     start = clock.elapsed
 

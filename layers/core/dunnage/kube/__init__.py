@@ -1,1 +1,1 @@
-"""The Kubernetes API. Raw JSON becomes model values here."""
+"""Talks to the Kubernetes API, and turns its raw JSON into model values."""

@@ -1,4 +1,4 @@
-"""What the API server adds to a pod as it is created, for pods that it has not seen."""
+"""Imitates what the API server adds to a new pod, for pods that it has not admitted."""
 
 from dataclasses import dataclass, field
 
@@ -10,8 +10,11 @@ from dunnage.kube.transport import Json
 
 PRIORITY = whole(-(2**31))
 
-_BUILT_IN = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
-# Each stands in for the next, where that is not stated.
+_BUILT_IN_PRIORITIES = {
+    "system-cluster-critical": 2_000_000_000,
+    "system-node-critical": 2_000_001_000,
+}
+# Where a LimitRange's default request may come from. A later field overrides an earlier one.
 _REQUEST_SOURCES = ("min", "max", "default", "defaultRequest")
 
 _LIMIT = fields({"type": text, **dict.fromkeys(_REQUEST_SOURCES, AMOUNTS)})
@@ -33,36 +36,44 @@ _RUNTIME_CLASS = fields(
 
 @dataclass
 class Admission:
+    """The LimitRanges, PriorityClasses and RuntimeClasses that fill in a new pod's spec."""
+
     _defaults: dict[str, Thousandths] = field(default_factory=dict)  # by namespace
-    _priorities: dict[str, int] = field(default_factory=_BUILT_IN.copy)  # "" is the default class
+    # By class name; "" is the default class.
+    _priorities: dict[str, int] = field(default_factory=_BUILT_IN_PRIORITIES.copy)
     _runtimes: dict[str, Json] = field(default_factory=dict)
 
     def add_limit_range(self, raw: Json) -> None:
-        found = _LIMIT_RANGE(raw)
+        """Records a LimitRange's default requests. In a namespace, earlier defaults win."""
+        limit_range = _LIMIT_RANGE(raw)
         requests: dict[str, int] = {}
-        for limit in found.get("spec", {}).get("limits", ()):
+        for limit in limit_range.get("spec", {}).get("limits", ()):
             if limit.get("type") == "Container":
                 for source in _REQUEST_SOURCES:
                     requests |= limit.get(source, {})
-        namespace = namespace_of(found["metadata"])
+        namespace = namespace_of(limit_range["metadata"])
         self._defaults[namespace] = {**requests, **self.default_requests(namespace)}
 
     def add_priority_class(self, raw: Json) -> None:
-        found = _PRIORITY_CLASS(raw)
-        value: int = found["value"]
-        self._priorities[found["metadata"]["name"]] = value
-        if found.get("globalDefault"):
+        priority_class = _PRIORITY_CLASS(raw)
+        value: int = priority_class["value"]
+        self._priorities[priority_class["metadata"]["name"]] = value
+        if priority_class.get("globalDefault"):
             self._priorities[""] = min(value, self._priorities.get("", value))
 
     def add_runtime_class(self, raw: Json) -> None:
-        found = _RUNTIME_CLASS(raw)
-        self._runtimes[found["metadata"]["name"]] = found
+        runtime_class = _RUNTIME_CLASS(raw)
+        self._runtimes[runtime_class["metadata"]["name"]] = runtime_class
 
     def default_requests(self, namespace: str) -> Thousandths:
+        """Returns what a container in this namespace requests where it states nothing."""
         return self._defaults.get(namespace, {})
 
     def complete(self, spec: Json) -> Json:
-        """The spec with what its priority and runtime classes imply. What it states is kept."""
+        """Returns a pod spec with what its priority and runtime classes imply.
+
+        What the spec states is kept.
+        """
         runtime = self._runtimes.get(spec.get("runtimeClassName", ""), {})
         scheduling = runtime.get("scheduling", {})
         return {

@@ -1,4 +1,4 @@
-"""Follows the cluster for pods that become unschedulable and nodes that join."""
+"""Watches the cluster for pods that become unschedulable and nodes that join."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ from dunnage.model.taints import KARPENTER_UNREGISTERED, UNREGISTERED
 
 @dataclass(frozen=True, slots=True)
 class Interest:
+    """A list to watch, and the test for which of its objects are waiting for Dunnage."""
+
     name: str
     path: str
     selector: str
@@ -47,9 +49,9 @@ JOINED_NODES = Interest("joined nodes", NODES, "", _unregistered_since)
 
 
 class Arrivals:
-    """Reports each object once, when it is first seen waiting.
+    """A watch that reports each object once, when it is first seen waiting for Dunnage.
 
-    Those that have been waiting since before `horizon` when the first list is made are old news.
+    The first list leaves out objects that have been waiting since before `horizon`.
     """
 
     def __init__(
@@ -67,7 +69,10 @@ class Arrivals:
         self._stream: Stream | None = None
 
     def poll(self) -> Iterator[str]:
-        """The names of new arrivals. After a KubeError, the next poll lists what was missed."""
+        """Yields the names of objects that have begun to wait since the last poll.
+
+        After a KubeError, the next poll lists again, so nothing is missed.
+        """
         try:
             if self._stream is None:
                 yield from self._list_and_watch()
@@ -91,13 +96,13 @@ class Arrivals:
         path = self.interest.path
         listing = Listing(self._transport, path, self.interest.selector, self._check_time)
         yield from (raw["metadata"]["name"] for raw in listing if self._is_new(raw))
-        # From here on, unseen means new: a pod's timestamp does not move when its gate lifts.
+        # After the first list, age is ignored: a pod keeps its timestamp when its gate is lifted.
         self._horizon = None
         self._stream = self._transport.watch(path, listing.watch_query)
 
     def _is_new(self, raw: Json) -> bool:
         since = self.interest.waiting_since(raw)
-        # A node cannot be registered without its provider id, so getting one is news again.
+        # A node cannot be registered without its provider id, so it is reported again with one.
         key = raw["metadata"]["uid"], raw.get("spec", {}).get("providerID")
         if since is None or key in self._seen:
             return False

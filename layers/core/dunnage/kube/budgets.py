@@ -1,4 +1,4 @@
-"""PodDisruptionBudgets."""
+"""Reads PodDisruptionBudgets."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -15,6 +15,8 @@ from dunnage.model.requirements import UNCONSTRAINED
 
 
 class _Share(NamedTuple):
+    """A number of pods, or a percentage of them that is rounded up."""
+
     amount: int
     is_percentage: bool
 
@@ -41,9 +43,12 @@ _BUDGET = fields({"metadata": METADATA, "spec": _SPEC, "status": _STATUS}, requi
 
 
 def budget_from(raw: Json, pods: Iterable[Pod] | None = None) -> PodBudget:
-    """Given `pods`, a budget with no status allows what its controller would work out."""
-    found = _BUDGET(raw)
-    metadata, spec, status = found["metadata"], found.get("spec", {}), found.get("status", {})
+    """Reads a PodDisruptionBudget. Raises Malformed if it is faulty.
+
+    Given `pods`, a budget with no status allows what its controller would work out.
+    """
+    parsed = _BUDGET(raw)
+    metadata, spec, status = parsed["metadata"], parsed.get("spec", {}), parsed.get("status", {})
     if "minAvailable" in spec and "maxUnavailable" in spec:
         raise Malformed([Fault(("spec",), "minAvailable and maxUnavailable cannot both be set")])
     namespace = namespace_of(metadata)
@@ -79,6 +84,7 @@ def live_budget_from(raw: Json) -> PodBudget:
 
 
 def _allowed(spec: Json, covered: list[Pod]) -> int:
+    """Returns the `disruptionsAllowed` that the disruption controller would give a budget."""
     expected = sum(not pod.terminating for pod in covered)
     healthy = sum(pod.ready and not pod.terminating for pod in covered)
     if "maxUnavailable" in spec:

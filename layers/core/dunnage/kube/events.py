@@ -55,6 +55,7 @@ class Note:
 
     @property
     def recurs(self) -> bool:
+        """Whether the note waits behind one-off notes, and takes turns with those like it."""
         if self.recurring is not None:
             return self.recurring
         return self.warning and isinstance(self.subject, Pod) and self.subject.pending
@@ -128,6 +129,7 @@ def _rotated(names: list[str], notes: Mapping[str, Note], now: datetime) -> list
 
 
 def _name(note: Note, now: datetime) -> str:
+    """Returns the event's name, which is the same for the same news within one period."""
     subject = note.subject
     # A message whose figures change from pass to pass is still the same news.
     gist = (subject.uid, subject.name, note.reason, _FIGURES.sub("", note.message))
@@ -138,21 +140,21 @@ def _name(note: Note, now: datetime) -> str:
 
 def _event(name: str, note: Note, now: datetime) -> Json:
     subject = note.subject
-    about = {"apiVersion": "v1", "kind": "Node", "name": subject.name, "uid": subject.uid}
+    involved = {"apiVersion": "v1", "kind": "Node", "name": subject.name, "uid": subject.uid}
     if isinstance(subject, Pod):
-        about |= {"kind": "Pod", "namespace": subject.namespace}
-    stamp = now.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        involved |= {"kind": "Pod", "namespace": subject.namespace}
+    timestamp = now.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     return {
         "apiVersion": "v1",
         "kind": "Event",
-        "metadata": {"name": name, "namespace": about.get("namespace", DEFAULT_NAMESPACE)},
-        "involvedObject": about,
+        "metadata": {"name": name, "namespace": involved.get("namespace", DEFAULT_NAMESPACE)},
+        "involvedObject": involved,
         "type": "Warning" if note.warning else "Normal",
         "reason": note.reason,
         "message": note.message[:_MAX_MESSAGE],
         "source": {"component": COMPONENT},
         "reportingComponent": COMPONENT,
-        "firstTimestamp": stamp,
-        "lastTimestamp": stamp,
+        "firstTimestamp": timestamp,
+        "lastTimestamp": timestamp,
         "count": 1,
     }

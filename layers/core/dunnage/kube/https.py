@@ -1,4 +1,7 @@
-"""The transport to a real API server. Importing the client's typed APIs would take seconds."""
+"""Connects to a real API server.
+
+It avoids the Kubernetes client's typed APIs, which take seconds to import.
+"""
 
 import json
 import ssl
@@ -38,7 +41,7 @@ _BACKLOG = 500  # events; past it the server is made to wait, so a burst cannot 
 
 
 def connect(cluster: ClusterInfo, token: Callable[[], str]) -> Transport:
-    """`token` is asked before each request, so it can renew itself."""
+    """Returns a transport to an EKS cluster. `token` is called before each request."""
 
     def authorise(configuration: Configuration) -> None:
         configuration.api_key["BearerToken"] = f"Bearer {token()}"
@@ -50,7 +53,10 @@ def connect(cluster: ClusterInfo, token: Callable[[], str]) -> Transport:
 
 
 def connect_kubeconfig(path: str | None = None, context: str | None = None) -> Transport:
-    """As kubectl would connect. By default, to the current context of the usual file."""
+    """Returns a transport that connects as kubectl would.
+
+    By default it uses the current context of the usual kubeconfig file.
+    """
     configuration = Configuration()
     try:
         load_kube_config(path, context, configuration, persist_config=False)  # type: ignore[no-untyped-call]
@@ -60,6 +66,8 @@ def connect_kubeconfig(path: str | None = None, context: str | None = None) -> T
 
 
 class _Https:
+    """A Transport over HTTPS that retries only reads."""
+
     def __init__(self, configuration: Configuration) -> None:
         configuration.retries = _RETRIES
         self._client = ApiClient(configuration)
@@ -119,7 +127,7 @@ class _Https:
 
 
 class _Watch:
-    """A thread reads the lines of a watch, so that `take` never blocks. `close` ends it."""
+    """A Stream whose lines are read by a thread, so that `take` never blocks. `close` ends it."""
 
     def __init__(self, response: urllib3.HTTPResponse) -> None:
         self._response = response
@@ -129,9 +137,9 @@ class _Watch:
         self._thread.start()
 
     def take(self) -> list[Json]:
-        over = not self._thread.is_alive()  # asked first, or its last lines could be missed
+        has_ended = not self._thread.is_alive()  # asked first, or its last lines could be missed
         lines = self._waiting()
-        if over and not lines:
+        if has_ended and not lines:
             raise KubeError(0, "the watch has ended")
         with _as_kube_error("watch"):
             return [json.loads(line) for line in lines]
@@ -165,12 +173,14 @@ def _as_kube_error(what: str) -> Iterator[None]:
 
 
 def _refusal(response: urllib3.HTTPResponse) -> str:
-    """What a Status object says, with its causes: only these name the budget in the way."""
+    """Returns a Status object's message with its causes, which alone name a blocking budget."""
     try:
         status = json.loads(response.data)
         causes = status.get("details", {}).get("causes", ())
         # The causes of an invalid object are in its message already.
-        more = [c["message"] for c in causes if c["message"] not in status["message"]]
-        return " ".join([status["message"], *more])
+        details = [
+            cause["message"] for cause in causes if cause["message"] not in status["message"]
+        ]
+        return " ".join([status["message"], *details])
     except (ValueError, KeyError, AttributeError):
         return f"{response.status} {response.reason}"

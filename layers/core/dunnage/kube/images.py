@@ -1,4 +1,4 @@
-"""The sizes of images, as nodes report them."""
+"""Collects the sizes of container images from what Nodes report."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,7 +15,10 @@ _NODE = fields({"status": fields({"images": list_of(_IMAGE)})})
 
 
 def canonical(image: str) -> str:
-    """The name as the runtime spells it: `nginx` is `docker.io/library/nginx:latest`."""
+    """Returns an image's name as the runtime spells it.
+
+    For example, `nginx` is `docker.io/library/nginx:latest`.
+    """
     name, _, digest = image.partition("@")
     registry, slash, path = name.partition("/")
     if not slash or not ("." in registry or ":" in registry or registry == "localhost"):
@@ -27,21 +30,28 @@ def canonical(image: str) -> str:
 
 
 class ImageSizes:
+    """The largest size that any Node has reported for each image."""
+
     def __init__(self) -> None:
         self._sizes: dict[str, int] = {}
 
     def add_node(self, raw: Json) -> None:
-        # Nodes list the same images over and over, so only news is parsed.
+        """Records the images of a raw Node. Raises Malformed if their list is faulty."""
+        # Most nodes list the same images, so a list that adds nothing is not parsed.
         with suppress(KeyError, TypeError):
             images = raw["status"]["images"]
-            if all(self._sizes[name] >= i["sizeBytes"] for i in images for name in i["names"]):
+            if all(
+                self._sizes[name] >= image["sizeBytes"]
+                for image in images
+                for name in image["names"]
+            ):
                 return
         for image in _NODE(raw).get("status", {}).get("images", ()):
             for name in image.get("names", ()):
                 self._sizes[name] = max(self._sizes.get(name, 0), image.get("sizeBytes", 0))
 
     def of(self, pods: Iterable[Pod]) -> dict[str, int]:
-        """The known sizes, under the names that these pods use."""
+        """Returns the known sizes of these pods' images, under the names that the pods use."""
         by_size = sorted(self._sizes.items(), key=lambda item: item[1])
         known = {canonical(name): size for name, size in by_size}
         named = {image for pod in pods for image in pod.shape.images}

@@ -1,4 +1,4 @@
-"""Paged lists, and the paths that Dunnage lists."""
+"""Pages through the API server's lists."""
 
 from collections.abc import Callable, Iterator
 
@@ -13,7 +13,7 @@ UNBOUND = "spec.nodeName=,status.phase=Pending"
 
 
 class Listing:
-    """The items of one consistent list, a page at a time.
+    """An iterable over the items of one consistent list, fetched a page at a time.
 
     Iteration raises KubeError if any page fails, as it does once the server has dropped the
     snapshot (410). The token that such a refusal offers would skip changes, so it is never used.
@@ -47,5 +47,5 @@ class Listing:
 
     @property
     def watch_query(self) -> dict[str, str]:
-        """Starts a watch just where this list, once read, left off."""
+        """The query for a watch that starts just where this list, once read, left off."""
         return {**self._query, "resourceVersion": self._version}

@@ -1,4 +1,4 @@
-"""A cluster from files: `kubectl get` output and plain manifests, in any mix."""
+"""Builds a cluster from files: `kubectl get` output and plain manifests, in any mix."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -47,19 +47,26 @@ _WITH_PODS = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "Job")
 
 
 class ManifestFault(NamedTuple):
+    """A faulty field: the document that holds it, its path and what is wrong."""
+
     document: Mapping[str, Any]
     path: Path
     cause: str
 
 
 class BadManifests(Exception):  # noqa: N818
+    """The error for input files with faults. It holds all of them."""
+
     def __init__(self, faults: Iterable[ManifestFault]) -> None:
         self.faults = tuple(faults)
-        super().__init__("\n".join(str(Fault(f.path, f.cause)) for f in self.faults))
+        super().__init__("\n".join(str(Fault(fault.path, fault.cause)) for fault in self.faults))
 
 
 def cluster_from(objects: Iterable[Mapping[str, Any]]) -> Cluster:
-    """Raises BadManifests, with every fault. Objects of other kinds are skipped."""
+    """Returns the cluster that these objects describe, skipping kinds that are not in KINDS.
+
+    Raises BadManifests with every fault.
+    """
     documents = _Documents(objects)
     admission, volumes, images = Admission(), Volumes(offline=True), ImageSizes()
     documents.read("LimitRange", admission.add_limit_range)
@@ -81,7 +88,8 @@ def cluster_from(objects: Iterable[Mapping[str, Any]]) -> Cluster:
     pods = _pods(documents, parser, Workloads(parser, volumes), finish_times)
     daemons = documents.read("DaemonSet", lambda raw: daemon_from(raw, parser))
     budgets = documents.read("PodDisruptionBudget", lambda raw: budget_from(raw, pods))
-    namespaces = {name: name_label(name) for name in sorted({p.namespace for p in pods + daemons})}
+    in_use = sorted({pod.namespace for pod in pods + daemons})
+    namespaces = {name: name_label(name) for name in in_use}
     namespaces.update(documents.read("Namespace", namespace_from))
     if documents.faults:
         raise BadManifests(documents.faults)
@@ -97,7 +105,7 @@ def cluster_from(objects: Iterable[Mapping[str, Any]]) -> Cluster:
 
 
 class _Documents:
-    """The input by kind, and the faults found in it so far."""
+    """The input objects by kind, and the faults found in them so far."""
 
     def __init__(self, objects: Iterable[Mapping[str, Any]]) -> None:
         self.faults: list[ManifestFault] = []
@@ -126,7 +134,7 @@ class _Documents:
 
 
 def _is_foreign(kind: str, api_version: str) -> bool:
-    """Whether the object is of another project, whose group must have a dot in its name."""
+    """Returns whether an object is another project's, whose API group has a dot in its name."""
     group = api_version.rpartition("/")[0]
     return "." in group and group != KINDS[kind]
 
@@ -141,6 +149,8 @@ def _identity(raw: Json) -> object:
 def _pods(
     documents: _Documents, parser: PodParser, workloads: Workloads, finish_times: FinishTimes
 ) -> tuple[Pod, ...]:
+    """Returns the input's unfinished pods, and replicas for the workloads that have none."""
+
     def read_pod(raw: Json) -> Pod | None:
         pod = parser.parse(raw)
         workloads.note_pod(pod, controller_of(raw["metadata"]))
@@ -165,6 +175,6 @@ def _pods(
 
 
 def _named_with_kind(pod: Pod, kind: str) -> Pod:
-    """Workloads of different kinds may share a name."""
+    """Returns a replica with its workload's kind in its name, since kinds may share a name."""
     name, _, index = pod.name.rpartition("-")
     return replace(pod, name=f"{name}-{kind.lower()}-{index}")

@@ -1,4 +1,4 @@
-"""What all objects have in common: metadata, owners and conditions."""
+"""Reads what all Kubernetes objects have in common: metadata, owners and conditions."""
 
 import re
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ METADATA_FIELDS = {
 METADATA = fields(METADATA_FIELDS, required=["name"])
 
 
-def _truth(value: Any) -> str:
+def _condition_status(value: Any) -> str:
     return text(value).capitalize()  # YAML reads a bare True as a boolean
 
 
@@ -34,7 +34,7 @@ CONDITIONS = list_of(
     fields(
         {
             "type": text,
-            "status": _truth,
+            "status": _condition_status,
             "reason": text,
             "message": str,
             "lastTransitionTime": moment,
@@ -52,7 +52,7 @@ def namespace_of(metadata: Json) -> str:
 
 
 def controller_of(metadata: Json) -> tuple[str, str]:
-    """The kind and name of what manages the object; empty when nothing does."""
+    """Returns the kind and name of an object's controller, or two empty strings."""
     for owner in metadata.get("ownerReferences") or ():
         if owner.get("controller", True):
             return str(owner.get("kind") or ""), str(owner.get("name") or "")
@@ -60,16 +60,19 @@ def controller_of(metadata: Json) -> tuple[str, str]:
 
 
 def condition(status: Json, kind: str) -> Json:
-    """The condition of that type; empty when there is none."""
+    """Returns the status condition of that type, or an empty mapping if there is none."""
     conditions: Iterable[Json] = status.get("conditions") or ()
-    for found in conditions:
-        if found.get("type") == kind:
-            return found
+    for candidate in conditions:
+        if candidate.get("type") == kind:
+            return candidate
     return {}
 
 
 def protected_until(annotations: Json, started: Any) -> datetime | None:
-    """The end of `do-not-disrupt`. A value that cannot be read protects, as "true" does."""
+    """Returns when a `do-not-disrupt` annotation stops protecting, or None if there is none.
+
+    A duration counts from `started`. A value that cannot be read protects for ever, as "true" does.
+    """
     value = annotations.get(DO_NOT_DISRUPT)
     if value is None or (value := str(value).strip().lower()) in ("", "false"):
         return None

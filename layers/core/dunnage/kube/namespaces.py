@@ -1,4 +1,4 @@
-"""Namespaces, whose labels pod affinity may select by."""
+"""Reads Namespaces, whose labels pod affinity may select by."""
 
 from dunnage.kube.metadata import METADATA
 from dunnage.kube.rules import fields
@@ -8,10 +8,11 @@ _NAMESPACE = fields({"metadata": METADATA}, required=["metadata"])
 
 
 def name_label(name: str) -> dict[str, str]:
-    """The label that the API server puts on every namespace."""
+    """Returns the label that the API server puts on every namespace."""
     return {"kubernetes.io/metadata.name": name}
 
 
 def namespace_from(raw: Json) -> tuple[str, dict[str, str]]:
+    """Returns a raw Namespace's name and labels."""
     metadata = _NAMESPACE(raw)["metadata"]
     return metadata["name"], metadata.get("labels", {}) | name_label(metadata["name"])

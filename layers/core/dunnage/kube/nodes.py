@@ -1,4 +1,4 @@
-"""Raw Nodes and CSINodes to model values."""
+"""Reads Nodes, and the volume limits of their CSINodes."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -35,9 +35,12 @@ _CSI_NODE = fields(
 
 
 def node_from(raw: Json, *, offline: bool = False) -> Node:
-    """Offline, a Node that was written with no Ready condition is taken to be ready."""
-    found = _NODE(raw)
-    metadata, spec, status = found["metadata"], found.get("spec", {}), found.get("status", {})
+    """Reads a raw Node. Raises Malformed if it is faulty.
+
+    Offline, a Node that was written with no Ready condition is taken to be ready.
+    """
+    parsed = _NODE(raw)
+    metadata, spec, status = parsed["metadata"], parsed.get("spec", {}), parsed.get("status", {})
     created = metadata.get("creationTimestamp", EPOCH)
     ready = condition(status, "Ready")
     instance = _INSTANCE.fullmatch(spec.get("providerID", ""))
@@ -69,14 +72,19 @@ def live_node_from(raw: Json) -> Node:
 
 
 def attachment_limits_from(raw: Json) -> tuple[str, AttachmentLimits]:
-    """A CSINode's name, which is its Node's, and its limits."""
-    found = _CSI_NODE(raw)
-    drivers = found.get("spec", {}).get("drivers", ())
-    limits = ((d["name"], d["allocatable"]["count"]) for d in drivers if d.get("allocatable"))
-    return found["metadata"]["name"], tuple(sorted(limits))
+    """Returns a CSINode's name, which is its Node's, and the volume limit of each driver."""
+    csi_node = _CSI_NODE(raw)
+    drivers = csi_node.get("spec", {}).get("drivers", ())
+    limits = (
+        (driver["name"], driver["allocatable"]["count"])
+        for driver in drivers
+        if driver.get("allocatable")
+    )
+    return csi_node["metadata"]["name"], tuple(sorted(limits))
 
 
 def with_limits(nodes: Iterable[Node], limits: Mapping[str, AttachmentLimits]) -> tuple[Node, ...]:
+    """Returns the nodes with their attachment limits, which are given by node name."""
     return tuple(
         replace(node, attachment_limits=limits[node.name]) if limits.get(node.name) else node
         for node in nodes

@@ -1,4 +1,4 @@
-"""Where a pod may run: node affinity, tolerations, spreads, pod affinity and host ports."""
+"""Reads where a pod may run: affinities, tolerations, spreads and host ports."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -25,12 +25,15 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _EFFECTS = (NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE)
 
 
-def _toleration(found: Json) -> Toleration:
-    operator = found.get("operator") or "Equal"
-    if operator == "Equal" and not found.get("key"):
+def _toleration(toleration: Json) -> Toleration:
+    operator = toleration.get("operator") or "Equal"
+    if operator == "Equal" and not toleration.get("key"):
         raise ValueError("a toleration with no key needs `operator: Exists`")
     return Toleration(
-        found.get("key", ""), operator, found.get("value", ""), found.get("effect", "")
+        toleration.get("key", ""),
+        operator,
+        toleration.get("value", ""),
+        toleration.get("effect", ""),
     )
 
 
@@ -40,7 +43,9 @@ def _weighted(name: str, term: Rule[object]) -> Rule[tuple[Json, ...]]:
 
 
 _TAINT_FIELDS = {"key": text, "value": text, "effect": one_of(*_EFFECTS)}
-TAINTS = list_of(then(fields(_TAINT_FIELDS, required=["key", "effect"]), lambda f: Taint(**f)))
+TAINTS = list_of(
+    then(fields(_TAINT_FIELDS, required=["key", "effect"]), lambda taint: Taint(**taint))
+)
 
 _TOLERATION = fields(
     {
@@ -138,6 +143,7 @@ def preferred_terms(node_affinity: Json) -> tuple[tuple[int, Requirements], ...]
 
 
 def host_ports(spec: Json) -> tuple[HostPort, ...]:
+    """Returns the ports that a pod's containers and sidecars bind on their node."""
     return tuple(dict.fromkeys(_host_ports(spec)))
 
 
@@ -153,12 +159,13 @@ def _host_ports(spec: Json) -> Iterator[HostPort]:
 
 @dataclass(frozen=True, slots=True)
 class Viewpoint:
-    """The pod whose rules are being read: their selectors are relative to it."""
+    """The namespace and labels of a pod, against which its pod selectors are resolved."""
 
     namespace: str
     labels: Mapping[str, str]
 
     def spread(self, found: Json) -> Spread:
+        """Returns the model of one of the pod's topology spread constraints."""
         return Spread(
             key=found["topologyKey"],
             selector=self._selector(found),
@@ -170,9 +177,15 @@ class Viewpoint:
         )
 
     def affinities(self, found: Json) -> tuple[Affinity, ...]:
+        """Returns the required and preferred terms of a `podAffinity` or `podAntiAffinity`."""
         terms = [(term, None) for term in found.get(_REQUIRED, ())]
-        terms += [(p["podAffinityTerm"], p["weight"]) for p in found.get(_PREFERRED, ())]
-        return tuple(Affinity(t["topologyKey"], self._selector(t), weight) for t, weight in terms)
+        terms += [
+            (preferred["podAffinityTerm"], preferred["weight"])
+            for preferred in found.get(_PREFERRED, ())
+        ]
+        return tuple(
+            Affinity(term["topologyKey"], self._selector(term), weight) for term, weight in terms
+        )
 
     def _selector(self, term: Json) -> PodSelector:
         labels = term.get("labelSelector")

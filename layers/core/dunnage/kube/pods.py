@@ -1,4 +1,4 @@
-"""Raw pods to model pods, quickly: equal shapes and labels are parsed once and shared."""
+"""Reads pods quickly: equal shapes and labels are parsed once and shared."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -25,12 +25,15 @@ _DEFAULT_GRACE_SECONDS = 30
 _MAX_SCHEDULER_MESSAGE = 512
 _INT32 = re.compile(r"-?[0-9]{1,10}")
 _ATTACHED = frozenset({"persistentVolumeClaim", "ephemeral", IN_TREE_EBS})
-# What the shortcut raises for a shape not seen yet, or a pod that no API server would send.
-_NO_SHORTCUT = (KeyError, AttributeError, TypeError, ValueError)
+# What the fast path raises for a shape that it has not seen, or for a faulty pod.
+_FAST_PATH_ERRORS = (KeyError, AttributeError, TypeError, ValueError)
 
 
 def wants_a_node(metadata: Json, spec: Json, status: Json) -> bool:
-    """Unbound, and not waiting for a gate, for its victims to leave or for one particular node."""
+    """Returns whether a pod is unbound and could go to any new node.
+
+    A pod that is gated, nominated, being deleted, a daemon or static could not.
+    """
     return not (
         spec.get("nodeName")
         or spec.get("schedulingGates")
@@ -41,7 +44,7 @@ def wants_a_node(metadata: Json, spec: Json, status: Json) -> bool:
 
 
 def is_unschedulable(raw: Json) -> bool:
-    """Whether the scheduler has tried this pod, and a new node might help it."""
+    """Returns whether the scheduler has refused a raw pod that a new node might help."""
     status = raw.get("status") or {}
     return (
         wants_a_node(raw["metadata"], raw["spec"], status)
@@ -56,10 +59,10 @@ def attached_volumes(spec: Json) -> tuple[Json, ...]:
 
 
 class PodParser:
-    """Reads the pods of one snapshot.
+    """A parser for the pods of one snapshot, which shares their shapes and labels.
 
     `volumes` is called only for pods that have claims; without it, their volumes are left out.
-    Offline, a faulty pod raises Malformed. A live one becomes a pod that is unsupported.
+    Offline, a faulty pod raises Malformed. A live one becomes a pod whose shape is unsupported.
     """
 
     def __init__(
@@ -72,19 +75,20 @@ class PodParser:
         self._admission = admission
         self._volumes = volumes
         self._offline = offline
-        self._known: dict[bytes, PodShape] = {}
+        self._by_fingerprint: dict[bytes, PodShape] = {}
         self._shapes: dict[PodShape, PodShape] = {}
         self._with_volumes: dict[tuple[PodShape, Needs], PodShape] = {}
         self._labels: dict[tuple[tuple[Any, Any], ...], Mapping[str, str]] = {}
         self.daemon_pods: dict[tuple[str, str], Pod] = {}  # the newest, by namespace and DaemonSet
 
     def parse(self, raw: Json) -> Pod:
+        """Reads a raw pod. One whose shape has been seen before is not validated again."""
         key = None
-        with suppress(*_NO_SHORTCUT):
+        with suppress(*_FAST_PATH_ERRORS):
             metadata, spec = raw["metadata"], raw["spec"]
             owner = controller_of(metadata)
             key = fingerprint(metadata, spec, raw.get("status") or {}, owner[0] == "DaemonSet")
-            return self._pod(raw, owner, self._known[key], attached_volumes(spec))
+            return self._pod(raw, owner, self._by_fingerprint[key], attached_volumes(spec))
         try:
             pod = POD(raw)
         except Malformed as error:
@@ -93,7 +97,7 @@ class PodParser:
             return replace(self._parse_faulty(raw, error), unreadable=str(error))
         shape = self._shared(shape_of(pod, self._admission))
         if key is not None:
-            self._known[key] = shape
+            self._by_fingerprint[key] = shape
         return self._pod(pod, controller_of(pod["metadata"]), shape, attached_volumes(raw["spec"]))
 
     def _parse_faulty(self, raw: Json, error: Malformed) -> Pod:
@@ -109,7 +113,7 @@ class PodParser:
     def _pod(
         self, pod: Json, owner: tuple[str, str], shape: PodShape, volumes: tuple[Json, ...]
     ) -> Pod:
-        """`pod` is raw, or as `POD` read it."""
+        """Builds the model of a pod from its raw form, or from what `POD` made of that."""
         metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status") or {}
         namespace, name = intern(namespace_of(metadata)), metadata["name"]
         if type(name) is not str or not name:

@@ -50,7 +50,7 @@ _PATHS = {
     VOLUME_KIND: "/api/v1/persistentvolumes",
     CLASS_KIND: f"{_STORAGE}/storageclasses",
 }
-_STRANDS_ITS_PODS = "no node is bought for the pods that use it, and they are not moved by choice"
+_VOLUME_EFFECT = "no node is bought for the pods that use it, and they are not moved by choice"
 # What follows for each kind of object when one cannot be read.
 _EFFECTS = {
     "Node": "it is treated as if it were annotated do-not-disrupt",
@@ -62,9 +62,9 @@ _EFFECTS = {
     "CSINode": "its node's limit on volumes may be overlooked",
     "Namespace": "pod affinity selects it without those fields",
     "Karpenter NodePool": "pods are left to it as if it lacked those fields",
-    CLAIM_KIND: _STRANDS_ITS_PODS,
-    VOLUME_KIND: _STRANDS_ITS_PODS,
-    CLASS_KIND: _STRANDS_ITS_PODS,
+    CLAIM_KIND: _VOLUME_EFFECT,
+    VOLUME_KIND: _VOLUME_EFFECT,
+    CLASS_KIND: _VOLUME_EFFECT,
 }
 
 

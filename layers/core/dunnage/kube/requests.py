@@ -1,4 +1,4 @@
-"""A pod's effective requests, as kube-scheduler computes them."""
+"""Computes a pod's effective requests, as kube-scheduler does."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -26,11 +26,15 @@ def _parse(quantity: str) -> int:
 
 
 def thousandths(quantity: Any) -> int:
+    """Reads a quantity that is not negative, in thousandths of its unit, rounded up."""
     return _parse(str(quantity) if isinstance(quantity, float) else text(quantity))
 
 
 def rounded(amounts: Thousandths) -> Resources:
-    return Resources({n: a if n == CPU else -(-a // 1000) for n, a in amounts.items()})
+    """Returns thousandths as Resources: cpu stays in millicores, and the rest are rounded up."""
+    return Resources(
+        {name: amount if name == CPU else -(-amount // 1000) for name, amount in amounts.items()}
+    )
 
 
 AMOUNTS = map_of(thousandths)
@@ -42,19 +46,25 @@ CONTAINER_STATUSES = list_of(fields({"name": text, **ALLOCATION_FIELDS}))
 
 
 def is_sidecar(init_container: Json) -> bool:
+    """Returns whether an init container keeps running beside the pod's main containers."""
     return init_container.get("restartPolicy") == "Always"
 
 
 def resize_is_infeasible(status: Json) -> bool:
+    """Returns whether kubelet has refused to resize the pod in place."""
     return condition(status, "PodResizePending").get("reason") == "Infeasible"
 
 
 def effective_requests(spec: Json, status: Json, defaults: Thousandths) -> Resources:
-    """What the pod takes from its node. `defaults` fill each container's gaps."""
+    """Returns what a pod takes from its node, with one pod slot.
+
+    `defaults` stand in for the requests that a container does not state.
+    """
     infeasible = resize_is_infeasible(status)
     statuses = {
-        found.get("name"): found
-        for found in status.get("containerStatuses", ()) + status.get("initContainerStatuses", ())
+        container.get("name"): container
+        for container in status.get("containerStatuses", ())
+        + status.get("initContainerStatuses", ())
     }
 
     def asked(container: Json) -> Thousandths:
@@ -85,7 +95,10 @@ def effective_requests(spec: Json, status: Json, defaults: Thousandths) -> Resou
 
 
 def _while_resizing(asked: Thousandths, status: Json, infeasible: bool) -> Thousandths:
-    """Until a resize is done the larger size is held; one that cannot be done holds nothing."""
+    """Returns the larger of the requested and the actual size, which a resize holds until done.
+
+    A resize that is infeasible holds only the actual size.
+    """
     if "resources" not in status:
         return asked
     actual = [status["resources"].get("requests", {}), status.get("allocatedResources", {})]

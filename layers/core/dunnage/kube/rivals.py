@@ -1,4 +1,4 @@
-"""The pools that a Karpenter in the same cluster still launches for."""
+"""Reads the NodePools that a Karpenter in the same cluster still launches nodes for."""
 
 from collections.abc import Iterable
 
@@ -33,6 +33,7 @@ _POOL = fields({"metadata": METADATA, "spec": _SPEC}, required=["metadata", "spe
 
 
 def pools_with_nodes_coming(node_claims: Iterable[Json]) -> set[str]:
+    """Returns the names of Karpenter's pools that have a NodeClaim not yet initialised."""
     return {
         (claim["metadata"].get("labels") or {}).get(POOL, "")
         for claim in node_claims
@@ -42,9 +43,12 @@ def pools_with_nodes_coming(node_claims: Iterable[Json]) -> set[str]:
 
 
 def rival_from(raw: Json, nodes_coming: set[str]) -> Rival | None:
-    """None once the pool can launch nothing, and all that it has launched has arrived."""
-    found = _POOL(raw)
-    metadata, spec = found["metadata"], found["spec"]
+    """Reads one of Karpenter's NodePools.
+
+    Returns None once the pool can launch nothing, and all that it has launched has arrived.
+    """
+    pool = _POOL(raw)
+    metadata, spec = pool["metadata"], pool["spec"]
     name, template = metadata["name"], spec["template"]
     stopped = (
         "deletionTimestamp" in metadata

@@ -1,4 +1,4 @@
-"""Rules that turn raw JSON into values, and name every faulty field when they cannot."""
+"""Provides composable rules that turn raw JSON into values, or name every faulty field."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -19,6 +19,8 @@ _LATEST = datetime(3000, 1, 1, tzinfo=UTC)
 
 
 class Fault(NamedTuple):
+    """A faulty field: its path within an object, and what is wrong with it."""
+
     path: Path
     cause: str
 
@@ -28,18 +30,22 @@ class Fault(NamedTuple):
 
 
 class Malformed(ValueError):  # noqa: N818
+    """The error for an object with faulty fields. It holds all of them."""
+
     def __init__(self, faults: Iterable[Fault]) -> None:
         self.faults = tuple(faults)
         super().__init__("; ".join(map(str, self.faults)))
 
 
 def faults_under(path: Path, error: ValueError) -> list[Fault]:
+    """Returns the faults of an error about a part of an object, with `path` put before each."""
     if isinstance(error, Malformed):
         return [Fault(path + fault.path, fault.cause) for fault in error.faults]
     return [Fault(path, str(error))]
 
 
 def mapping(value: Any) -> Json:
+    """Reads a mapping, without looking at its values."""
     if not isinstance(value, dict):
         raise ValueError(f"must be a mapping, not {_describe(value)}")
     return value
@@ -48,10 +54,13 @@ def mapping(value: Any) -> Json:
 def fields(
     rules: Mapping[str, Rule[Any]], *, required: Collection[str] = (), closed: bool = False
 ) -> Rule[Json]:
-    """The named fields, each by its rule. Null is absent. Unless `closed`, others are dropped."""
+    """Returns a rule for a mapping that reads each named field by its own rule.
+
+    A null field counts as absent. Other fields are dropped, or are faults if `closed` is set.
+    """
 
     def read(value: Any) -> Json:
-        found: Json = {}
+        parsed: Json = {}
         faults: list[Fault] = []
         for name, part in mapping(value).items():
             if name not in rules:
@@ -59,7 +68,7 @@ def fields(
                     faults.append(Fault((str(name),), _unknown(str(name), rules)))
             elif part is not None:
                 try:
-                    found[name] = rules[name](part)
+                    parsed[name] = rules[name](part)
                 except ValueError as error:
                     faults += faults_under((name,), error)
         for name in required:
@@ -67,29 +76,37 @@ def fields(
                 faults.append(Fault((name,), "is required"))
         if faults:
             raise Malformed(faults)
-        return found
+        return parsed
 
     return read
 
 
 def list_of(rule: Rule[T]) -> Rule[tuple[T, ...]]:
+    """Returns a rule for a list that reads each item by `rule`."""
+
     def read(value: Any) -> tuple[T, ...]:
         if not isinstance(value, list):
             raise ValueError(f"must be a list, not {_describe(value)}")
-        return tuple(_each(rule, enumerate(value)).values())
+        return tuple(_read_parts(rule, enumerate(value)).values())
 
     return read
 
 
 def map_of(rule: Rule[T]) -> Rule[dict[str, T]]:
-    return lambda value: _each(rule, ((str(key), part) for key, part in mapping(value).items()))
+    """Returns a rule for a mapping with any keys that reads each value by `rule`."""
+    return lambda value: _read_parts(
+        rule, ((str(key), part) for key, part in mapping(value).items())
+    )
 
 
 def then(rule: Rule[Any], convert: Callable[[Any], T]) -> Rule[T]:
+    """Returns a rule that passes what `rule` has read to `convert`."""
     return lambda value: convert(rule(value))
 
 
 def one_of(*choices: str) -> Rule[str]:
+    """Returns a rule that accepts only these strings."""
+
     def read(value: Any) -> str:
         if value not in choices:
             named = ", ".join(filter(None, choices))
@@ -100,6 +117,8 @@ def one_of(*choices: str) -> Rule[str]:
 
 
 def whole(least: int = 0, most: int = 2**31 - 1) -> Rule[int]:
+    """Returns a rule for an integer within these inclusive bounds, even one written as text."""
+
     def read(value: Any) -> int:
         if isinstance(value, str | float) and (digits := _WHOLE.fullmatch(str(value))):
             value = int(digits[1])
@@ -113,7 +132,10 @@ def whole(least: int = 0, most: int = 2**31 - 1) -> Rule[int]:
 
 
 def text(value: Any) -> str:
-    """Text. A bare `4` or `true` has one spelling; a bare `1.10` has lost its own."""
+    """Reads a string, or a bare YAML value that has only one spelling, such as `4` or `true`.
+
+    A bare `1.10` is refused, since YAML has already turned it into 1.1.
+    """
     if isinstance(value, str):
         return value
     if isinstance(value, int) or type(value) is date:
@@ -123,6 +145,7 @@ def text(value: Any) -> str:
 
 
 def flag(value: Any) -> bool:
+    """Reads a boolean, in any of YAML's spellings."""
     if (word := str(value).lower()) not in _FLAGS:
         raise ValueError(f"must be true or false, not {_describe(value)}")
     return _FLAGS[word]
@@ -145,17 +168,17 @@ LABELS = map_of(lambda value: "" if value is None else text(value))
 TEXTS = list_of(text)
 
 
-def _each(rule: Rule[T], parts: Iterable[tuple[Any, Any]]) -> dict[Any, T]:
-    found = {}
+def _read_parts(rule: Rule[T], parts: Iterable[tuple[Any, Any]]) -> dict[Any, T]:
+    parsed = {}
     faults: list[Fault] = []
     for step, part in parts:
         try:
-            found[step] = rule(part)
+            parsed[step] = rule(part)
         except ValueError as error:
             faults += faults_under((step,), error)
     if faults:
         raise Malformed(faults)
-    return found
+    return parsed
 
 
 def _unknown(name: str, known: Collection[str]) -> str:

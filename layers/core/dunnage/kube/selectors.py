@@ -1,4 +1,4 @@
-"""Label selectors and node selectors, as requirements."""
+"""Reads label selectors and node selectors as requirements."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -15,16 +15,17 @@ _LABEL_VALUE = re.compile(r"(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?
 
 
 def expression_term(found: Json) -> Term:
+    """Returns the key and the allowed values of one of a selector's `matchExpressions`."""
     return found["key"], ValueSet.of(found["operator"], found.get("values", ()))
 
 
-def _checked_term(found: Json) -> Term:
-    operator = found["operator"]
-    if operator in ("In", "NotIn") and not found.get("values"):
+def _checked_term(expression: Json) -> Term:
+    operator = expression["operator"]
+    if operator in ("In", "NotIn") and not expression.get("values"):
         raise ValueError(f"{operator} needs values")
-    if operator in ("Exists", "DoesNotExist") and found.get("values"):
+    if operator in ("Exists", "DoesNotExist") and expression.get("values"):
         raise ValueError(f"{operator} takes no values")
-    return expression_term(found)
+    return expression_term(expression)
 
 
 def _expressions(key: Rule[str], *operators: str) -> Rule[tuple[Term, ...]]:
@@ -33,23 +34,27 @@ def _expressions(key: Rule[str], *operators: str) -> Rule[tuple[Term, ...]]:
 
 
 def node_key(key: str) -> str:
-    """The current spelling of a node label."""
+    """Returns the current spelling of a node label's key."""
     return ALIASES.get(key, key)
 
 
 def on_nodes(terms: Iterable[Term]) -> Requirements:
+    """Returns terms as requirements on nodes, with each key in its current spelling."""
     return Requirements.of((node_key(key), allowed) for key, allowed in terms)
 
 
 def node_labelled(labels: Mapping[str, str]) -> Requirements:
+    """Returns the requirements that a node has all these labels."""
     return on_nodes(Requirements.from_labels(labels).terms)
 
 
 def both(
     first: Iterable[Requirements], second: tuple[Requirements, ...]
 ) -> tuple[Requirements, ...]:
-    """The alternatives that satisfy one of `first` and one of `second`."""
-    return tuple(dict.fromkeys(one & other for one in first for other in second))
+    """Returns the alternatives that satisfy one of `first` and one of `second`."""
+    return tuple(
+        dict.fromkeys(first_term & second_term for first_term in first for second_term in second)
+    )
 
 
 def invalid_label_value(term: Requirements) -> str:
@@ -77,13 +82,13 @@ def valid_terms(terms: Iterable[Requirements]) -> tuple[tuple[Requirements, ...]
     return valid, "" if valid or not faults else faults[0][1]
 
 
-def _label_selector(found: Json) -> Requirements:
-    named = Requirements.from_labels(found.get("matchLabels", {}))
-    return Requirements.of(named.terms + found.get("matchExpressions", ()))
+def _label_selector(selector: Json) -> Requirements:
+    named = Requirements.from_labels(selector.get("matchLabels", {}))
+    return Requirements.of(named.terms + selector.get("matchExpressions", ()))
 
 
-def _node_term(found: Json) -> Requirements | None:
-    terms = found.get("matchExpressions", ()) + found.get("matchFields", ())
+def _node_term(term: Json) -> Requirements | None:
+    terms = term.get("matchExpressions", ()) + term.get("matchFields", ())
     return on_nodes(terms) if terms else None  # an empty term matches no node
 
 
@@ -106,5 +111,5 @@ NODE_TERM = then(
 )
 NODE_TERMS: Rule[tuple[Requirements, ...]] = then(
     fields({"nodeSelectorTerms": list_of(NODE_TERM)}, required=["nodeSelectorTerms"], closed=True),
-    lambda found: tuple(term for term in found["nodeSelectorTerms"] if term is not None),
+    lambda selector: tuple(term for term in selector["nodeSelectorTerms"] if term is not None),
 )

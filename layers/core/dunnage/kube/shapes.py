@@ -1,4 +1,4 @@
-"""From a pod's spec to its shape."""
+"""Validates a raw pod, and derives its shape from its spec."""
 
 import marshal
 from collections.abc import Mapping
@@ -50,7 +50,7 @@ _CONTAINERS = list_of(
 )
 _SIZE_FIELDS: Mapping[str, Rule[Any]] = {"overhead": AMOUNTS, "resources": RESOURCES}
 _CONTAINER_FIELDS = {"containers": _CONTAINERS, "initContainers": _CONTAINERS}
-# `fingerprint` takes these whole.
+# `fingerprint` includes these fields as they are.
 _SHAPE_FIELDS: Mapping[str, Rule[Any]] = {
     **_SIZE_FIELDS,
     "nodeSelector": LABELS,
@@ -97,10 +97,10 @@ _SIZE = fields({**_SIZE_FIELDS, **_CONTAINER_FIELDS}, required=["containers"])
 
 
 def fingerprint(metadata: Json, spec: Json, status: Json, is_daemon: bool) -> bytes:
-    """All of a raw pod that `shape_of` depends on, so that replicas need not be parsed.
+    """Returns a key for all of a raw pod that `shape_of` depends on, so replicas share a parse.
 
-    This runs for every pod, and marshal is the quickest way to make nested values hashable.
-    Its version 2 is the last that writes equal values alike, whichever objects hold them.
+    This runs for every pod, and marshal is the quickest way to make nested values hashable. Its
+    version 2 is the last that writes equal values alike, whichever objects hold them.
     """
     affinity = spec.get("affinity")
     if is_daemon and affinity:
@@ -133,7 +133,7 @@ def fingerprint(metadata: Json, spec: Json, status: Json, is_daemon: bool) -> by
 
 
 def shape_of(pod: Json, admission: Admission) -> PodShape:
-    """The shape of a pod that `POD` has read, but for its volumes."""
+    """Returns the shape of a pod that `POD` has read, leaving out its volumes."""
     metadata, spec = pod["metadata"], admission.complete(pod["spec"])
     viewpoint = placement.Viewpoint(namespace_of(metadata), metadata.get("labels", {}))
     # A pod with a uid has been admitted: a LimitRange made since then does not apply to it.
@@ -152,7 +152,9 @@ def shape_of(pod: Json, admission: Admission) -> PodShape:
         affinities=viewpoint.affinities(affinity.get("podAffinity", {})),
         anti_affinities=viewpoint.affinities(affinity.get("podAntiAffinity", {})),
         host_ports=placement.host_ports(spec),
-        images=tuple(sorted({c["image"] for c in containers if c.get("image")})),
+        images=tuple(
+            sorted({container["image"] for container in containers if container.get("image")})
+        ),
         image_bytes=metadata.get("annotations", {}).get(IMAGE_SIZE, 0) // 1000,
         priority=spec["priority"],
         unsupported=(
@@ -164,7 +166,10 @@ def shape_of(pod: Json, admission: Admission) -> PodShape:
 
 
 def odd_shape(spec: Json, error: Malformed) -> PodShape:
-    """For a live pod that cannot be read: it buys nothing, but still takes room on its node."""
+    """Returns a shape for a live pod that cannot be read even without its faulty fields.
+
+    No node is bought for it, but it still takes room on its own node.
+    """
     try:
         requests = effective_requests(_SIZE(spec), {}, {})
     except ValueError:

@@ -1,4 +1,4 @@
-"""Pod templates, and the pod that a DaemonSet would put on a new node."""
+"""Makes pods from pod templates, such as the pod that a DaemonSet would put on a new node."""
 
 from dataclasses import replace
 
@@ -27,10 +27,11 @@ _BEYOND_ANY_CPU = 10_000 * 1000
 _BEYOND_ANY_AMOUNT = 1024 * TIB
 
 
-def _tolerating(effect: str, *troubles: str) -> set[Toleration]:
-    return {Toleration(f"node.kubernetes.io/{name}", "Exists", "", effect) for name in troubles}
+def _tolerating(effect: str, *conditions: str) -> set[Toleration]:
+    return {Toleration(f"node.kubernetes.io/{name}", "Exists", "", effect) for name in conditions}
 
 
+# The DaemonSet controller adds these tolerations to its pods.
 _ADDED = _tolerating(NO_EXECUTE, "not-ready", "unreachable") | _tolerating(
     NO_SCHEDULE, "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"
 )
@@ -38,7 +39,7 @@ _ADDED_ON_HOST_NETWORK = _ADDED | _tolerating(NO_SCHEDULE, "network-unavailable"
 
 
 def stamp(parser: PodParser, template: Json, namespace: str, name: str, owner_kind: str) -> Pod:
-    """The pod that a workload's `spec.template` makes."""
+    """Returns the pod that a workload's `spec.template` makes."""
     metadata = {**template.get("metadata", {}), "namespace": namespace, "name": name}
     try:
         pod = parser.parse({"metadata": metadata, "spec": template["spec"]})
@@ -49,9 +50,12 @@ def stamp(parser: PodParser, template: Json, namespace: str, name: str, owner_ki
 
 
 def daemon_from(raw: Json, parser: PodParser) -> Pod | None:
-    """None for a DaemonSet that is being deleted. `parser` must have read the cluster's pods."""
-    found = _DAEMON_SET(raw)
-    metadata, template = found["metadata"], found["spec"]["template"]
+    """Returns the pod that a DaemonSet would put on a new node, or None if it is being deleted.
+
+    `parser` must have read the cluster's pods already, since live daemon pods correct the requests.
+    """
+    daemon_set = _DAEMON_SET(raw)
+    metadata, template = daemon_set["metadata"], daemon_set["spec"]["template"]
     if "deletionTimestamp" in metadata:
         return None
     namespace, name = namespace_of(metadata), metadata["name"]

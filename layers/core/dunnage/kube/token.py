@@ -1,4 +1,4 @@
-"""The bearer token that EKS takes: a presigned request to STS. Making one calls nothing."""
+"""Makes the bearer token that EKS takes: a presigned request to STS, made with no API call."""
 
 from base64 import urlsafe_b64encode
 from datetime import timedelta
@@ -14,7 +14,7 @@ _SIGNING = "before-sign.sts.GetCallerIdentity"
 
 
 class EksToken:
-    """Call it for a token that has at least five minutes left."""
+    """A callable that returns a bearer token for one cluster, with at least five minutes left."""
 
     def __init__(self, sts: Any, cluster_name: str, clock: Clock) -> None:
         self._sts = sts

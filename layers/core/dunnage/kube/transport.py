@@ -1,4 +1,4 @@
-"""The Kubernetes API at the level of JSON. The sandbox stands in for the cluster here."""
+"""Defines the Kubernetes API at the level of JSON, which the sandbox also implements."""
 
 from collections.abc import Mapping
 from typing import Any, Protocol
@@ -7,7 +7,7 @@ Json = dict[str, Any]
 
 
 class KubeError(Exception):
-    """A request that failed. `status` is the HTTP status, or 0 when no answer came."""
+    """The error for a failed request. `status` is the HTTP status, or 0 if no answer came."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -15,15 +15,20 @@ class KubeError(Exception):
 
 
 class Stream(Protocol):
-    """An open watch."""
+    """An open watch on a list of objects."""
 
     def take(self) -> list[Json]:
-        """The events since the last call. Never blocks. Raises KubeError once the watch is over."""
+        """Returns the events since the last call, without blocking.
+
+        Raises KubeError once the watch is over.
+        """
 
     def close(self) -> None: ...
 
 
 class Transport(Protocol):
+    """A connection to a Kubernetes API server."""
+
     def request(
         self,
         method: str,
@@ -32,6 +37,9 @@ class Transport(Protocol):
         query: Mapping[str, str] | None = None,
         body: Json | None = None,
     ) -> Json:
-        """One call. A PATCH is a JSON merge patch. Raises KubeError."""
+        """Makes one request, and returns the reply or raises KubeError.
+
+        A PATCH is a JSON merge patch.
+        """
 
     def watch(self, path: str, query: Mapping[str, str]) -> Stream: ...

@@ -1,4 +1,4 @@
-"""Where a pod's volumes let it run, and how many attachments they take."""
+"""Works out where a pod's volumes let it run, and how many attachments they take."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
 class Need(NamedTuple):
-    """What one volume asks of a node."""
+    """The constraints that one volume puts on a node, and the CSI driver that attaches it."""
 
     terms: tuple[Requirements, ...] = (UNCONSTRAINED,)
     driver: str = ""
@@ -31,7 +31,7 @@ class Need(NamedTuple):
 
 
 class Needs(NamedTuple):
-    """What all of a pod's volumes ask."""
+    """The constraints that all of a pod's volumes put on a node, and their attachments."""
 
     terms: tuple[Requirements, ...]
     attachments: tuple[tuple[str, int], ...]
@@ -39,6 +39,8 @@ class Needs(NamedTuple):
 
 
 class Claim(NamedTuple):
+    """A PersistentVolumeClaim, reduced to what scheduling depends on."""
+
     volume: str = ""  # empty until bound
     storage_class: str | None = None  # None for the default class
     node: str = ""  # chosen by the scheduler while the volume is being made
@@ -46,6 +48,7 @@ class Claim(NamedTuple):
 
 
 def claim_from(found: Json) -> Claim:
+    """Returns the model of a claim, or of a claim template, whose fields have been validated."""
     metadata, spec = found.get("metadata", {}), found.get("spec", {})
     annotations = metadata.get("annotations", {})
     old_name = annotations.get(_OLD_CLASS_NAME)
@@ -64,9 +67,11 @@ def _claim_name(pod: str, volume: Json) -> str:
     return f"{pod}-{volume.get('name')}" if "ephemeral" in volume else ""
 
 
-def _topology(found: Json) -> Requirements:
-    expressions = found.get("matchLabelExpressions", ())
-    return on_nodes((e["key"], ValueSet.of("In", e["values"])) for e in expressions)
+def _topology(topology: Json) -> Requirements:
+    expressions = topology.get("matchLabelExpressions", ())
+    return on_nodes(
+        (expression["key"], ValueSet.of("In", expression["values"])) for expression in expressions
+    )
 
 
 _CLAIM_SPEC = fields({"volumeName": text, "storageClassName": text})
@@ -115,7 +120,7 @@ _STORAGE_CLASS = fields(
 
 @dataclass
 class Volumes:
-    """The claims, volumes and storage classes of a cluster."""
+    """The PersistentVolumeClaims, PersistentVolumes and StorageClasses of a cluster."""
 
     # Files seldom hold the classes that they name. Offline, such a class is EBS in any zone.
     offline: bool = False
@@ -131,24 +136,24 @@ class Volumes:
         self._unreadable.add((kind, key))
 
     def add_claim(self, raw: Json) -> None:
-        found = CLAIM(raw)
-        metadata = found["metadata"]
-        self._claims[namespace_of(metadata), metadata["name"]] = claim_from(found)
+        claim = CLAIM(raw)
+        metadata = claim["metadata"]
+        self._claims[namespace_of(metadata), metadata["name"]] = claim_from(claim)
 
     def expect_claim(self, namespace: str, name: str, claim: Claim) -> None:
-        """A claim that a controller will make, unless it exists."""
+        """Records a claim that a controller will make, unless that claim exists already."""
         self._claims.setdefault((namespace, name), claim)
 
     def add_volume(self, raw: Json) -> None:
-        found = _VOLUME(raw)
-        spec = found["spec"]
+        volume = _VOLUME(raw)
+        spec = volume["spec"]
         # Volumes from before node affinity carry their zones as a label, joined by "__".
         labelled = on_nodes(
             (key, ValueSet.of("In", value.split("__")))
-            for key, value in found["metadata"].get("labels", {}).items()
+            for key, value in volume["metadata"].get("labels", {}).items()
             if node_key(key) in (ZONE, REGION)
         )
-        name = found["metadata"]["name"]
+        name = volume["metadata"]["name"]
         terms, fault = valid_terms(spec.get("nodeAffinity", {}).get("required", (UNCONSTRAINED,)))
         need = Need(
             terms=both([labelled], terms),
@@ -158,11 +163,11 @@ class Volumes:
         self._volumes[name] = self._shared.setdefault(need, need)
 
     def add_class(self, raw: Json) -> None:
-        found = _STORAGE_CLASS(raw)
-        metadata = found["metadata"]
-        name, provisioner = metadata["name"], str(found["provisioner"])
-        waits = found.get("volumeBindingMode") == "WaitForFirstConsumer"
-        terms, fault = valid_terms(found.get("allowedTopologies") or (UNCONSTRAINED,))
+        storage_class = _STORAGE_CLASS(raw)
+        metadata = storage_class["metadata"]
+        name, provisioner = metadata["name"], str(storage_class["provisioner"])
+        waits = storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
+        terms, fault = valid_terms(storage_class.get("allowedTopologies") or (UNCONSTRAINED,))
         hindrance = (fault and f"compares {fault}") if waits else "binds immediately"
         self._classes[name] = Need(
             terms=terms,
@@ -173,6 +178,7 @@ class Volumes:
             self._defaults.append((str(metadata.get("creationTimestamp", "")), name))
 
     def needs(self, namespace: str, pod: str, volumes: Iterable[Json]) -> Needs:
+        """Returns the constraints that a pod's volumes put on its node."""
         needs: dict[str, Need] = {}  # by claim, for two volumes may name one
         drivers: Counter[str] = Counter()
         for volume in volumes:
@@ -190,7 +196,9 @@ class Volumes:
         for need in needs.values():
             terms = both(terms, need.terms)
         drivers.update(need.driver for need in needs.values() if need.driver)
-        obstacles = (f"volume claim {name} {n.obstacle}" for name, n in needs.items() if n.obstacle)
+        obstacles = (
+            f"volume claim {name} {need.obstacle}" for name, need in needs.items() if need.obstacle
+        )
         return Needs(terms, tuple(sorted(drivers.items())), next(obstacles, ""))
 
     def selected_node(self, namespace: str, pod: str, volumes: Iterable[Json]) -> str | None:

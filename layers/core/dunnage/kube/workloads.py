@@ -1,4 +1,4 @@
-"""Offline, a Deployment, StatefulSet or Job with no pods in the input stands for its replicas."""
+"""Makes the replicas of a Deployment, StatefulSet or Job that has no pods in the input files."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -51,16 +51,20 @@ _OWN_LABELS = {
 
 
 class Workloads:
-    """Stamps out replicas. Tell it of every pod in the input first."""
+    """A maker of replicas for the workloads in input files.
+
+    It must be given every pod of the input first, so that it knows which workloads have pods.
+    """
 
     def __init__(self, parser: PodParser, volumes: Volumes) -> None:
         self._parser = parser
         self._volumes = volumes
         self._owners: set[tuple[str, str, str]] = set()  # namespace, kind, name
         self._unowned: dict[str, list[Pod]] = defaultdict(list)  # by namespace
-        self._room = MAX_REPLICAS
+        self._replicas_allowed = MAX_REPLICAS
 
     def note_pod(self, pod: Pod, owner: tuple[str, str]) -> None:
+        """Records a pod of the input, with the kind and name of its controller."""
         kind, name = owner
         if not kind:
             self._unowned[pod.namespace].append(pod)
@@ -70,20 +74,21 @@ class Workloads:
             self._owners.add((pod.namespace, kind, name))
 
     def replicas(self, raw: Json) -> list[Pod]:
-        found = _WORKLOAD(raw)
-        kind, metadata, spec = found["kind"], found["metadata"], found["spec"]
+        """Returns the pods that a raw workload would make, or none if the input has its pods."""
+        workload = _WORKLOAD(raw)
+        kind, metadata, spec = workload["kind"], workload["metadata"], workload["spec"]
         name = metadata.get("name") or metadata.get("generateName", "").rstrip("-")
         if not name:
             raise Malformed([Fault(("metadata", "name"), "is required")])
         namespace = namespace_of(metadata)
         template = _labelled(spec["template"], dict.fromkeys(_OWN_LABELS[kind], name))
         owner_kind = "ReplicaSet" if kind == "Deployment" else kind
-        # Stamped even when no replica is wanted, so that its faults are reported.
+        # One pod is made even when no replica is wanted, so that faults are reported.
         first = stamp(self._parser, template, namespace, name, owner_kind)
         if self._has_pods(namespace, kind, name, spec):
             return []
         start = spec.get("ordinals", {}).get("start", 0)
-        names = [f"{name}-{start + index}" for index in range(self._count(found))]
+        names = [f"{name}-{start + index}" for index in range(self._count(workload))]
         if not spec.get("volumeClaimTemplates"):
             return [replace(first, name=name) for name in names]
         return list(self._with_claims(first, names, template, spec["volumeClaimTemplates"]))
@@ -96,26 +101,32 @@ class Workloads:
             selector.matches(pod.labels) for pod in self._unowned[namespace]
         )
 
-    def _count(self, found: Json) -> int:
-        spec, status = found["spec"], found.get("status", {})
-        field = "parallelism" if found["kind"] == "Job" else "replicas"
+    def _count(self, workload: Json) -> int:
+        spec, status = workload["spec"], workload.get("status", {})
+        field = "parallelism" if workload["kind"] == "Job" else "replicas"
         count: int = spec.get(field, 1)
         count = min(count, spec.get("completions", count))
-        ended = any(condition(status, c).get("status") == "True" for c in ("Complete", "Failed"))
-        if ended or spec.get("suspend") or "deletionTimestamp" in found["metadata"]:
+        ended = any(
+            condition(status, outcome).get("status") == "True" for outcome in ("Complete", "Failed")
+        )
+        if ended or spec.get("suspend") or "deletionTimestamp" in workload["metadata"]:
             return 0
-        if count > self._room:
+        if count > self._replicas_allowed:
             cause = f"workloads may stand for at most {MAX_REPLICAS:,} pods in all"
             raise Malformed([Fault(("spec", field), cause)])
-        self._room -= count
+        self._replicas_allowed -= count
         return count
 
     def _with_claims(
         self, first: Pod, names: list[str], template: Json, claims: tuple[Json, ...]
     ) -> Iterator[Pod]:
-        """A StatefulSet's replicas: each has claims of its own, which may exist already."""
+        """Yields a StatefulSet's replicas, each with claims of its own that may exist already."""
         by_name = {claim["metadata"]["name"]: claim_from(claim) for claim in claims}
-        shared = [v for v in template["spec"].get("volumes") or () if v.get("name") not in by_name]
+        shared = [
+            volume
+            for volume in template["spec"].get("volumes") or ()
+            if volume.get("name") not in by_name
+        ]
         for name in names:
             volumes = list(shared)
             for volume, claim in by_name.items():

@@ -1,4 +1,4 @@
-"""One complete reading of a cluster. A reading that fails part-way never becomes one of these."""
+"""Models one reading of a cluster: its nodes, pods, daemons and disruption budgets."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from dunnage.model.taints import Taint
 
 @dataclass(frozen=True, slots=True)
 class PodBudget:
-    """A PodDisruptionBudget."""
+    """A PodDisruptionBudget, reduced to the pods that it covers and the evictions it allows."""
 
     key: str
     selector: PodSelector
@@ -24,12 +24,16 @@ class PodBudget:
     unreadable: str = ""  # the fields that could not be read, and why; it then allows nothing
 
     def covers(self, pod: Pod) -> bool:
+        """Returns whether the budget's selector matches the pod."""
         return self.selector.matches(pod.namespace, pod.labels, {})
 
 
 @dataclass(frozen=True, slots=True)
 class Rival:
-    """A pool that a live Karpenter still launches for. Pods that it could serve are left to it."""
+    """A NodePool that a Karpenter in the same cluster still launches nodes for.
+
+    Pods that it could serve are left to it.
+    """
 
     name: str
     requirements: Requirements  # with its template's labels and its own name
@@ -38,6 +42,8 @@ class Rival:
 
 @dataclass(frozen=True)
 class Cluster:
+    """One complete reading of a cluster. A reading in which a request failed never becomes one."""
+
     nodes: tuple[Node, ...] = ()
     pods: tuple[Pod, ...] = ()
     daemons: tuple[Pod, ...] = ()  # the pod that each DaemonSet would put on a new node
@@ -51,6 +57,7 @@ class Cluster:
 
     @cached_property
     def pending(self) -> tuple[Pod, ...]:
+        """The unschedulable pods that a new node might help."""
         return tuple(pod for pod in self.pods if pod.pending)
 
     @cached_property
@@ -61,6 +68,7 @@ class Cluster:
         return pods
 
     def pods_on(self, node: str) -> tuple[Pod, ...]:
+        """Returns the unfinished pods that are bound to the node of that name."""
         return tuple(self._by_node.get(node, ()))
 
     def incoming(self, node_name: str) -> tuple[Pod, ...]:
@@ -77,4 +85,5 @@ class Cluster:
 
     @cached_property
     def node_of_instance(self) -> Mapping[str, Node]:
+        """The Nodes that name an EC2 instance, by instance id."""
         return {node.instance_id: node for node in self.nodes if node.instance_id}

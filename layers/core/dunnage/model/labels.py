@@ -1,4 +1,4 @@
-"""The label, annotation and tag keys that Dunnage reads or writes."""
+"""Names the label, annotation and tag keys that Dunnage reads or writes."""
 
 ARCH = "kubernetes.io/arch"
 OS = "kubernetes.io/os"

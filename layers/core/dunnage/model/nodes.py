@@ -1,4 +1,4 @@
-"""Kubernetes nodes."""
+"""Models a Kubernetes Node."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,6 +12,8 @@ from dunnage.model.taints import Taint
 
 @dataclass(frozen=True, slots=True)
 class Node:
+    """A Kubernetes Node, reduced to what scheduling and removal depend on."""
+
     name: str
     labels: Mapping[str, str] = field(default_factory=dict, hash=False)
     allocatable: Resources = NOTHING

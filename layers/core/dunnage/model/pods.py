@@ -1,4 +1,4 @@
-"""Pods, reduced to what placement and eviction depend on."""
+"""Models pods, reduced to what placement and eviction depend on."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -19,11 +19,14 @@ MAX_GRACE_SECONDS = 10 * 365 * 24 * 3600
 
 @dataclass(frozen=True)
 class PodShape:
-    """Equal requests and constraints. Readers intern shapes, so equal ones are mostly identical."""
+    """The requests and scheduling constraints that interchangeable pods have in common.
+
+    Readers intern shapes, so equal shapes are usually the same object.
+    """
 
     requests: Resources  # effective requests, with one pod slot
-    node_terms: tuple[Requirements, ...] = (UNCONSTRAINED,)  # any one; the node selector is in each
-    volume_terms: tuple[Requirements, ...] = (UNCONSTRAINED,)  # any one; where its volumes can be
+    node_terms: tuple[Requirements, ...] = (UNCONSTRAINED,)  # alternatives, with the selector
+    volume_terms: tuple[Requirements, ...] = (UNCONSTRAINED,)  # alternatives that suit its volumes
     preferred_terms: tuple[tuple[int, Requirements], ...] = ()  # weight, term
     tolerations: tuple[Toleration, ...] = ()
     spreads: tuple[Spread, ...] = ()
@@ -38,7 +41,7 @@ class PodShape:
 
     @cached_property
     def digest(self) -> str:
-        """A short name for the shape that is the same in every process."""
+        """A short name for the shape, the same in every process. The ledger stores it."""
         terms = [str(term) for term in self.node_terms + self.volume_terms]
         rules = [
             (rule.key, str(rule.selector.labels), sorted(rule.selector.namespaces))
@@ -49,7 +52,7 @@ class PodShape:
 
     @cached_property
     def _hash(self) -> int:
-        return hash(tuple(getattr(self, each.name) for each in fields(self)))
+        return hash(tuple(getattr(self, attribute.name) for attribute in fields(self)))
 
     def __hash__(self) -> int:
         return self._hash
@@ -57,7 +60,7 @@ class PodShape:
 
 @dataclass(frozen=True, slots=True)
 class Pod:
-    """A pod that has not finished."""
+    """A pod that has not finished, whether it is bound to a node or not."""
 
     namespace: str
     name: str
@@ -83,14 +86,16 @@ class Pod:
 
     @property
     def key(self) -> str:
+        """The pod's `namespace/name`."""
         return f"{self.namespace}/{self.name}"
 
     @property
     def belongs_to_node(self) -> bool:
-        """Daemon and static pods go down with their node, and need no place elsewhere."""
+        """Whether it is a daemon or static pod, which ends with its node and is never moved."""
         return self.owner_kind in ("DaemonSet", "Node")
 
     def is_protected(self, now: datetime) -> bool:
+        """Returns whether its `karpenter.sh/do-not-disrupt` annotation is in force."""
         return self.protected_until is not None and now < self.protected_until
 
     def is_incoming_to(self, node_name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Kubernetes quantities: `500m`, `1.5Gi`, `2e3`."""
+"""Parses and formats Kubernetes quantities, such as `500m`, `1.5Gi` and `2e3`."""
 
 import re
 from fractions import Fraction
@@ -16,7 +16,7 @@ _QUANTITY = re.compile(
 
 @lru_cache(maxsize=4096)
 def parse_quantity(text: str | int | float) -> Fraction:
-    """The exact value of a quantity. Raises ValueError for anything Kubernetes would refuse."""
+    """Returns the exact value of a quantity. Raises ValueError if the text is not one."""
     match = _QUANTITY.fullmatch(str(text).strip())
     if match is None:
         raise ValueError(f"{text!r} is not a quantity such as 500m, 2 or 20Gi")
@@ -27,7 +27,7 @@ def parse_quantity(text: str | int | float) -> Fraction:
 
 
 def format_bytes(amount: int) -> str:
-    """An exact quantity, in the largest binary unit that divides it."""
+    """Returns bytes as an exact quantity, in the largest binary unit that divides them."""
     for suffix, unit in _BINARY.items():
         if amount and amount % unit == 0:
             return f"{amount // unit}{suffix}"
@@ -35,4 +35,5 @@ def format_bytes(amount: int) -> str:
 
 
 def format_millis(amount: int) -> str:
+    """Returns thousandths as an exact quantity: 500 is `500m`, and 2000 is `2`."""
     return f"{amount}m" if amount % 1000 else str(amount // 1000)

@@ -1,4 +1,4 @@
-"""One set algebra for what pods, pools, images and label selectors ask of labels."""
+"""Provides one set algebra for what pods, pools, images and selectors ask of labels."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -9,17 +9,23 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 @dataclass(frozen=True, slots=True)
 class ValueSet:
-    """The values that one label may have, and whether it may be missing."""
+    """The set of values that one label may have, and whether the label may be missing.
+
+    `&` intersects two sets. The `str` of a set is part of stored digests.
+    """
 
     values: frozenset[str] = frozenset()
     complement: bool = True  # everything but `values`
-    absent: bool = True
-    least: int | None = None
+    absent: bool = True  # whether the label may be missing
+    least: int | None = None  # with `most`, inclusive bounds on a value that must be an integer
     most: int | None = None
 
     @classmethod
     def of(cls, operator: str, values: Iterable[str] = ()) -> "ValueSet":
-        """Raises ValueError for an unknown operator, or a bound that is not one integer."""
+        """Returns the set that a selector's operator and values describe.
+
+        Raises ValueError for an unknown operator, or a bound that is not one integer.
+        """
         named = frozenset(values)
         match operator:
             case "In":
@@ -37,6 +43,7 @@ class ValueSet:
         raise ValueError(f"unknown operator {operator!r}")
 
     def allows(self, value: str | None) -> bool:
+        """Returns whether the label may have this value. None stands for a missing label."""
         if value is None:
             return self.absent
         if (value in self.values) == self.complement:
@@ -52,6 +59,7 @@ class ValueSet:
 
     @property
     def is_empty(self) -> bool:
+        """Whether nothing satisfies the set, not even a missing label."""
         if self.absent:
             return False
         if not self.complement:
@@ -61,8 +69,12 @@ class ValueSet:
     def __and__(self, other: "ValueSet") -> "ValueSet":
         absent = self.absent and other.absent
         if self.complement and other.complement:
-            least = max((b for b in (self.least, other.least) if b is not None), default=None)
-            most = min((b for b in (self.most, other.most) if b is not None), default=None)
+            least = max(
+                (bound for bound in (self.least, other.least) if bound is not None), default=None
+            )
+            most = min(
+                (bound for bound in (self.most, other.most) if bound is not None), default=None
+            )
             return ValueSet(self.values | other.values, True, absent, least, most)
         listed, rest = (other, self) if self.complement else (self, other)
         return ValueSet(frozenset(filter(rest.allows, listed.values)), False, absent)
@@ -91,12 +103,16 @@ ANY_VALUE = ValueSet()
 
 @dataclass(frozen=True, slots=True)
 class Requirements:
-    """Conditions on labels, all of which must hold. Sorted by key, each key once."""
+    """Conditions on labels, all of which must hold. `&` combines two of them.
+
+    The terms are sorted by key, and each key appears once.
+    """
 
     terms: tuple[tuple[str, ValueSet], ...] = ()
 
     @classmethod
     def of(cls, terms: Iterable[tuple[str, ValueSet]]) -> "Requirements":
+        """Returns the requirements of these terms, intersecting those that share a key."""
         merged: dict[str, ValueSet] = {}
         for key, allowed in terms:
             merged[key] = merged[key] & allowed if key in merged else allowed
@@ -104,9 +120,11 @@ class Requirements:
 
     @classmethod
     def from_labels(cls, labels: Mapping[str, str]) -> "Requirements":
+        """Returns the requirements that each of these labels has exactly its value."""
         return cls.of((key, ValueSet.of("In", [value])) for key, value in labels.items())
 
     def get(self, key: str) -> ValueSet:
+        """Returns the values allowed for a key. A key with no term allows anything."""
         return next((allowed for name, allowed in self.terms if name == key), ANY_VALUE)
 
     def matches(self, labels: Mapping[str, str]) -> bool:
@@ -114,6 +132,7 @@ class Requirements:
 
     @property
     def is_impossible(self) -> bool:
+        """Whether no set of labels could match."""
         return any(allowed.is_empty for _, allowed in self.terms)
 
     def __and__(self, other: "Requirements") -> "Requirements":

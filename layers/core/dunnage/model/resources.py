@@ -1,4 +1,4 @@
-"""Amounts of cpu, memory and the rest, as whole numbers."""
+"""Models amounts of cpu, memory and other resources as whole numbers."""
 
 import math
 from collections.abc import ItemsView, Iterable, Iterator, Mapping
@@ -21,11 +21,15 @@ ACCELERATORS = (NVIDIA_GPU, AMD_GPU, NEURON, NEURON_CORE, GAUDI)
 
 
 def parse_amount(name: str, quantity: str | int | float) -> int:
-    """Millicores for cpu, whole units otherwise; rounded up, as kube-scheduler does."""
+    """Returns a quantity in millicores for cpu, and in whole units otherwise.
+
+    It is rounded up, as kube-scheduler rounds it.
+    """
     return math.ceil(parse_quantity(quantity) * (1000 if name == CPU else 1))
 
 
 def format_amount(name: str, amount: int) -> str:
+    """Returns an amount of the named resource as a Kubernetes quantity."""
     if name == CPU:
         return format_millis(amount)
     if name in (MEMORY, STORAGE) or name.startswith("hugepages-"):
@@ -44,6 +48,7 @@ class Resources(Mapping[str, int]):
 
     @classmethod
     def parse(cls, quantities: Mapping[str, str | int | float]) -> "Resources":
+        """Returns the resources that a mapping of Kubernetes quantities describes."""
         return cls((name, parse_amount(name, text)) for name, text in quantities.items())
 
     @classmethod
@@ -55,9 +60,11 @@ class Resources(Mapping[str, int]):
         return cls(amounts)
 
     def quantities(self) -> dict[str, str]:
+        """Returns each amount as a Kubernetes quantity."""
         return {name: format_amount(name, amount) for name, amount in self.items()}
 
     def fits(self, room: "Resources") -> bool:
+        """Returns whether `room` has at least this much of every resource."""
         return all(amount <= room[name] for name, amount in self.items())
 
     def items(self) -> ItemsView[str, int]:
@@ -73,7 +80,7 @@ class Resources(Mapping[str, int]):
         return Resources((name, amount * count) for name, amount in self.items())
 
     def __or__(self, other: "Resources") -> "Resources":
-        """The larger amount of each resource."""
+        """Returns the larger amount of each resource."""
         return Resources((name, max(self[name], other[name])) for name in {*self, *other})
 
     def __getitem__(self, name: str) -> int:

@@ -1,4 +1,4 @@
-"""Taints and tolerations."""
+"""Models taints and tolerations, and names the taints that Dunnage knows."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ PREFER_NO_SCHEDULE = "PreferNoSchedule"
 
 @dataclass(frozen=True, slots=True, order=True)
 class Taint:
+    """A taint on a node."""
+
     key: str
     effect: str
     value: str = ""
@@ -20,7 +22,7 @@ class Taint:
 
 @dataclass(frozen=True, slots=True, order=True)
 class Toleration:
-    """An empty key or effect matches any."""
+    """A pod's toleration. An empty key or effect matches any."""
 
     key: str = ""
     operator: str = "Equal"
@@ -36,9 +38,11 @@ class Toleration:
 
 
 def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> Taint | None:
-    """The first taint that keeps a pod with these tolerations off a node."""
+    """Returns the first taint that keeps a pod with these tolerations off a node, if any."""
     for taint in taints:
-        if taint.effect != PREFER_NO_SCHEDULE and not any(t.tolerates(taint) for t in tolerations):
+        if taint.effect != PREFER_NO_SCHEDULE and not any(
+            toleration.tolerates(taint) for toleration in tolerations
+        ):
             return taint
     return None
 
