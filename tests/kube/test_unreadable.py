@@ -125,7 +125,7 @@ def test_an_unreadable_daemon_set_still_takes_room_where_it_selects():
     cluster = Server(faulty).read()
     (daemon,) = cluster.daemons
     assert (daemon.shape.requests[CPU], str(daemon.shape.node_terms[0])) == (1000, "team in [a]")
-    assert "DaemonSet default/agent (spec.tolerations[0].operator" in cluster.problems[0]
+    assert "DaemonSet default/agent (in its template, spec.tolerations[0]" in cluster.problems[0]
 
 
 @pytest.mark.parametrize("requests", [{CPU: "1e6"}, {MEMORY: "1e30"}])

@@ -54,8 +54,9 @@ def is_unschedulable(raw: Json) -> bool:
 
 def attached_volumes(spec: Json) -> tuple[Json, ...]:
     """Returns those volumes of a raw pod spec that are claims or inline EBS volumes."""
-    volumes = [volume for volume in spec.get("volumes") or () if _ATTACHED & volume.keys()]
-    return POD_VOLUMES(volumes) if volumes else ()
+    volumes = spec.get("volumes") or ()
+    attached = [volume for volume in volumes if not _ATTACHED.isdisjoint(volume.keys())]
+    return POD_VOLUMES(attached) if attached else ()
 
 
 class PodParser:

@@ -46,7 +46,10 @@ def stamp(parser: PodParser, template: Json, namespace: str, name: str, owner_ki
     except Malformed as error:
         raise Malformed(faults_under(("spec", "template"), error)) from None
     runs_to_completion = pod.runs_to_completion or owner_kind == "Job"
-    return replace(pod, owner_kind=owner_kind, runs_to_completion=runs_to_completion)
+    unreadable = pod.unreadable and f"in its template, {pod.unreadable}"
+    return replace(
+        pod, owner_kind=owner_kind, runs_to_completion=runs_to_completion, unreadable=unreadable
+    )
 
 
 def daemon_from(raw: Json, parser: PodParser) -> Pod | None:
