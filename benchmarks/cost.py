@@ -16,11 +16,11 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from dunnage_cli.sandbox import manifests
-from dunnage_cli.sandbox.account.account import Account
-from dunnage_cli.sandbox.gates import Call, Invocation
-from dunnage_cli.sandbox.timeline import Timeline
-from dunnage_cli.sandbox.world import World
+from dunnage_sandbox import manifests
+from dunnage_sandbox.account.account import Account
+from dunnage_sandbox.gates import Call, Invocation
+from dunnage_sandbox.timeline import Timeline
+from dunnage_sandbox.world import World
 
 HOURS = 730
 MEMORY_MB = {"reconciler": 1769, "watcher": 256, "catalog": 1024}

@@ -9,6 +9,7 @@ from functools import cache
 
 from benchmarks.offers import offers_of
 from benchmarks.workloads import SHARED_DATA, container
+from dunnage.config.builtin_catalog import builtin_document
 from dunnage.config.catalog import parse_catalog
 from dunnage.config.loader import load_config
 from dunnage.kube.manifests import cluster_from
@@ -18,7 +19,6 @@ from dunnage.model.catalog import Catalog
 from dunnage.model.resources import NVIDIA_GPU
 from dunnage.model.situation import Situation
 from dunnage.model.supply import ClassSupply, Subnet, Supply
-from dunnage_cli.builtin_catalog import builtin_document
 
 CATALOG_FILE = SHARED_DATA / "catalog-us-east-1.json.gz"
 NOW = datetime(2026, 7, 20, tzinfo=UTC)

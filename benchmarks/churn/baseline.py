@@ -33,7 +33,7 @@ def first_fit_planning() -> Iterator[None]:
         return menus[pool.name][1]
 
     with (
-        patch("dunnage.controllers.reviewing.Provisioner", _FirstFit),
+        patch("dunnage.controllers.plan_and_act.Provisioner", _FirstFit),
         patch("benchmarks.first_fit.scheduler.Menu", menu),
     ):
         yield

@@ -10,14 +10,14 @@ from benchmarks.workloads import NAMESPACE
 from dunnage.kube.transport import Json
 from dunnage.model.labels import DO_NOT_DISRUPT
 from dunnage.model.pools import Consolidation
-from dunnage_cli.sandbox import manifests
-from dunnage_cli.sandbox.account.account import Account
-from dunnage_cli.sandbox.account.machines import Machine
-from dunnage_cli.sandbox.cluster.lifecycle import RUNS_FOR
-from dunnage_cli.sandbox.cluster.reading import has_finished, node_of
-from dunnage_cli.sandbox.cluster.store import Change, key_of
-from dunnage_cli.sandbox.timeline import Timeline
-from dunnage_cli.sandbox.world import World
+from dunnage_sandbox import manifests
+from dunnage_sandbox.account.account import Account
+from dunnage_sandbox.account.machines import Machine
+from dunnage_sandbox.cluster.lifecycle import RUNS_FOR
+from dunnage_sandbox.cluster.reading import has_finished, node_of
+from dunnage_sandbox.cluster.store import Change, key_of
+from dunnage_sandbox.timeline import Timeline
+from dunnage_sandbox.world import World
 
 CONSOLIDATE_AFTER = "1m"  # as in Karpenter's getting-started guide
 _LEAST_BILLED = 60

@@ -18,18 +18,18 @@ from botocore.exceptions import ClientError
 from benchmarks.reading.server import INSTANCE_TYPE, PODS_A_NODE, StandIn
 from dunnage.aws.instances import Instances
 from dunnage.config.catalog import parse_catalog
-from dunnage.controllers.adopting import claim_for
+from dunnage.controllers.lifecycle.adoption import claim_for
 from dunnage.kube.transport import Json
-from dunnage.ledger.book import Book
 from dunnage.ledger.catalogs import Catalogs
+from dunnage.ledger.ledger import Book
 from dunnage.ledger.status import read_status
 from dunnage.model import labels
 from dunnage.model.claims import ARRIVING, State
 from dunnage.model.pools import Pool, node_labels
-from dunnage_cli.sandbox import manifests
-from dunnage_cli.sandbox.account.account import NODE_ROLE, Account
-from dunnage_cli.sandbox.lambdas import TABLE, Lambdas
-from dunnage_cli.sandbox.timeline import Timeline
+from dunnage_sandbox import manifests
+from dunnage_sandbox.account.account import NODE_ROLE, Account
+from dunnage_sandbox.lambdas import TABLE, Lambdas
+from dunnage_sandbox.timeline import Timeline
 
 PENDING = 500
 

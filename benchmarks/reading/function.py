@@ -12,8 +12,8 @@ from typing import Any
 
 import boto3
 
+from dunnage.handlers.dependencies import Outside
 from dunnage.handlers.live import SessionClients
-from dunnage.handlers.outside import Outside
 from dunnage.handlers.reconciler import handle
 from dunnage.kube.https import connect
 

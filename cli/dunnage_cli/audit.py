@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from dunnage.controllers.adopting import claim_for, orphans
+from dunnage.controllers.lifecycle.adoption import claim_for, orphans
+from dunnage.controllers.lifecycle.instance_sync import LAG
 from dunnage.controllers.runtime import Runtime
-from dunnage.controllers.settling import LAG
-from dunnage.ledger.book import Book
 from dunnage.ledger.counters import Counter, Counters, name_of, shown
+from dunnage.ledger.ledger import Book
 from dunnage.ledger.nodes import Nodes
 from dunnage.model.instances import Instance
 

@@ -12,11 +12,11 @@ from dunnage.aws.calls import call
 from dunnage.aws.errors import AwsError
 from dunnage.aws.wake import wake
 from dunnage.controllers.runtime import Runtime
-from dunnage.controllers.surveying import Survey
+from dunnage.controllers.situation import Survey
+from dunnage.controllers.state import Turn
 from dunnage.controllers.telemetry import Telemetry
-from dunnage.controllers.turn import Turn
+from dunnage.handlers.dependencies import Outside
 from dunnage.handlers.live import SessionClients, WallClock
-from dunnage.handlers.outside import Outside
 from dunnage.kube.token import EksToken
 from dunnage.kube.transport import Transport
 from dunnage.ledger.control import Control

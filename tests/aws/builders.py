@@ -6,8 +6,8 @@ from dunnage.aws.templates import Templates, TemplateSpec
 from dunnage.model.disks import Disk, Volume
 from dunnage.model.labels import ARCH
 from dunnage.model.node_classes import NodeClass, SelectorTerm
-from dunnage_cli.sandbox.account.account import CLUSTER, NODE_ROLE
-from dunnage_cli.sandbox.timeline import START
+from dunnage_sandbox.account.account import CLUSTER, NODE_ROLE
+from dunnage_sandbox.timeline import START
 from tests.builders import ZONE_A
 
 DISK = Disk((Volume("/dev/xvda", 20),), 20, 0.002)

@@ -1,8 +1,8 @@
 import pytest
 
-from dunnage_cli.sandbox.account.account import document_of
-from dunnage_cli.sandbox.account.on_moto import moto_account
-from dunnage_cli.sandbox.timeline import Timeline
+from dunnage_sandbox.account.account import document_of
+from dunnage_sandbox.account.on_moto import moto_account
+from dunnage_sandbox.timeline import Timeline
 
 TYPES = ("m5.large", "m5.xlarge", "c5.large", "m6g.large", "g5.xlarge", "inf2.xlarge")
 

@@ -10,12 +10,12 @@ from dunnage.aws.prices import pricing_region, spot_prices
 from dunnage.config.catalog import parse_catalog
 from dunnage.controllers.catalog import refresh
 from dunnage.handlers.catalog import handle
-from dunnage.handlers.outside import Outside
+from dunnage.handlers.dependencies import Outside
 from dunnage.ledger.catalogs import Catalogs
 from dunnage.ledger.table import Table
-from dunnage_cli.sandbox.account.account import Account, document_of
-from dunnage_cli.sandbox.account.on_moto import moto_account
-from dunnage_cli.sandbox.dynamodb.client import MemoryDynamoDB, refusal
+from dunnage_sandbox.account.account import Account, document_of
+from dunnage_sandbox.account.on_moto import moto_account
+from dunnage_sandbox.dynamodb.client import MemoryDynamoDB, refusal
 from tests.aws.builders import failing
 from tests.builders import NOW, ZONE_A, ZONE_B
 

@@ -5,8 +5,8 @@ from botocore.exceptions import EndpointConnectionError, NoCredentialsError, Rea
 
 from dunnage.aws.fleet import Doubt, Trouble, send
 from dunnage.model.disks import Disk, Volume
-from dunnage_cli.sandbox.account.account import Account
-from dunnage_cli.sandbox.dynamodb.client import refusal
+from dunnage_sandbox.account.account import Account
+from dunnage_sandbox.dynamodb.client import refusal
 from tests.aws.builders import failing, launch, node_class, request
 from tests.builders import ZONE_A
 

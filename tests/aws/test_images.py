@@ -5,7 +5,7 @@ import pytest
 from dunnage.aws.errors import AwsError
 from dunnage.config.catalog import parse_catalog
 from dunnage.model.node_classes import SelectorTerm
-from dunnage_cli.sandbox.timeline import START
+from dunnage_sandbox.timeline import START
 from tests.aws.builders import supply, tagged
 
 DAY = timedelta(days=1)

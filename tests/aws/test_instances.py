@@ -2,8 +2,8 @@ import pytest
 
 from dunnage.aws.errors import AwsError
 from dunnage.aws.instances import Instances
-from dunnage_cli.sandbox.account.account import Account
-from dunnage_cli.sandbox.dynamodb.client import refusal
+from dunnage_sandbox.account.account import Account
+from dunnage_sandbox.dynamodb.client import refusal
 from tests.aws.builders import launched, stranger
 from tests.builders import ZONE_A
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from dunnage_cli.builtin_catalog import builtin_document
+from dunnage.config.builtin_catalog import builtin_document
 from dunnage_cli.main import main
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dunnage_cli.sandbox.manifests import node_class, node_pool, pod
+from dunnage_sandbox.manifests import node_class, node_pool, pod
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TYPE = "node.kubernetes.io/instance-type"

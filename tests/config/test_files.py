@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from dunnage_cli.inputs import files
 from dunnage_cli.inputs.yaml_text import read_yaml
-from dunnage_cli.sandbox.manifests import node_class, node_pool, pod
+from dunnage_sandbox.manifests import node_class, node_pool, pod
 from tests.config.documents import with_pool
 
 VALUES = st.recursive(

@@ -5,7 +5,7 @@ import sys
 import pytest
 from rich.text import Text
 
-from dunnage_cli.sandbox.manifests import daemon_set, deployment, job, node_pool, pod, settings
+from dunnage_sandbox.manifests import daemon_set, deployment, job, node_pool, pod, settings
 from tests.config.documents import (
     EXAMPLES,
     TYPE,

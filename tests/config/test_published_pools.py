@@ -1,7 +1,7 @@
 """Pools that AWS has published, unchanged."""
 
 from dunnage_cli.inputs.validation import load
-from dunnage_cli.sandbox.manifests import pod
+from dunnage_sandbox.manifests import pod
 
 PARTNERS = {
     "karpenter-nodepool.yaml": "nodeclass.yaml",

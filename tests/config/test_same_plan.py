@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from dunnage_cli.sandbox.manifests import daemon_set, deployment, node_class, node_pool, settings
+from dunnage_sandbox.manifests import daemon_set, deployment, node_class, node_pool, settings
 from tests.config.documents import TRAIT, node, running, volume
 
 SCRIPT = "#!/bin/bash\necho ready\n"

@@ -7,7 +7,7 @@ from dunnage.config.faults import InvalidConfig
 from dunnage.config.loader import load_config
 from dunnage_cli.inputs.files import Found
 from dunnage_cli.inputs.validation import validated
-from dunnage_cli.sandbox.manifests import deployment, node_class, node_pool, pod, settings
+from dunnage_sandbox.manifests import deployment, node_class, node_pool, pod, settings
 from tests.config.documents import (
     ARCH,
     TRAIT,

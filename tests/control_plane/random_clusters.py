@@ -5,7 +5,7 @@ from random import Random
 
 from dunnage.model.labels import ARCH, CAPACITY_TYPE, HOSTNAME, INSTANCE_PREFIX, ZONE
 from dunnage.model.resources import NVIDIA_GPU, STORAGE
-from dunnage_cli.sandbox import manifests as m
+from dunnage_sandbox import manifests as m
 
 NAMESPACES = {"shop": {"tier": "front"}, "batch": {"tier": "back"}}
 

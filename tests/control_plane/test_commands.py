@@ -5,15 +5,15 @@ import json
 import pytest
 import yaml
 
-from dunnage.handlers.outside import Outside
+from dunnage.handlers.dependencies import Outside
 from dunnage.kube.https import connect_kubeconfig
 from dunnage_cli.deployment import Deployment
 from dunnage_cli.doctor import access
 from dunnage_cli.doctor.results import Verdict
 from dunnage_cli.main import main
-from dunnage_cli.sandbox import manifests as m
-from dunnage_cli.sandbox.lambdas import TABLE
 from dunnage_cli.target import Target
+from dunnage_sandbox import manifests as m
+from dunnage_sandbox.lambdas import TABLE
 from tests.control_plane.rig.api import wait_for
 
 pytestmark = pytest.mark.control_plane

@@ -3,8 +3,8 @@
 import pytest
 
 from dunnage.model.labels import CAPACITY_TYPE, INSTANCE_PREFIX
-from dunnage_cli.sandbox import manifests as m
-from dunnage_cli.sandbox.gates import KUBERNETES
+from dunnage_sandbox import manifests as m
+from dunnage_sandbox.gates import KUBERNETES
 from tests.control_plane.rig.kubelets import is_serving
 
 pytestmark = pytest.mark.control_plane

@@ -7,7 +7,7 @@ import pytest
 from benchmarks import workloads
 from dunnage.model.labels import CAPACITY_TYPE, INSTANCE_PREFIX
 from dunnage.model.taints import UNREGISTERED
-from dunnage_cli.sandbox import manifests as m
+from dunnage_sandbox import manifests as m
 from tests.control_plane.rig.scheduling import refused, unbound
 
 pytestmark = pytest.mark.control_plane

@@ -3,8 +3,8 @@
 from dunnage.kube.manifests import cluster_from
 from dunnage.kube.reader import Reader
 from dunnage.kube.transport import KubeError
-from dunnage_cli.sandbox.cluster.simulated import SimulatedCluster
-from dunnage_cli.sandbox.timeline import Timeline
+from dunnage_sandbox.cluster.simulated import SimulatedCluster
+from dunnage_sandbox.timeline import Timeline
 
 UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
 READY = {"type": "Ready", "status": "True"}

@@ -17,8 +17,8 @@ from dunnage.kube.transport import KubeError
 from dunnage.model.pods import EPOCH
 from dunnage.model.supply import ClusterInfo
 from dunnage.model.taints import DISRUPTED, UNREGISTERED
-from dunnage_cli.sandbox import manifests
-from dunnage_cli.sandbox.timeline import Timeline
+from dunnage_sandbox import manifests
+from dunnage_sandbox.timeline import Timeline
 from tests.control_plane.rig.api import wait_for
 from tests.control_plane.rig.plane import control_plane
 from tests.kube.builders import thing

@@ -7,7 +7,7 @@ import boto3
 import pytest
 
 from dunnage.kube.token import EksToken
-from dunnage_cli.sandbox.timeline import Timeline
+from dunnage_sandbox.timeline import Timeline
 
 
 @pytest.fixture

@@ -107,7 +107,7 @@ def test_a_watch_that_breaks_is_resumed(server, monkeypatch, news):
             raise KubeError(0, "the watch has ended")
         return news
 
-    broken = "dunnage_cli.sandbox.cluster.api.Watch.take"
+    broken = "dunnage_sandbox.cluster.api.Watch.take"
     server.clock.after(5, lambda: monkeypatch.setattr(broken, take_once))
     at(server, 5, pending())
     assert watch(server) == [(6.25, "unschedulable pods: 1")]

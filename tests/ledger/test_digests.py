@@ -7,13 +7,13 @@ changes loses its place on the node that was launched for it. Never update a val
 import pytest
 
 from dunnage.config.loader import load_config
-from dunnage.ledger.experience import Experience
+from dunnage.ledger.launch_history import Experience
 from dunnage.model.constraints import Affinity, HostPort, PodSelector, Spread
 from dunnage.model.labels import HOSTNAME, ZONE
 from dunnage.model.pods import PodShape
 from dunnage.model.supply import ANY, Build, Stock
 from dunnage.model.taints import Toleration
-from dunnage_cli.sandbox import manifests as m
+from dunnage_sandbox import manifests as m
 from tests.builders import NOW, ZONE_A, ZONE_B, affinity, requires, resources, spread
 
 SMALL = resources("250m", "512Mi", pods=1)

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from dunnage.ledger import node_rows, orders
-from dunnage.ledger.book import Book
 from dunnage.ledger.catalogs import Catalogs
 from dunnage.ledger.control import Control
-from dunnage.ledger.experience import Experience
+from dunnage.ledger.launch_history import Experience
+from dunnage.ledger.ledger import Book
 from dunnage.ledger.nodes import Nodes
 from dunnage.ledger.status import read_status
 from dunnage.ledger.table import SCHEMA, Write

@@ -1,7 +1,7 @@
 import pytest
 
 from dunnage.ledger.lease import Lease, LeaseLostError
-from dunnage_cli.sandbox.timeline import Timeline
+from dunnage_sandbox.timeline import Timeline
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from dunnage.ledger.table import ConflictError, LedgerError, Table, Write
-from dunnage_cli.sandbox.dynamodb.client import MemoryDynamoDB, cancellation
+from dunnage_sandbox.dynamodb.client import MemoryDynamoDB, cancellation
 
 TWO = (Write("Put", "node", "a"), Write("Put", "node", "b"))
 

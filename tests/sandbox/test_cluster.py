@@ -3,9 +3,9 @@ from collections import Counter
 import pytest
 
 from dunnage.kube.transport import KubeError
-from dunnage_cli.sandbox.cluster.reading import node_of, requests_of
-from dunnage_cli.sandbox.cluster.simulated import SimulatedCluster
-from dunnage_cli.sandbox.manifests import (
+from dunnage_sandbox.cluster.reading import node_of, requests_of
+from dunnage_sandbox.cluster.simulated import SimulatedCluster
+from dunnage_sandbox.manifests import (
     daemon_set,
     deployment,
     ebs_volume,
@@ -13,7 +13,7 @@ from dunnage_cli.sandbox.manifests import (
     pod,
     pod_budget,
 )
-from dunnage_cli.sandbox.timeline import Timeline
+from dunnage_sandbox.timeline import Timeline
 
 PODS = "/api/v1/pods"
 UNBOUND = {"fieldSelector": "spec.nodeName=,status.phase=Pending"}

@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from dunnage_cli.demo.own_files import MOST_PODS
 from dunnage_cli.main import main
-from dunnage_cli.sandbox import manifests
+from dunnage_sandbox import manifests
+from dunnage_sandbox.demo.own_files import MOST_PODS
 
 POOL = """
 apiVersion: karpenter.sh/v1

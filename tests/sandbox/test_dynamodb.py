@@ -7,8 +7,8 @@ import pytest
 from botocore.exceptions import ClientError
 from moto import mock_aws
 
-from dunnage_cli.sandbox.dynamodb.client import MemoryDynamoDB
-from dunnage_cli.sandbox.dynamodb.expressions import placeholders
+from dunnage_sandbox.dynamodb.client import MemoryDynamoDB
+from dunnage_sandbox.dynamodb.expressions import placeholders
 
 NAMES = {"#kind": "kind", "#id": "id", "#n": "count", "#m": "other", "#s": "state"}
 CONDITIONS = [

@@ -4,6 +4,7 @@ import pytest
 
 from dunnage.bootstrap.boot import Boot
 from dunnage.bootstrap.user_data import user_data
+from dunnage.config.builtin_catalog import builtin_document
 from dunnage.config.catalog import parse_catalog
 from dunnage.model.disks import Aggregate, StoragePolicy
 from dunnage.model.node_classes import Family, KubeletConfig
@@ -13,8 +14,7 @@ from dunnage.model.supply import ClusterInfo, Subnet
 from dunnage.model.taints import Taint
 from dunnage.planning.allocatable import make_option
 from dunnage.planning.disks import size_disk
-from dunnage_cli.builtin_catalog import builtin_document
-from dunnage_cli.sandbox.kubelet import BootFailure, Machine, node_for
+from dunnage_sandbox.kubelet import BootFailure, Machine, node_for
 from tests.builders import ZONE_A, node_class, pool, situation
 
 DOCUMENT = builtin_document()

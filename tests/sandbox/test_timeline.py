@@ -1,6 +1,6 @@
 import pytest
 
-from dunnage_cli.sandbox.timeline import Killed, Timeline
+from dunnage_sandbox.timeline import Killed, Timeline
 
 
 def test_tasks_take_turns_in_the_order_of_their_sleeps():

@@ -2,10 +2,10 @@
 
 import math
 
-from dunnage.ledger.book import Book
+from dunnage.ledger.ledger import Book
 from dunnage.ledger.nodes import Nodes
 from dunnage.model.caps import CLUSTER_NODES
-from dunnage_cli.sandbox.cluster import reading
+from dunnage_sandbox.cluster import reading
 from tests.simulation import caps
 from tests.simulation.referee import instance_of
 from tests.simulation.scenario import TYPES

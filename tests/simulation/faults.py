@@ -7,9 +7,9 @@ from itertools import count
 from botocore.exceptions import ClientError, ReadTimeoutError
 
 from dunnage.kube.transport import KubeError
-from dunnage_cli.sandbox.dynamodb.client import cancellation, refusal
-from dunnage_cli.sandbox.gates import KUBERNETES
-from dunnage_cli.sandbox.timeline import Killed
+from dunnage_sandbox.dynamodb.client import cancellation, refusal
+from dunnage_sandbox.gates import KUBERNETES
+from dunnage_sandbox.timeline import Killed
 
 CALL_FAULTS = (
     "kill before",

@@ -7,9 +7,9 @@ from dunnage.ledger.control import Control
 from dunnage.ledger.nodes import Nodes
 from dunnage.model.claims import Notice
 from dunnage.model.configuration import Pauses
-from dunnage_cli.sandbox.cluster import reading
-from dunnage_cli.sandbox.cluster.store import key_of
-from dunnage_cli.sandbox.joining import Boot
+from dunnage_sandbox.cluster import reading
+from dunnage_sandbox.cluster.store import key_of
+from dunnage_sandbox.joining import Boot
 from tests.simulation import caps
 from tests.simulation.referee import PROTECTION
 from tests.simulation.scenario import ZONES, draw_limits

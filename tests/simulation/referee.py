@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from dunnage.model.taints import DISRUPTED
-from dunnage_cli.sandbox.cluster import reading
-from dunnage_cli.sandbox.cluster.workloads import covers
-from dunnage_cli.sandbox.lambdas import TIMEOUTS
+from dunnage_sandbox.cluster import reading
+from dunnage_sandbox.cluster.workloads import covers
+from dunnage_sandbox.lambdas import TIMEOUTS
 from tests.simulation import caps
 
 PROTECTION = "karpenter.sh/do-not-disrupt"

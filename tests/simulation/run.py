@@ -6,10 +6,10 @@ from random import Random
 
 from dunnage.aws.errors import AwsError
 from dunnage.ledger.table import LedgerError
-from dunnage_cli.sandbox.account.account import Account
-from dunnage_cli.sandbox.cluster.store import key_of
-from dunnage_cli.sandbox.timeline import Timeline
-from dunnage_cli.sandbox.world import World
+from dunnage_sandbox.account.account import Account
+from dunnage_sandbox.cluster.store import key_of
+from dunnage_sandbox.timeline import Timeline
+from dunnage_sandbox.world import World
 from tests.simulation.aftermath import loose_ends
 from tests.simulation.faults import Faults, lease_for_each
 from tests.simulation.mishaps import Mishaps

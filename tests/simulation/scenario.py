@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cache
 from random import Random
 
-from dunnage_cli.sandbox import manifests
-from dunnage_cli.sandbox.account.account import Account, document_of
-from dunnage_cli.sandbox.timeline import Timeline
+from dunnage_sandbox import manifests
+from dunnage_sandbox.account.account import Account, document_of
+from dunnage_sandbox.timeline import Timeline
 from tests.simulation.faults import CALL_FAULTS, EVENT_FAULTS
 
 ZONES = ("us-east-1a", "us-east-1b")

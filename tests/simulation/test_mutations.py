@@ -5,7 +5,8 @@ from itertools import count
 
 import pytest
 
-from dunnage.controllers import sending, settling
+from dunnage.controllers.launch import send
+from dunnage.controllers.lifecycle import instance_sync
 from dunnage.ledger import counters, nodes, orders
 from dunnage.ledger.table import Condition
 from tests.simulation.run import Run
@@ -22,7 +23,7 @@ def no_counter_condition(patch):
 
 def no_stored_token(patch):
     tokens = map(str, count())
-    patch.setattr(sending, "replayed", lambda order: order.request | {"ClientToken": next(tokens)})
+    patch.setattr(send, "replayed", lambda order: order.request | {"ClientToken": next(tokens)})
 
 
 def no_attempt_check(patch):
@@ -36,7 +37,7 @@ def no_instance_item(patch):
 
 
 def no_proof_before_release(patch):
-    patch.setattr(settling, "proven_unfilled", lambda *_: True)
+    patch.setattr(instance_sync, "proven_unfilled", lambda *_: True)
 
 
 def weather(*faults, write_chance=0.0, lag=LONGEST_LAG, has_lease=True):

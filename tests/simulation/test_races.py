@@ -3,12 +3,12 @@
 import pytest
 from botocore.exceptions import ClientError, ReadTimeoutError
 
-from dunnage.ledger.book import Book
-from dunnage_cli.sandbox import manifests
-from dunnage_cli.sandbox.account.account import Account, document_of
-from dunnage_cli.sandbox.cluster.reading import taints_of
-from dunnage_cli.sandbox.timeline import Killed, Timeline
-from dunnage_cli.sandbox.world import World
+from dunnage.ledger.ledger import Book
+from dunnage_sandbox import manifests
+from dunnage_sandbox.account.account import Account, document_of
+from dunnage_sandbox.cluster.reading import taints_of
+from dunnage_sandbox.timeline import Killed, Timeline
+from dunnage_sandbox.world import World
 from tests.simulation.faults import lease_for_each
 
 

@@ -11,7 +11,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from dunnage.handlers import live
-from dunnage_cli.sandbox.account.account import CLUSTER
+from dunnage_sandbox.account.account import CLUSTER
 from tests.stack.stacks import REGION, ROOT, Stack, sample
 
 

@@ -3,9 +3,9 @@
 import pytest
 
 from dunnage.model.labels import TAG_CLUSTER
-from dunnage_cli.sandbox import manifests as m
-from dunnage_cli.sandbox.gates import KUBERNETES
-from tests.scenarios.worlds import ZONE_A, configure, runs_all, world_of
+from dunnage_sandbox import manifests as m
+from dunnage_sandbox.gates import KUBERNETES
+from tests.controllers.worlds import ZONE_A, configure, runs_all, world_of
 from tests.stack.iam import Need, ec2_arn, granting, listed, needs
 from tests.stack.stacks import ACCOUNT, FUNCTIONS, REGION, Stack
 

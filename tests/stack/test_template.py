@@ -10,9 +10,9 @@ from moto.events.models import EventPattern
 from benchmarks.cost import CATALOG_EVERY_HOURS, MEMORY_MB
 from dunnage.handlers.environment import Environment
 from dunnage.ledger.nodes import Nodes
-from dunnage_cli.sandbox import manifests as m
-from dunnage_cli.sandbox.lambdas import TIMEOUTS
-from tests.scenarios.worlds import runs_all, world_of
+from dunnage_sandbox import manifests as m
+from dunnage_sandbox.lambdas import TIMEOUTS
+from tests.controllers.worlds import runs_all, world_of
 from tests.stack.stacks import ACCOUNT, FUNCTIONS, REGION, ROOT, Stack, sample, template
 
 NOTICES = ("spot-interruption", "rebalance", "state-change", "health")

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from dunnage.aws.templates import Templates, TemplateSpec
 from dunnage.bootstrap.boot import Boot
 from dunnage.bootstrap.user_data import user_data
+from dunnage.config.builtin_catalog import builtin_document
 from dunnage.config.catalog import parse_catalog
 from dunnage.config.checks_storage import check_class
 from dunnage.model.quantity import GIB, MIB
 from dunnage.model.resources import CPU, MEMORY, PODS, STORAGE, Resources
 from dunnage.planning.provisioning import Provisioner
-from dunnage_cli.builtin_catalog import builtin_document
-from dunnage_cli.sandbox.kubelet import Machine, node_for
+from dunnage_sandbox.kubelet import Machine, node_for
 from tests import builders
 from tests.storage.builders import CLUSTER, a_class, mapping
 

@@ -2,9 +2,9 @@
 
 from dunnage.model.labels import INSTANCE_TYPE
 from dunnage.model.quantity import MIB
-from dunnage_cli.sandbox import manifests
-from dunnage_cli.sandbox.joining import Boot
-from dunnage_cli.sandbox.world import World
+from dunnage_sandbox import manifests
+from dunnage_sandbox.joining import Boot
+from dunnage_sandbox.world import World
 
 
 def test_a_type_that_offers_less_memory_than_estimated_is_bought_in_vain_only_once():

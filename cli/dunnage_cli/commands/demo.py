@@ -11,7 +11,7 @@ def run(paths: list[str] | None, values: list[str] | None) -> None:
         raise Failure("--set fills placeholders in files: name them with -f", BAD_INPUT)
     if find_spec("greenlet") is None:
         raise Failure("the demo needs the extra `demo`: install dunnage[demo]")
-    from dunnage_cli.demo import own_files, story
+    from dunnage_sandbox.demo import own_files, story
 
     intro = "Dunnage's Lambda handlers, on a simulated account, cluster and clock."
     show([plain(f"{intro} Prices are approximate.", "dim")])

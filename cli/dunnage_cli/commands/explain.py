@@ -13,7 +13,7 @@ from dunnage.model.pods import Pod
 from dunnage.model.resources import CPU, MEMORY, PODS
 from dunnage.model.situation import Situation
 from dunnage.planning import planner
-from dunnage.planning.removal.decide import why_kept
+from dunnage.planning.removal.planner import why_kept
 from dunnage_cli.claims import age, claim_json, claim_named, name_of, percent, utilisation
 from dunnage_cli.commands.status import troubles
 from dunnage_cli.deployment import Deployment, connect

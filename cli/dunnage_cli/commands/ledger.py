@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import typer
 
-from dunnage.controllers.settling import LAG
+from dunnage.controllers.lifecycle.instance_sync import LAG
 from dunnage.ledger.control import Control
 from dunnage.ledger.counters import Counters
 from dunnage.ledger.lease import LeaseLostError

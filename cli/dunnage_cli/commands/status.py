@@ -7,10 +7,10 @@ from typing import Any
 from dunnage.aws.errors import AwsError
 from dunnage.kube.reader import Reader
 from dunnage.kube.transport import KubeError
-from dunnage.ledger.book import Book
 from dunnage.ledger.control import Control
 from dunnage.ledger.counters import name_of, shown
-from dunnage.ledger.experience import Experience
+from dunnage.ledger.launch_history import Experience
+from dunnage.ledger.ledger import Book
 from dunnage.ledger.status import Status, read_status
 from dunnage.model.caps import Cap
 from dunnage.model.cluster import Cluster

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 
+from dunnage.config.builtin_catalog import builtin_document
 from dunnage.config.catalog import parse_catalog
 from dunnage.config.checks_documents import ZONE_NAME
 from dunnage.config.faults import Fault, InvalidConfig
@@ -13,7 +14,6 @@ from dunnage.model import labels
 from dunnage.model.catalog import Catalog
 from dunnage.model.nodes import Node
 from dunnage.model.pools import Pool
-from dunnage_cli.builtin_catalog import builtin_document
 from dunnage_cli.inputs.files import read_text
 from dunnage_cli.inputs.syntax import Unreadable
 

@@ -8,9 +8,9 @@ from dunnage.aws.calls import call
 from dunnage.aws.discovery import Discovery
 from dunnage.aws.errors import AwsError
 from dunnage.config.faults import Fault
-from dunnage.ledger.book import Book
 from dunnage.ledger.control import Applied, Control
 from dunnage.ledger.counters import name_of
+from dunnage.ledger.ledger import Book
 from dunnage.ledger.table import ConflictError
 from dunnage.model.claims import LEAVING, Claim
 from dunnage.model.configuration import Config

@@ -1,8 +1,8 @@
 """Stand-in kubelets on the real API server: they join instances, and start and end pods."""
 
-from dunnage_cli.sandbox import kubelet
-from dunnage_cli.sandbox.account.machines import Ec2, Machine
-from dunnage_cli.sandbox.timeline import Timeline
+from dunnage_sandbox import kubelet
+from dunnage_sandbox.account.machines import Ec2, Machine
+from dunnage_sandbox.timeline import Timeline
 from tests.control_plane.rig.api import Api, Json, pod_path
 from tests.control_plane.rig.scheduling import lift_not_ready
 

@@ -15,11 +15,11 @@ import yaml
 from dunnage.kube.https import connect
 from dunnage.kube.transport import KubeError
 from dunnage.model.supply import ClusterInfo
-from dunnage_cli.sandbox.account.account import Account
-from dunnage_cli.sandbox.account.on_moto import moto_account
-from dunnage_cli.sandbox.gates import KUBERNETES, Call
-from dunnage_cli.sandbox.lambdas import TABLE, Lambdas
-from dunnage_cli.sandbox.timeline import Timeline
+from dunnage_sandbox.account.account import Account
+from dunnage_sandbox.account.on_moto import moto_account
+from dunnage_sandbox.gates import KUBERNETES, Call
+from dunnage_sandbox.lambdas import TABLE, Lambdas
+from dunnage_sandbox.timeline import Timeline
 from tests.control_plane.rig.api import Json, collection_of, wait_for
 from tests.control_plane.rig.kubelets import Kubelets
 from tests.control_plane.rig.plane import ControlPlane

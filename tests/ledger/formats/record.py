@@ -7,14 +7,14 @@ import base64
 import json
 from pathlib import Path
 
-from dunnage.ledger.book import Book
 from dunnage.ledger.control import Control
+from dunnage.ledger.ledger import Book
 from dunnage.ledger.table import SCHEMA
 from dunnage.model.claims import State
 from dunnage.model.configuration import Pauses
-from dunnage_cli.sandbox import manifests as m
-from dunnage_cli.sandbox.lambdas import TABLE
-from tests.scenarios.worlds import ZONE_A, configure, runs_all, world_of
+from dunnage_sandbox import manifests as m
+from dunnage_sandbox.lambdas import TABLE
+from tests.controllers.worlds import ZONE_A, configure, runs_all, world_of
 
 
 def record():

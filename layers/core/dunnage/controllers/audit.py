@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from dunnage.aws.instances import Instances
-from dunnage.controllers.adopting import claim_for, orphans
-from dunnage.controllers.settling import LAG
-from dunnage.ledger.book import Book
+from dunnage.controllers.lifecycle.adoption import claim_for, orphans
+from dunnage.controllers.lifecycle.instance_sync import LAG
 from dunnage.ledger.control import Control
 from dunnage.ledger.counters import Counter, Counters, name_of
 from dunnage.ledger.lease import Lease
+from dunnage.ledger.ledger import Book
 from dunnage.ledger.nodes import Nodes
 from dunnage.ledger.table import Table
 from dunnage.model.catalog import Catalog

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 
-from dunnage.controllers.draining import call_off_lost_causes, step_drains
-from dunnage.controllers.registering import clear_away, register
-from dunnage.controllers.removing import start_urgent
-from dunnage.controllers.reporting import report
-from dunnage.controllers.reviewing import review
+from dunnage.controllers.lifecycle.instance_sync import settle, terminate
+from dunnage.controllers.lifecycle.registration import clear_away, register
+from dunnage.controllers.plan_and_act import review
+from dunnage.controllers.publish import report
+from dunnage.controllers.removal.drain import call_off_lost_causes, step_drains
+from dunnage.controllers.removal.start import start_urgent
 from dunnage.controllers.runtime import OutOfTimeError, Runtime
-from dunnage.controllers.settling import settle, terminate
-from dunnage.controllers.turn import Turn
+from dunnage.controllers.state import Turn
 from dunnage.ledger.lease import LeaseLostError
 from dunnage.ledger.table import ConflictError, LedgerError
 from dunnage.model.nodes import Node

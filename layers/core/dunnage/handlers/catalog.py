@@ -5,8 +5,8 @@ from typing import Any
 
 from dunnage.controllers.catalog import refresh
 from dunnage.controllers.telemetry import Telemetry
+from dunnage.handlers.dependencies import Context, Outside
 from dunnage.handlers.environment import Environment
-from dunnage.handlers.outside import Context, Outside
 from dunnage.ledger.table import Table
 
 _MILLISECONDS_TO_STORE = 15_000

@@ -6,8 +6,8 @@ from typing import Any
 from dunnage.aws.wake import wake
 from dunnage.controllers.interruption import give_notice
 from dunnage.controllers.telemetry import Telemetry
+from dunnage.handlers.dependencies import Context, Outside
 from dunnage.handlers.environment import Environment
-from dunnage.handlers.outside import Context, Outside
 from dunnage.ledger.nodes import Nodes
 from dunnage.ledger.table import Table
 from dunnage.model.claims import Notice, State

@@ -11,7 +11,7 @@ import boto3
 from botocore.config import Config
 
 from dunnage.aws.prices import pricing_region
-from dunnage.handlers.outside import Outside
+from dunnage.handlers.dependencies import Outside
 from dunnage.kube.token import EksToken
 from dunnage.kube.transport import Transport
 from dunnage.model.supply import ClusterInfo

@@ -8,8 +8,8 @@ from typing import Any
 from dunnage.controllers.reconciler import reconcile
 from dunnage.controllers.runtime import Runtime
 from dunnage.controllers.telemetry import Telemetry
+from dunnage.handlers.dependencies import Context, Outside
 from dunnage.handlers.environment import Environment
-from dunnage.handlers.outside import Context, Outside
 from dunnage.ledger.table import Table
 
 

@@ -10,8 +10,8 @@ from dunnage.aws.errors import AwsError
 from dunnage.aws.wake import wake
 from dunnage.controllers.telemetry import Telemetry
 from dunnage.controllers.watcher import LIFETIME, Watcher
+from dunnage.handlers.dependencies import Context, Outside
 from dunnage.handlers.environment import Environment
-from dunnage.handlers.outside import Context, Outside
 
 _FOR_THE_LAST_WAKE = timedelta(seconds=5)
 

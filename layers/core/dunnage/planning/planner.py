@@ -5,7 +5,7 @@ from dataclasses import replace
 from dunnage.model.plan import Plan
 from dunnage.model.situation import Situation
 from dunnage.planning.provisioning import Provisioner
-from dunnage.planning.removal.decide import plan_removals
+from dunnage.planning.removal.planner import plan_removals
 
 
 def plan(situation: Situation) -> Plan:

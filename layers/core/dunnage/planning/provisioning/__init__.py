@@ -1,6 +1,6 @@
 """Decides which nodes to launch. docs/scheduling.md describes the steps."""
 
-from dunnage.planning.provisioning.min_values import meets_min_values
+from dunnage.planning.provisioning.offerings.min_values import meets_min_values
 from dunnage.planning.provisioning.provisioner import Provisioner
 
 __all__ = ["Provisioner", "meets_min_values"]

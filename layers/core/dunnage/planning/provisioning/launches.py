@@ -9,10 +9,10 @@ from dunnage.model.caps import largest
 from dunnage.model.nodes import Node
 from dunnage.model.plan import MAX_OPTIONS, MAX_TEMPLATES, Launch, Option
 from dunnage.model.pods import Pod
-from dunnage.planning.provisioning.axes import SCRATCH
-from dunnage.planning.provisioning.bins import Bin, Ticket
-from dunnage.planning.provisioning.bitsets import members
-from dunnage.planning.provisioning.checkout import Checkout
+from dunnage.planning.provisioning.limits.admission import Checkout
+from dunnage.planning.provisioning.offerings.bitsets import members
+from dunnage.planning.provisioning.packing.bins import Bin, Ticket
+from dunnage.planning.provisioning.vectors import SCRATCH
 
 # EC2 sells the cheapest on-demand type that it has, so the others only stand in for it. For spot
 # it weighs price against the risk of interruption, and does that better with more to choose from.

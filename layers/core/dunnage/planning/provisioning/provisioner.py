@@ -13,14 +13,14 @@ from dunnage.model.claims import ARRIVING, Claim, State
 from dunnage.model.plan import Launch, Obstacle, Plan, Unplaced
 from dunnage.model.pods import Pod, PodShape
 from dunnage.model.situation import Situation
-from dunnage.planning.provisioning.allowance import Allowance, stock_charges
-from dunnage.planning.provisioning.attempt import Attempt, Request
-from dunnage.planning.provisioning.axes import SCRATCH
-from dunnage.planning.provisioning.demand import has_preferences, kinds_of
-from dunnage.planning.provisioning.hosts import Host, hosts_of, leaving_nodes
-from dunnage.planning.provisioning.obstacles import left_to_others
-from dunnage.planning.provisioning.problem import undominated
-from dunnage.planning.provisioning.survey import Survey
+from dunnage.planning.provisioning.context import Survey
+from dunnage.planning.provisioning.existing.nodes import Host, hosts_of, leaving_nodes
+from dunnage.planning.provisioning.explain import left_to_others
+from dunnage.planning.provisioning.limits.headroom import Allowance, stock_charges
+from dunnage.planning.provisioning.packing.problem import undominated
+from dunnage.planning.provisioning.pod_groups import has_preferences, kinds_of
+from dunnage.planning.provisioning.solve import Attempt, Request
+from dunnage.planning.provisioning.vectors import SCRATCH
 from dunnage.planning.removal.blockers import movable
 
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from functools import cache
 
 from dunnage.model.claims import Reason
-from dunnage.planning.removal import payoff
+from dunnage.planning.removal import savings
 from dunnage.planning.removal.candidates import Candidate, in_turn
-from dunnage.planning.removal.draft import Draft, Move
-from dunnage.planning.removal.replacing import replace_first
+from dunnage.planning.removal.replacement import replace_first
+from dunnage.planning.removal.state import Draft, Move
 
 LARGEST_GROUP = 64
 GROUP_TRIALS = 12
@@ -52,7 +52,7 @@ class Consolidator:
             return False
         if not (candidate.node.ready and candidate.moving and candidate.cost > 0):
             return False
-        if not payoff.could_repay(candidate, draft.situation.now, self._worth):
+        if not savings.could_repay(candidate, draft.situation.now, self._worth):
             self._keep(candidate, _TOO_SOON)
             return False
         return True
@@ -99,7 +99,7 @@ class Consolidator:
                 self._keep(group[0], outcome)
         if not moves:
             return False
-        best = max(moves, key=lambda move: payoff.gain(self._draft, move, self._worth))
+        best = max(moves, key=lambda move: savings.gain(self._draft, move, self._worth))
         self._draft.accept(best, Reason.UNDERUTILIZED, self._message(best))
         return True
 
@@ -107,8 +107,8 @@ class Consolidator:
         draft = self._draft
         move = replace_first(draft, group, draft.what_if(group))
         if isinstance(move, Move):
-            move = payoff.priced(draft, move)
-        if isinstance(move, Move) and payoff.gain(draft, move, self._worth) <= 0:
+            move = savings.priced(draft, move)
+        if isinstance(move, Move) and savings.gain(draft, move, self._worth) <= 0:
             return _TOO_SOON
         return move
 
@@ -117,7 +117,7 @@ class Consolidator:
         self._draft.keep(candidate, why, although="it is under half used" if half_used else "")
 
     def _message(self, move: Move) -> str:
-        saved = payoff.saving(self._draft, move)
+        saved = savings.saving(self._draft, move)
         whose = "its pods" if len(move.leaving) == 1 else f"the pods of {len(move.leaving)} nodes"
         where = "cheaper" if move.plan.launches else "other"
         return f"{whose} fit on {where} nodes, which saves ${saved:.3f} an hour"

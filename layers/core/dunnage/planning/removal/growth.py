@@ -6,8 +6,8 @@ from datetime import timedelta
 from dunnage.model.claims import Reason
 from dunnage.model.plan import Obstacle
 from dunnage.planning.removal.candidates import Candidate, in_turn
-from dunnage.planning.removal.draft import Draft, Move
-from dunnage.planning.removal.replacing import replace_in_slot
+from dunnage.planning.removal.replacement import replace_in_slot
+from dunnage.planning.removal.state import Draft, Move
 
 MOST_TRIALS = 8
 # A node's pods are down before EC2 says whether it has the larger type.

@@ -1,0 +1,1 @@
+"""Released code that the project itself has no more use for."""

@@ -1,0 +1,1 @@
+"""Turning planned launches into reserved slots and Fleet requests."""

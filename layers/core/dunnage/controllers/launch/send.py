@@ -1,0 +1,131 @@
+"""Sends an order to Fleet, and books what is certain of the outcome."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from dunnage.aws import fleet
+from dunnage.aws.fleet import Doubt, Launched, Refusal, Trouble
+from dunnage.controllers.launch.refusals import learn
+from dunnage.controllers.state import Turn
+from dunnage.ledger.orders import Order
+from dunnage.model.claims import Claim, State
+from dunnage.model.pods import EPOCH
+
+# AWS does not say how long it remembers a client token. No send may begin later than this.
+TOKEN_LIFE = timedelta(minutes=10)
+MOST_ATTEMPTS = 3
+# How long the slot of a node that was replaced at a cap is kept for its replacement.
+KEPT_FOR = timedelta(minutes=30)
+_BETWEEN_TRIES = timedelta(seconds=30)
+
+
+def replayed(order: Order) -> dict[str, Any]:
+    """Every attempt carries the stored token, so that EC2 acts on one of them at most."""
+    return {**order.request, "ClientToken": order.token}
+
+
+def attempted(turn: Turn, order: Order) -> Order:
+    """The order as it must be stored before a send."""
+    return replace(
+        order,
+        attempt=order.attempt + 1,
+        first_sent_at=order.first_sent_at or turn.now,
+        senders_until=max(order.senders_until or EPOCH, turn.runtime.deadline),
+    )
+
+
+def may_send(turn: Turn, order: Order) -> bool:
+    if order.first_sent_at is None:
+        return turn.now >= (order.retry_at or EPOCH)
+    in_time = turn.runtime.deadline <= order.first_sent_at + TOKEN_LIFE
+    return in_time and not order.answered and order.attempt < MOST_ATTEMPTS
+
+
+def send_again(turn: Turn, order: Order) -> None:
+    recorded = attempted(turn, order)
+    if order.keep_until and not order.attempt and not order.refusals:
+        recorded = replace(recorded, keep_until=turn.now + KEPT_FOR)
+    send(turn, turn.book.revise(order, recorded), others_until=order.senders_until or EPOCH)
+
+
+def send(turn: Turn, order: Order, others_until: datetime = EPOCH) -> tuple[Refusal, ...]:
+    """Sends an attempt that has been recorded. Returns the refusals, if they freed any claim."""
+    sample = turn.book.unbound(order)[0]
+    try:
+        result = fleet.send(turn.runtime.client("ec2", retries=False), replayed(order))
+    except Doubt as doubt:
+        turn.telemetry.warn("No answer from Fleet", launch=order.id, error=str(doubt))
+        turn.book.revise(order, replace(order, senders_until=max(others_until, turn.now)))
+        turn.again_in(2**order.attempt)
+        return ()
+    bind(turn, order, result.instances)
+    unfilled = turn.book.unbound(order)
+    if not unfilled:
+        turn.book.close(order)
+    elif order.attempt == 1:
+        give_up(turn, order)
+    else:
+        # A refusal now says nothing of an earlier attempt, which may yet arrive.
+        answered = any(refusal.kind is not Trouble.THROTTLED for refusal in result.refusals)
+        done = replace(order, answered=answered, senders_until=max(others_until, turn.now))
+        turn.book.revise(order, done)
+    learn(turn, sample, replayed(order), result)
+    return result.refusals if unfilled and order.attempt == 1 else ()
+
+
+def bind(turn: Turn, order: Order, instances: Iterable[Launched]) -> None:
+    """Gives the order's open claims those of these instances that have no claim yet."""
+    known = {claim.instance_id for claim in turn.book.claims.values()}
+    new = [instance for instance in instances if instance.id not in known]
+    pairs = zip(turn.book.unbound(order), new, strict=False)
+    claims = [_launched(claim, order, instance, turn.now) for claim, instance in pairs]
+    turn.book.bind(claims)
+    turn.telemetry.count("Launched", len(claims))
+    for claim in claims:
+        what = f"{claim.instance_type}, {claim.capacity_type}, in {claim.zone}"
+        turn.tell(claim, "Launched", f"{what}: {claim.why}")
+
+
+def give_up(turn: Turn, order: Order) -> None:
+    """For an order that is proven to launch no more. A kept slot is tried again instead."""
+    if order.keep_until is None or turn.now >= order.keep_until:
+        turn.book.close(order)
+        return
+    token = f"dunnage-{turn.runtime.new_id()}"
+    pause = _BETWEEN_TRIES if order.refusals else timedelta(0)
+    fresh = Order(
+        id=order.id,
+        token=token,
+        request={**(order.other_request or order.request), "ClientToken": token},
+        other_request=order.other_request and order.request,
+        variants=order.variants,
+        templates=order.templates,
+        refusals=order.refusals + 1,
+        retry_at=turn.now + pause,
+        keep_until=order.keep_until,
+    )
+    turn.book.revise(order, fresh)
+    if not pause:
+        turn.again_in(0)
+
+
+def _launched(claim: Claim, order: Order, instance: Launched, now: datetime) -> Claim:
+    claim = replace(
+        claim,
+        state=State.LAUNCHED,
+        instance_id=instance.id,
+        instance_type=instance.instance_type,
+        launched_at=now,
+        was_refused=order.refusals > 0,
+    )
+    if (variant := order.variants.get(instance.instance_type)) is None:
+        return claim
+    return replace(
+        claim.charged(variant.charges),
+        hourly_cost=variant.hourly_cost,
+        disk_gib=variant.disk_gib,
+        image=variant.image,
+        allocatable=variant.allocatable,
+    )

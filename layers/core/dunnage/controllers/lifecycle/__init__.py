@@ -1,0 +1,1 @@
+"""Following each claim from its launch until its instance has ended."""

@@ -1,0 +1,1 @@
+"""Starting drains and carrying them through."""

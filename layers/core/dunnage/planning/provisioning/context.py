@@ -1,0 +1,45 @@
+"""What is worked out once for a situation, and only when a plan has need of it."""
+
+from functools import cached_property
+
+from dunnage.model.pods import PodShape
+from dunnage.model.situation import Situation
+from dunnage.planning.provisioning.limits.admission import Options
+from dunnage.planning.provisioning.limits.headroom import Allowance
+from dunnage.planning.provisioning.offerings.index import Menu
+from dunnage.planning.provisioning.topology.selectors import Census
+from dunnage.planning.provisioning.vectors import Axes
+
+
+class Survey:
+    def __init__(self, situation: Situation) -> None:
+        self.situation = situation
+
+    @cached_property
+    def shapes(self) -> list[PodShape]:
+        """Those of pending pods first."""
+        cluster = self.situation.cluster
+        pods = (*cluster.pending, *cluster.pods, *cluster.daemons)
+        return list(dict.fromkeys({id(pod.shape): pod.shape for pod in pods}.values()))
+
+    @cached_property
+    def axes(self) -> Axes:
+        return Axes(self.shapes)
+
+    @cached_property
+    def census(self) -> Census:
+        rules = (r for s in self.shapes for r in s.spreads + s.affinities + s.anti_affinities)
+        return Census((rule.selector for rule in rules), self.situation.cluster.namespaces)
+
+    @cached_property
+    def menu(self) -> Menu:
+        return Menu(self.situation, self.axes, self.shapes)
+
+    @cached_property
+    def options(self) -> Options:
+        return Options(self.menu)
+
+    @cached_property
+    def allowance(self) -> Allowance:
+        """Before any plan. Fork it to spend."""
+        return Allowance(self.menu)

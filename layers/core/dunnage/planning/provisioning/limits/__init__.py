@@ -1,0 +1,1 @@
+"""Keeping a packing within the caps, capacity reservations and subnets."""

@@ -1,0 +1,73 @@
+"""Users' own labels that a pool leaves open, such as `team In [a, b]`. A launch pins them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, product
+
+from dunnage.model import labels
+from dunnage.model.pods import PodShape
+from dunnage.model.pools import Pool
+from dunnage.model.requirements import UNCONSTRAINED, ValueSet
+from dunnage.planning.provisioning.offerings.min_values import is_type_label
+
+# Each set of pins multiplies the pool's offers. Pods that want further sets wait for a later pass.
+MOST_OFFERS = 100_000
+LEAST_SETS = 16
+ANY_TEXT = "any"
+
+_OF_MARKET = {
+    labels.OS,
+    labels.REGION,
+    labels.ZONE,
+    labels.ZONE_ID,
+    labels.CAPACITY_TYPE,
+    labels.POOL,
+    labels.NODE_CLASS,
+    labels.RESERVATION_ID,
+    *labels.ALIASES,
+}
+
+
+def open_labels(pool: Pool) -> dict[str, ValueSet]:
+    return {
+        key: allowed
+        for key, allowed in pool.requirements.terms
+        if not (is_type_label(key) or key in _OF_MARKET or key in pool.labels)
+    }
+
+
+def pins_for(pool: Pool, shapes: Sequence[PodShape], offers: int) -> list[dict[str, str]]:
+    """The sets of values that these pods could want, those of the first pods first."""
+    free = open_labels(pool)
+    if not free:
+        return [{}]
+    most = max(LEAST_SETS, MOST_OFFERS // max(1, offers))
+    spread = {rule.key for s in shapes for rule in s.spreads + s.anti_affinities}
+    wishes = (
+        term & preferred
+        for shape in shapes
+        for term in shape.node_terms
+        for preferred in (UNCONSTRAINED, *(one for _, one in shape.preferred_terms))
+    )
+    found: dict[tuple[str | None, ...], None] = {}
+    for term in dict.fromkeys(chain([UNCONSTRAINED], wishes)):
+        choices = [
+            list(islice(_values(allowed & term.get(key)), None if key in spread else 1))
+            for key, allowed in free.items()
+        ]
+        found.update(dict.fromkeys(islice(product(*choices), most - len(found))))
+    return [
+        {key: value for key, value in zip(free, values, strict=True) if value is not None}
+        for values in found
+    ]
+
+
+def _values(allowed: ValueSet) -> Iterator[str | None]:
+    """None leaves the label off."""
+    if allowed.absent:
+        yield None
+    elif not allowed.complement:
+        yield from sorted(allowed.values)
+    else:
+        start = allowed.least if allowed.least is not None else min(0, allowed.most or 0)
+        numbers = map(str, range(start, start + len(allowed.values) + 1))
+        yield from islice(filter(allowed.allows, chain([ANY_TEXT], numbers)), 1)

@@ -1,0 +1,66 @@
+"""The pods that need a place, in groups whose members are interchangeable."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+from dunnage.model.pods import Pod, PodShape
+from dunnage.planning.provisioning.offerings.bitsets import Bits
+from dunnage.planning.provisioning.offerings.index import Images, images_of
+from dunnage.planning.provisioning.topology.constraints import Ties
+from dunnage.planning.provisioning.topology.counts import Topology
+from dunnage.planning.provisioning.topology.selectors import Census, Matches
+from dunnage.planning.provisioning.vectors import Axes, Vector
+
+Rank = tuple[bool, int]  # higher goes first: whether it must, then its priority
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Group:
+    shape: PodShape
+    matches: Matches
+    rank: Rank
+    pods: Sequence[Pod]  # oldest first
+    need: Vector
+    images: Images
+    ties: Ties
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Lot:
+    """Those of a group's pods that need new nodes in one set of domains."""
+
+    group: Group
+    pods: list[Pod]
+    offers: Bits  # those that could hold one of them
+    wishes: Sequence[Bits]  # narrower sets to keep to where possible, the most wanted first
+
+
+Kinds = Mapping[tuple[PodShape, Matches, bool], list[Pod]]
+
+
+def kinds_of(first: Iterable[Pod], rest: Iterable[Pod], census: Census) -> Kinds:
+    """In an order that owes nothing to that of the input."""
+    kinds = defaultdict(list)
+    for must, pods in ((True, first), (False, rest)):
+        for pod in sorted(pods, key=attrgetter("created_at", "namespace", "name")):
+            kinds[pod.shape, census.matches(pod), must].append(pod)
+    return kinds
+
+
+def groups_of(
+    kinds: Kinds, topology: Topology, axes: Axes, image_sizes: Mapping[str, int]
+) -> Iterator[Group]:
+    for (shape, matches, must), pods in kinds.items():
+        ties = topology.ties(shape, matches)
+        images = images_of(shape, image_sizes)
+        yield Group(shape, matches, (must, shape.priority), pods, axes.need(shape), images, ties)
+
+
+def has_preferences(shape: PodShape) -> bool:
+    return (
+        bool(shape.preferred_terms)
+        or any(not spread.required for spread in shape.spreads)
+        or any(term.weight is not None for term in shape.affinities + shape.anti_affinities)
+    )

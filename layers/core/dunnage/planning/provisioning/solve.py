@@ -1,0 +1,136 @@
+"""One try at a place for some pods: seats first, then new nodes, then reasons for the rest."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from dunnage.model.labels import POOL, ZONE
+from dunnage.model.plan import Placement, Plan, Unplaced
+from dunnage.model.pods import Pod
+from dunnage.planning.provisioning.context import Survey
+from dunnage.planning.provisioning.existing.assignment import Seating
+from dunnage.planning.provisioning.existing.nodes import Host
+from dunnage.planning.provisioning.explain import Obstacles, Verdict
+from dunnage.planning.provisioning.launches import launches_of
+from dunnage.planning.provisioning.limits.admission import Checkout
+from dunnage.planning.provisioning.limits.headroom import Allowance
+from dunnage.planning.provisioning.limits.rounds import Purchase, buy
+from dunnage.planning.provisioning.offerings.bitsets import Bits, union
+from dunnage.planning.provisioning.offerings.compatibility import Shop
+from dunnage.planning.provisioning.packing.bins import Bin
+from dunnage.planning.provisioning.packing.lower_bound import lower_bound
+from dunnage.planning.provisioning.pod_groups import Group, Kinds, Lot, groups_of
+from dunnage.planning.provisioning.topology.counts import Topology
+from dunnage.planning.provisioning.topology.domains import Domains
+from dunnage.planning.provisioning.topology.recheck import held_back
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    kinds: Kinds
+    replicas: Sequence[str]  # a static pool's name for each node that it lacks
+    hosts: Sequence[Host]
+    allowance: Callable[[], Allowance]
+    by_choice: bool  # the pods run now, and would be moved
+
+
+class Attempt:
+    def __init__(self, survey: Survey, request: Request, *, preferences: bool) -> None:
+        self._survey, self._request = survey, request
+        demand = ((shape, matches) for shape, matches, _ in request.kinds)
+        self._topology = Topology(demand, request.hosts, survey.census, preferences=preferences)
+        self._seating = Seating(request.hosts, self._topology, by_choice=request.by_choice)
+
+    def plan(self, names: Iterator[str]) -> Plan:
+        survey, request, seating = self._survey, self._request, self._seating
+        sizes = survey.situation.cluster.image_sizes
+        groups = list(groups_of(request.kinds, self._topology, survey.axes, sizes))
+        lots = seating.seat(groups, Domains(groups, lambda: self._shop))
+        placed = tuple(Placement(pod, host.name) for pod, host in seating.seated)
+        if not (lots or seating.stuck or request.replicas):
+            return Plan(placed=placed)
+
+        purchase = buy(lots, self._replicas, self._shop, self._checkout)
+        bins, left = _hand_out(purchase)
+        refused = self._withdraw(bins, purchase.checkout) if seating.journal else []
+        unseated = {id(pod) for pod, _ in refused}
+        placed = tuple(seat for seat in placed if id(seat.pod) not in unseated)
+        obstacles = Obstacles(self._shop, purchase.checkout)
+        unplaced = tuple(self._unplaced(obstacles, left, refused))
+        return Plan(
+            launches=tuple(launches_of(bins, purchase.checkout, names)),
+            placed=placed,
+            unplaced=unplaced,
+            lower_bound=0.0 if request.by_choice else lower_bound(list(bins), self._shop),
+            notes=tuple(self._missing_replicas(bins)),
+        )
+
+    @cached_property
+    def _replicas(self) -> list[Bits]:
+        menu = self._survey.menu
+        pools = (menu.by_value(POOL).get(pool, 0) for pool in self._request.replicas)
+        return [bits & ~(menu.accelerated | menu.metal) or bits for bits in pools]
+
+    @cached_property
+    def _shop(self) -> Shop:
+        allowance = self._request.allowance()
+        return Shop(allowance, self._topology, self._survey.census, union(self._replicas))
+
+    def _checkout(self) -> Checkout:
+        zones = Counter(host.labels.get(ZONE, "") for host in self._request.hosts)
+        return Checkout(self._request.allowance(), self._survey.options, zones)
+
+    def _withdraw(self, bins: dict[Bin, list[Pod]], checkout: Checkout) -> list[tuple[Pod, Group]]:
+        """Takes out the pods that kube-scheduler would hold back, and cuts their bins down."""
+        offer_of = {id(pod): one.ticket.offer for one in bins if one.ticket for pod in bins[one]}
+        refused = list(held_back(self._seating.journal, offer_of, self._topology, self._shop.menu))
+        gone = {id(pod) for pod, _ in refused}
+        for one, pods in list(bins.items()) if gone else ():
+            lots = (lot for lot, count in one.lots.items() for _ in range(count))
+            kept = [(lot, pod) for lot, pod in zip(lots, pods, strict=True) if id(pod) not in gone]
+            if len(kept) == len(pods):
+                continue
+            ticket = checkout.release(one)
+            del bins[one]
+            if kept or one.replica:
+                smaller = one.holding(Counter(lot for lot, _ in kept))
+                checkout.refresh()
+                if not checkout.admit(smaller):
+                    checkout.grant(smaller, ticket)
+                bins[smaller] = [pod for _, pod in kept]
+        return refused
+
+    def _unplaced(
+        self,
+        obstacles: Obstacles,
+        left: dict[Lot, list[Pod]],
+        refused: Sequence[tuple[Pod, Group]],
+    ) -> Iterator[Unplaced]:
+        verdicts: dict[object, Verdict] = {}  # by tally, for the pods that wait on these
+        for lot, pods in left.items():
+            verdict = obstacles.explain(lot.group, lot.offers)
+            verdicts |= dict.fromkeys(lot.group.ties.tallies, verdict)
+            yield from (Unplaced(pod, *verdict) for pod in pods)
+        stuck = [(pod, group) for group, pods in self._seating.stuck.items() for pod in pods]
+        for pod, group in [*refused, *stuck]:
+            if group not in verdicts:
+                causes = (verdicts[r.tally] for r in group.ties.rules if r.tally in verdicts)
+                verdicts[group] = next(causes, None) or obstacles.stuck(group)
+            yield Unplaced(pod, *verdicts[group])
+
+    def _missing_replicas(self, bins: dict[Bin, list[Pod]]) -> Iterator[str]:
+        offers = self._survey.menu.offers
+        bought = (offers[b.ticket.offer].market.pool.name for b in bins if b.replica and b.ticket)
+        for pool, count in (Counter(self._request.replicas) - Counter(bought)).items():
+            yield f"Static pool {pool} lacks {count} of its replicas, which cannot be launched now"
+
+
+def _hand_out(purchase: Purchase) -> tuple[dict[Bin, list[Pod]], dict[Lot, list[Pod]]]:
+    """Names the pods of each bin. Those that are left over are the youngest."""
+    queues = {lot: iter(lot.pods) for lot in purchase.left}
+    bins = {
+        one: [next(queues[lot]) for lot, count in one.lots.items() for _ in range(count)]
+        for one in purchase.bins
+    }
+    return bins, {lot: list(queues[lot]) for lot, count in purchase.left.items() if count}

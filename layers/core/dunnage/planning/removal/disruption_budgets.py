@@ -1,0 +1,76 @@
+"""What pools' budgets and PodDisruptionBudgets still allow, as a plan uses them up."""
+
+from collections import Counter, defaultdict
+from copy import copy
+from dataclasses import replace
+from typing import Self
+
+from dunnage.model.claims import ARRIVING, LEAVING, Reason, State
+from dunnage.model.cluster import PodBudget
+from dunnage.model.pods import Pod
+from dunnage.model.situation import Situation
+from dunnage.planning.provisioning.topology.selectors import Census
+from dunnage.planning.removal.blockers import evictions, movable
+from dunnage.planning.removal.budgets import allowance
+from dunnage.planning.removal.candidates import Candidate
+
+
+class Allowances:
+    def __init__(self, situation: Situation) -> None:
+        self._now = situation.now
+        self._census = Census((budget.selector for budget in situation.cluster.budgets), {})
+        self._budgets: dict[int, list[PodBudget]] = defaultdict(list)  # by their selector's number
+        for budget in situation.cluster.budgets:
+            self._budgets[self._census.numbers[budget.selector]].append(budget)
+        self._allowed: dict[tuple[str, Reason], int | None] = {}
+        self._nodes: Counter[str] = Counter()  # by pool
+        self._disrupted: Counter[str] = Counter()  # by pool
+        self._promised: Counter[str] = Counter()  # evictions to come, by PodDisruptionBudget
+        for claim in situation.claims:
+            if claim.state in ARRIVING or claim.state is State.GONE:
+                continue
+            node = situation.cluster.node_of_instance.get(claim.instance_id or "")
+            self._nodes[claim.pool] += 1
+            if claim.leaving and claim.leaving.is_stuck(self._now) and not claim.leaving.deadline:
+                continue  # it would hold up the rest of its pool for ever
+            self._disrupted[claim.pool] += claim.state in LEAVING or not (node and node.ready)
+            if node and claim.state is State.DRAINING:
+                self._promise(movable(situation.cluster.pods_on(node.name)))
+
+    def fork(self) -> Self:
+        """A copy to try things on."""
+        forked = copy(self)
+        forked._disrupted, forked._promised = self._disrupted.copy(), self._promised.copy()
+        return forked
+
+    def spend(self, candidate: Candidate) -> None:
+        self._disrupted[candidate.pool.name] += candidate.node.ready  # or else it counts already
+        self._promise(candidate.moving)
+
+    def pool_blocker(self, candidate: Candidate, reason: Reason) -> str:
+        """Why its pool's budgets keep the node; empty when they do not."""
+        pool = candidate.pool
+        if (pool.name, reason) not in self._allowed:
+            nodes = self._nodes[pool.name]
+            self._allowed[pool.name, reason] = allowance(pool, reason, nodes, self._now)
+        allowed = self._allowed[pool.name, reason]
+        if allowed is None or self._disrupted[pool.name] < allowed:
+            return ""
+        if allowed == 0:
+            return f"the budget of pool {pool.name} allows no disruption now"
+        return f"the budget of pool {pool.name}, {allowed} at a time, is in use"
+
+    def pod_budgets(self, candidate: Candidate) -> list[PodBudget]:
+        """Those over its pods, less the evictions that other drains will need."""
+        return [
+            replace(budget, allowed=budget.allowed - self._promised[budget.key])
+            for budget in self._over(candidate.moving)
+        ]
+
+    def _promise(self, pods: tuple[Pod, ...]) -> None:
+        self._promised += evictions(pods, self._over(pods))
+
+    def _over(self, pods: tuple[Pod, ...]) -> list[PodBudget]:
+        """Matching every pod against every budget would take a large cluster seconds."""
+        numbers = {number for pod in pods for number in self._census.matches(pod)}
+        return [budget for number in sorted(numbers) for budget in self._budgets[number]]

@@ -1,0 +1,135 @@
+"""Whether a consolidation is worth the upheaval."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from dunnage.model.labels import SPOT
+from dunnage.model.plan import Launch
+from dunnage.model.pods import Pod, PodShape
+from dunnage.model.pools import Consolidation
+from dunnage.planning.provisioning import meets_min_values
+from dunnage.planning.removal.candidates import Candidate
+from dunnage.planning.removal.state import Draft, Move
+
+Worth = Callable[[PodShape], float]
+
+HOUR = timedelta(hours=1)
+# From a replacement's launch until the node that it replaces has ended, both are paid for.
+OVERLAP = timedelta(minutes=4)
+# What an evicted pod is taken to lose, in time on its share of a node. A Job's loses its whole run.
+RESTART = timedelta(minutes=2)
+# Someone waits for a Job, and its retries are few, so its loss counts this many times over.
+JOB_WEIGHT = 10
+# A saving is expected to last as long as the nodes have so far, but is not trusted beyond this.
+HORIZON = timedelta(hours=24)
+# Karpenter's `Balanced`: the share of a pool's cost saved over the share of it that is disrupted.
+BALANCE = 0.5
+# The cheapest spot offering is often the one about to be reclaimed, so EC2 must have a choice.
+SPOT_TYPES = 5
+
+
+def saving(draft: Draft, move: Move) -> float:
+    """Dollars an hour."""
+    return _old_cost(move) - _new_cost(draft, move) - _prolonged_cost(draft, move)
+
+
+def gain(draft: Draft, move: Move, worth: Worth) -> float:
+    """The dollars that the move is expected to save, less those that it costs to make.
+
+    This is what keeps young nodes from being replaced for crumbs."""
+    now = draft.situation.now
+    hours = sum(_prospect(one, now) / HOUR * one.cost for one in move.leaving) / _old_cost(move)
+    lost = sum(_setback(one, now, worth) for one in move.leaving)
+    return saving(draft, move) * hours - lost - _new_cost(draft, move) * (OVERLAP / HOUR)
+
+
+def could_repay(candidate: Candidate, now: datetime, worth: Worth) -> bool:
+    """Whether moving its pods would pay if they cost nothing at all elsewhere."""
+    return candidate.cost * (_prospect(candidate, now) / HOUR) > _setback(candidate, now, worth)
+
+
+def _prospect(one: Candidate, now: datetime) -> timedelta:
+    """How long the node would stay if left alone. One that runs only Jobs empties by itself."""
+    since = one.born_at
+    if one.runs_only_jobs:
+        since = max(since, min(pod.created_at for pod in one.moving))
+    return min(now - since, HORIZON)
+
+
+def _setback(one: Candidate, now: datetime, worth: Worth) -> float:
+    """Dollars."""
+    lost = 0.0
+    for pod in one.moving:
+        run = now - max(pod.created_at, one.born_at)
+        time = (RESTART + run) * JOB_WEIGHT if pod.owner_kind == "Job" else RESTART
+        lost += worth(pod.shape) * (time / HOUR)
+    return lost
+
+
+def _prolonged_cost(draft: Draft, move: Move) -> float:
+    """Spare room is not free on a node that was about to go, and that the move would keep."""
+    arrivals: dict[str, list[Pod]] = defaultdict(list)
+    for placement in move.plan.placed:
+        arrivals[placement.node].append(placement.pod)
+    cost = 0.0
+    for name, pods in arrivals.items():
+        host = draft.candidates.get(name)
+        if host and not host.policy_blocker and not host.node.protected:
+            outlasted = host.runs_only_jobs and any(pod.owner_kind != "Job" for pod in pods)
+            cost += host.cost if outlasted or not host.moving else 0.0
+    return cost
+
+
+def priced(draft: Draft, move: Move) -> Move | str:
+    """The move, cut down to options that save enough whichever EC2 picks; or why none do."""
+    minimum = draft.situation.config.settings.minimum_saving
+    most = _old_cost(move) * (1 - minimum) - _prolonged_cost(draft, move)
+    cost = _new_cost(draft, move)
+    if cost > most or saving(draft, move) <= 0:
+        return f"no other arrangement of its pods saves {minimum:.0%}"
+    if not _is_balanced(draft, move):
+        return "the saving is too small a share of a Balanced pool's cost for the pods it moves"
+    launches = []
+    for launch in move.plan.launches:
+        ceiling = launch.planned.hourly_cost + (most - cost) * _cost(draft, launch) / cost
+        options = tuple(one for one in launch.options if one.hourly_cost <= ceiling)
+        launches.append(replace(launch, options=options))
+        if why := _too_few_types(draft, move, launches[-1]):
+            return why
+    return replace(move, plan=replace(move.plan, launches=tuple(launches)))
+
+
+def _too_few_types(draft: Draft, move: Move, launch: Launch) -> str:
+    pool = draft.situation.config.pools[launch.pool]
+    if not meets_min_values(pool, launch.options):
+        return f"too few cheaper types meet the minValues of pool {pool.name}"
+    from_spot = all(one.claim.capacity_type == SPOT for one in move.leaving)
+    if from_spot and launch.capacity_type == SPOT and len(launch.options) < SPOT_TYPES:
+        return f"spot replaces spot only with a choice of {SPOT_TYPES} cheaper types"
+    return ""
+
+
+def _is_balanced(draft: Draft, move: Move) -> bool:
+    pools = {one.pool.name for one in move.leaving}
+    if all(one.pool.consolidation is not Consolidation.BALANCED for one in move.leaving):
+        return True
+    members = [one for one in draft.staying if one.pool.name in pools]
+    disrupted = sum(1 + len(one.moving) for one in move.leaving)
+    share_disrupted = disrupted / sum(1 + len(one.moving) for one in members)
+    return saving(draft, move) >= BALANCE * share_disrupted * sum(one.cost for one in members)
+
+
+def _old_cost(move: Move) -> float:
+    return sum(one.cost for one in move.leaving)
+
+
+def _new_cost(draft: Draft, move: Move) -> float:
+    return sum(_cost(draft, launch) for launch in move.plan.launches)
+
+
+def _cost(draft: Draft, launch: Launch) -> float:
+    prepaid = launch.planned.price if launch.reservation else 0.0
+    node_cost = draft.situation.config.pools[launch.pool].node_cost
+    return launch.planned.hourly_cost - prepaid + node_cost

@@ -1,0 +1,163 @@
+"""CreateFleet of type instant: tokens, limits, choice among overrides and partial fulfilment."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from dunnage_sandbox.account.machines import Ec2
+from dunnage_sandbox.account.market import Market
+from dunnage_sandbox.account.network import Network
+from dunnage_sandbox.account.replies import Item, tags_for
+from dunnage_sandbox.account.templates import MISSING, Templates
+from dunnage_sandbox.dynamodb.client import refusal
+from dunnage_sandbox.timeline import Timeline
+
+_LONGEST_TOKEN = 64
+_MOST_CONFIGS = 50
+_MOST_TAGS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    template: str
+    instance_type: str
+    subnet: str
+    priority: float
+
+
+@dataclass(slots=True)
+class _Bucket:
+    size: float
+    refill: float  # a second
+    empty_at: float = float("-inf")
+
+    def take(self, amount: int, now: float) -> bool:
+        after = max(self.empty_at, now - self.size / self.refill) + amount / self.refill
+        if after > now + 1e-6:
+            return False
+        self.empty_at = after
+        return True
+
+
+class Fleet:
+    def __init__(
+        self, clock: Timeline, ec2: Ec2, market: Market, network: Network, templates: Templates
+    ) -> None:
+        self.requests: list[Item] = []  # every one that arrived, refused or not
+        self.tokens: dict[str, tuple[str, Item]] = {}  # clear it, and a replay launches again
+        # Reorders the choices, which come best first by priority or, for spot, by price.
+        self.prefer: Callable[[list[Choice]], Sequence[Choice]] = lambda choices: choices
+        self._calls, self._instances = _Bucket(50, 5), _Bucket(1000, 2)
+        self._clock, self._ec2, self._market = clock, ec2, market
+        self._network, self._templates = network, templates
+
+    def create_fleet(self, **request: Any) -> Item:
+        self.requests.append(request)
+        if not self._calls.take(1, self._clock.elapsed):
+            _refuse("RequestLimitExceeded", "Request limit exceeded.", status=503)
+        token, text = request["ClientToken"], json.dumps(request, sort_keys=True)
+        if token not in self.tokens:
+            self.tokens[token] = text, self._fulfil(request, self._checked(request))
+        first, reply = self.tokens[token]
+        if text != first:
+            _refuse("IdempotentParameterMismatch", "The token was used with other parameters.")
+        return reply
+
+    def _checked(self, request: Item) -> list[Choice]:
+        token, configs = request["ClientToken"], request["LaunchTemplateConfigs"]
+        if len(token) > _LONGEST_TOKEN or not token.isascii():
+            _refuse("InvalidParameterValue", "ClientToken is at most 64 ASCII characters.")
+        if request.get("Type") != "instant" or not 0 < len(configs) <= _MOST_CONFIGS:
+            _refuse("InvalidFleetConfig", "An instant fleet takes 1 to 50 template configs.")
+        choices = [
+            Choice(
+                config["LaunchTemplateSpecification"]["LaunchTemplateName"],
+                override["InstanceType"],
+                override["SubnetId"],
+                override.get("Priority", 0),
+            )
+            for config in configs
+            for override in config["Overrides"]
+        ]
+        for choice in choices:
+            self._check(choice, request)
+        if len({(choice.instance_type, self._zone(choice)) for choice in choices}) < len(choices):
+            _refuse("InvalidFleetConfig", "The fleet configuration has duplicate instance pools.")
+        wanted = request["TargetCapacitySpecification"]["TotalTargetCapacity"]
+        if not self._instances.take(wanted, self._clock.elapsed):
+            _refuse("RequestResourceCountExceeded", "Resource rate limit exceeded.")
+        return choices
+
+    def _check(self, choice: Choice, request: Item) -> None:
+        if choice.template not in self._templates.data:
+            _refuse(MISSING, f"The launch template {choice.template} does not exist.")
+        if choice.subnet not in self._network.subnets:
+            _refuse("InvalidSubnetID.NotFound", f"The subnet {choice.subnet} does not exist.")
+        if choice.instance_type not in self._market.types:
+            _refuse("InvalidParameterValue", f"Invalid instance type {choice.instance_type}.")
+        if len(self._tags(choice, request)) > _MOST_TAGS:
+            _refuse("TagLimitExceeded", f"A resource takes at most {_MOST_TAGS} tags.")
+
+    def _fulfil(self, request: Item, choices: list[Choice]) -> Item:
+        target = request["TargetCapacitySpecification"]
+        capacity_type, left = target["DefaultTargetCapacityType"], target["TotalTargetCapacity"]
+        fleet_id = f"fleet-{len(self.requests):08x}"
+
+        def rank(choice: Choice) -> tuple[float, float]:
+            price = self._market.price(choice.instance_type, self._zone(choice), capacity_type)
+            return choice.priority, price or 0
+
+        reply: Item = {"FleetId": fleet_id, "Instances": [], "Errors": []}
+        for choice in self.prefer(sorted(choices, key=rank)):
+            data = self._templates.data[choice.template]
+            tags = self._tags(choice, request) | {"aws:ec2:fleet-id": fleet_id}
+            override = {"InstanceType": choice.instance_type, "SubnetId": choice.subnet}
+            about = {
+                "LaunchTemplateAndOverrides": {"Overrides": override},
+                "Lifecycle": capacity_type,
+            }
+            ids: list[str] = []
+            while left and not (fault := self._fault(choice, capacity_type)):
+                machine = self._ec2.launch(
+                    choice.instance_type, choice.subnet, data, tags, capacity_type, _target(data)
+                )
+                ids.append(machine.id)
+                left -= 1
+            if ids:
+                launched = {"InstanceIds": ids, "InstanceType": choice.instance_type}
+                reply["Instances"].append(about | launched)
+            if not left:
+                break
+            assert fault is not None
+            reply["Errors"].append(about | {"ErrorCode": fault[0], "ErrorMessage": fault[1]})
+        return reply
+
+    def _fault(self, choice: Choice, capacity_type: str) -> tuple[str, str] | None:
+        name, zone = choice.instance_type, self._zone(choice)
+        if fault := self._templates.fault(choice.template, self._market.types[name]):
+            return fault
+        if self._network.subnets[choice.subnet].free < 1:
+            return "InsufficientFreeAddressesInSubnet", f"{choice.subnet} has no free addresses."
+        reservation = _target(self._templates.data[choice.template])
+        code = self._market.obstacle(name, zone, capacity_type, reservation)
+        return (code, f"No {capacity_type} {name} can be launched in {zone}.") if code else None
+
+    def _zone(self, choice: Choice) -> str:
+        return self._network.subnets[choice.subnet].zone
+
+    def _tags(self, choice: Choice, request: Item) -> dict[str, str]:
+        data = self._templates.data[choice.template]
+        return tags_for("instance", data) | tags_for("instance", request)
+
+
+def _target(template: Item) -> str | None:
+    wanted = template.get("CapacityReservationSpecification", {})
+    reservation: str | None = wanted.get("CapacityReservationTarget", {}).get(
+        "CapacityReservationId"
+    )
+    return reservation
+
+
+def _refuse(code: str, message: str, status: int = 400) -> NoReturn:
+    raise refusal("create_fleet", code, message, status=status)

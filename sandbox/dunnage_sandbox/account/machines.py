@@ -1,0 +1,195 @@
+"""Instances as they really are, and as DescribeInstances shows them a little later."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from ipaddress import IPv4Address
+from typing import Any
+
+from dunnage.aws.calls import listing
+from dunnage_sandbox.account.market import Market
+from dunnage_sandbox.account.network import Network
+from dunnage_sandbox.account.replies import Item, page, tagged
+from dunnage_sandbox.dynamodb.client import refusal
+from dunnage_sandbox.timeline import Timeline
+
+_BY_USER = "Client.UserInitiatedShutdown: User initiated shutdown"
+_MOST_TERMINATED = 1000
+
+
+@dataclass(eq=False)
+class Machine:
+    id: str
+    name: str  # its private DNS name
+    instance_type: str
+    zone: str
+    zone_id: str
+    subnet: str
+    capacity_type: str  # spot or on-demand
+    price: float  # of the instance alone, when it was launched
+    launched_at: datetime
+    tags: Mapping[str, str]
+    reservation: str | None
+    address: IPv4Address = field(repr=False)
+    interface: str = field(repr=False)
+    template: Mapping[str, Any] = field(repr=False)  # LaunchTemplateData
+    description: Mapping[str, Any] = field(repr=False)  # its item of DescribeInstanceTypes
+    state: str = "pending"
+    reason: str = ""
+    shown: str | None = None  # the state in listings; None while it is in none
+
+    @property
+    def addresses(self) -> int:
+        """What the CNI takes from the subnet at once: a full interface."""
+        return int(self.description["NetworkInfo"]["Ipv4AddressesPerInterface"])
+
+
+class Ec2:
+    """`machines` is the truth. Listeners hear of every change of state as it happens."""
+
+    def __init__(self, clock: Timeline, backend: Any, network: Network, market: Market) -> None:
+        self.machines: dict[str, Machine] = {}
+        self.listeners: list[Callable[[Machine], object]] = []
+        # Seconds until a listing shows the change that the machine has just gone through.
+        self.lag: Callable[[Machine], float] = lambda _: 2
+        self.pending_seconds: float = 10
+        self.shutdown_seconds: float = 20
+        self.linger_seconds: float = 3600  # how long a terminated instance stays listed
+        self._clock, self._backend, self._network, self._market = clock, backend, network, market
+        self._shown_until: dict[str, float] = {}
+
+    def live(self) -> list[Machine]:
+        """Those that EC2 has not ended, stopped ones too."""
+        return [machine for machine in self.machines.values() if machine.state != "terminated"]
+
+    def launch(
+        self,
+        instance_type: str,
+        subnet_id: str,
+        template: Mapping[str, Any],
+        tags: Mapping[str, str],
+        capacity_type: str = "on-demand",
+        reservation: str | None = None,
+    ) -> Machine:
+        """Whatever the stock and the quota, which are Fleet's concern."""
+        subnet, description = self._network.subnets[subnet_id], self._market.types[instance_type]
+        address = self._network.take(
+            subnet, description["NetworkInfo"]["Ipv4AddressesPerInterface"]
+        )
+        spot = {"InstanceMarketOptions": {"MarketType": "spot"}} if capacity_type == "spot" else {}
+        (item,) = self._backend.run_instances(
+            MinCount=1,
+            MaxCount=1,
+            InstanceType=instance_type,
+            SubnetId=subnet_id,
+            ImageId=template["ImageId"],
+            **tagged("instance", tags),
+            **spot,
+        )["Instances"]
+        machine = self.machines[item["InstanceId"]] = Machine(
+            id=item["InstanceId"],
+            name=f"ip-{str(address).replace('.', '-')}.ec2.internal",
+            instance_type=instance_type,
+            zone=subnet.zone,
+            zone_id=self._market.zones[subnet.zone],
+            subnet=subnet_id,
+            capacity_type=capacity_type,
+            price=self._market.price(instance_type, subnet.zone, capacity_type) or 0,
+            launched_at=self._clock.now(),
+            tags=tags,
+            reservation=reservation,
+            address=address,
+            interface=item["NetworkInterfaces"][0]["NetworkInterfaceId"],
+            template=template,
+            description=description,
+        )
+        self._market.hand_out(instance_type, subnet.zone, capacity_type, reservation)
+        self._move(machine, "pending", then=("running", self.pending_seconds))
+        return machine
+
+    def end(self, instance_id: str, reason: str = _BY_USER) -> None:
+        machine = self.machines[instance_id]
+        if machine.state not in ("shutting-down", "terminated"):
+            machine.reason = reason
+            self._move(machine, "shutting-down", then=("terminated", self.shutdown_seconds))
+
+    def stop(self, instance_id: str, reason: str = _BY_USER) -> None:
+        machine = self.machines[instance_id]
+        if machine.state in ("pending", "running"):
+            machine.reason = reason
+            self._move(machine, "stopping", then=("stopped", self.shutdown_seconds))
+
+    def describe_instances(self, **request: Any) -> Item:
+        self._shown("describe_instances", request.get("InstanceIds", ()))
+        query: Item = {key: request[key] for key in ("Filters", "InstanceIds") if key in request}
+        query |= {} if "InstanceIds" in query else {"MaxResults": 1000}
+        groups = [
+            {"Instances": [_as_shown(item, machine)]}
+            for group in listing(self._backend.describe_instances, "Reservations", **query)
+            for item in group["Instances"]
+            if (machine := self.machines[item["InstanceId"]]).shown
+        ]
+        return page("Reservations", groups, request)
+
+    def terminate_instances(self, **request: Any) -> Item:
+        if len(request["InstanceIds"]) > _MOST_TERMINATED:
+            raise refusal("terminate_instances", "InvalidParameterValue", "Too many instance ids")
+        machines = self._shown("terminate_instances", request["InstanceIds"])
+        for machine in machines:
+            self.end(machine.id)
+        changes = [{"InstanceId": m.id, "CurrentState": {"Name": m.state}} for m in machines]
+        return {"TerminatingInstances": changes}
+
+    def _shown(self, operation: str, ids: list[str]) -> list[Machine]:
+        """One id that EC2 does not know, or not yet, fails the whole call."""
+        if unknown := [i for i in ids if i not in self.machines or not self.machines[i].shown]:
+            message = f"The instance IDs '{', '.join(unknown)}' do not exist"
+            raise refusal(operation, "InvalidInstanceID.NotFound", message)
+        return [self.machines[each] for each in ids]
+
+    def _move(self, machine: Machine, state: str, then: tuple[str, float] | None = None) -> None:
+        machine.state = state
+        self._show(machine, state, self.lag(machine))
+        if state == "terminated":
+            self._release(machine)
+        if then:
+            following, seconds = then
+            self._clock.after(
+                seconds, lambda: self._move(machine, following) if machine.state == state else None
+            )
+        for listener in self.listeners:
+            listener(machine)
+
+    def _show(self, machine: Machine, state: str | None, lag: float) -> None:
+        # Listings lag, but show one instance's changes in order.
+        due = max(self._clock.elapsed + lag, self._shown_until.get(machine.id, -1) + 1e-6)
+        self._shown_until[machine.id] = due
+        if due <= self._clock.elapsed:
+            machine.shown = state
+        else:
+            self._clock.after(due - self._clock.elapsed, lambda: setattr(machine, "shown", state))
+
+    def _release(self, machine: Machine) -> None:
+        self._backend.terminate_instances(InstanceIds=[machine.id])
+        subnet = self._network.subnets[machine.subnet]
+        self._network.give_back(subnet, machine.address, machine.addresses)
+        self._market.take_back(machine.instance_type, machine.capacity_type, machine.reservation)
+        self._show(machine, None, self.linger_seconds)
+
+
+def _as_shown(item: Item, machine: Machine) -> Item:
+    shown = item | {
+        "State": {"Name": machine.shown},
+        "StateReason": {"Message": machine.reason},
+        "LaunchTime": machine.launched_at,
+        "SubnetId": machine.subnet,
+        "PrivateDnsName": machine.name,
+    }
+    if machine.shown in ("pending", "running"):
+        del shown["StateReason"]
+    if machine.shown == "terminated":
+        del shown["SubnetId"]
+        shown |= {"PrivateDnsName": "", "NetworkInterfaces": []}
+    if machine.reservation:
+        shown["CapacityReservationId"] = machine.reservation
+    return shown

@@ -1,0 +1,76 @@
+"""The filters, pages and tags that EC2's calls have in common."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from dunnage_sandbox.dynamodb.client import refusal
+
+Item = dict[str, Any]
+
+_FILTERS = {
+    "allocation-id": "AllocationId",
+    "group-id": "GroupId",
+    "group-name": "GroupName",
+    "image-id": "ImageId",
+    "instance-id": "InstanceId",
+    "instance-match-criteria": "InstanceMatchCriteria",
+    "name": "Name",
+    "owner-id": "OwnerId",
+    "state": "State",
+    "subnet-id": "SubnetId",
+    "zone-type": "ZoneType",
+}
+
+
+def tag_list(tags: Mapping[str, str]) -> list[Item]:
+    return [{"Key": key, "Value": value} for key, value in tags.items()]
+
+
+def tagged(resource_type: str, tags: Mapping[str, str]) -> Item:
+    """The argument that tags a new resource."""
+    specification = {"ResourceType": resource_type, "Tags": tag_list(tags)}
+    return {"TagSpecifications": [specification]} if tags else {}
+
+
+def tags_for(resource_type: str, request: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        tag["Key"]: tag["Value"]
+        for specification in request.get("TagSpecifications", ())
+        if specification["ResourceType"] == resource_type
+        for tag in specification["Tags"]
+    }
+
+
+def filtered(items: Iterable[Item], request: Mapping[str, Any]) -> list[Item]:
+    found = list(items)
+    for each in request.get("Filters", ()):
+        found = [
+            item
+            for item in found
+            if any(
+                fnmatchcase(value, wanted.replace("[", "[[]"))  # EC2 knows only * and ?
+                for value in _values(item, each["Name"])
+                for wanted in each["Values"]
+            )
+        ]
+    return found
+
+
+def _values(item: Item, name: str) -> list[str]:
+    if name.startswith("tag:"):
+        return [tag["Value"] for tag in item["Tags"] if tag["Key"] == name[4:]]
+    if name == "tag-key":
+        return [tag["Key"] for tag in item["Tags"]]
+    if name not in _FILTERS:
+        raise refusal("describe", "InvalidParameterValue", f"The filter '{name}' is invalid")
+    return [item[_FILTERS[name]]] if _FILTERS[name] in item else []
+
+
+def page(key: str, items: Sequence[Any], request: Mapping[str, Any], most: int = 1000) -> Item:
+    size = request.get("MaxResults", most)
+    if size > most:
+        raise refusal("describe", "InvalidMaxResults", f"MaxResults cannot be above {most}")
+    start = int(request.get("NextToken", 0))
+    more = {"NextToken": str(start + size)} if start + size < len(items) else {}
+    return {key: list(items[start : start + size])} | more

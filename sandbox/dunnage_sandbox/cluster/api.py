@@ -1,0 +1,195 @@
+"""The API server, for the requests that Dunnage makes."""
+
+import re
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from dunnage.kube.transport import Json, KubeError
+from dunnage.model.clock import Clock
+from dunnage_sandbox.cluster.lifecycle import Lifecycle
+from dunnage_sandbox.cluster.reading import has_condition, is_terminating
+from dunnage_sandbox.cluster.store import Store, key_of, merged
+from dunnage_sandbox.cluster.workloads import Workloads, covers
+
+_PATH = re.compile(
+    r"/(?:api/v1|apis/(?P<group>[^/]+)/\w+)(?:/namespaces/(?P<namespace>[^/]+))?"
+    r"/(?P<resource>\w+)(?:/(?P<name>[^/]+)(?P<eviction>/eviction)?)?"
+)
+_FIELD_ALIASES = {"source": "source.component"}
+_OPEN_LISTS = 50  # a continue token older than this many has expired
+
+
+class Eviction(NamedTuple):
+    at: datetime
+    pod: Json  # as it was just before
+    forced: bool  # deleted outright, past any budget
+
+
+class Api:
+    """A `Transport`."""
+
+    def __init__(self, store: Store, clock: Clock, pods: Lifecycle, workloads: Workloads) -> None:
+        self.evictions: list[Eviction] = []
+        self.page_size = 10_000  # a server may return fewer items than were asked for
+        self._store = store
+        self._clock = clock
+        self._pods = pods
+        self._workloads = workloads
+        self._unread: dict[str, tuple[int, list[Json]]] = {}
+        self._tokens = 0
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        body: Json | None = None,
+    ) -> Json:
+        group, namespace, resource, name, eviction = _route(path)
+        if group == "karpenter.sh" and not self._store["nodepools"]:
+            raise KubeError(404, "the server could not find the requested resource")
+        if name is None:
+            return self._create(body, namespace) if body else self._list(resource, query or {})
+        thing = self._store[resource].get(f"{namespace}/{name}" if namespace else name)
+        if thing is None:
+            raise KubeError(404, f'{resource} "{name}" not found')
+        body = body or {}
+        if eviction:
+            self._evict(thing, body.get("deleteOptions", {}))
+        elif method == "DELETE":
+            self._delete(thing, body)
+        elif method == "PATCH":
+            _require(thing, body.get("metadata", {}))
+            return self._store.put(merged(thing, body))
+        return thing
+
+    def watch(self, path: str, query: Mapping[str, str]) -> "Watch":
+        version = int(query.get("resourceVersion") or self._store.version)
+        return Watch(self._store, _route(path)[2], _picker(query.get("fieldSelector", "")), version)
+
+    def _create(self, body: Json, namespace: str) -> Json:
+        event = merged(body, {"kind": "Event", "metadata": {"namespace": namespace}})
+        if key_of(event) in self._store["events"]:
+            raise KubeError(409, f'events "{event["metadata"]["name"]}" already exists')
+        return self._store.put(event)
+
+    def _list(self, resource: str, query: Mapping[str, str]) -> Json:
+        selector = query.get("fieldSelector", "")
+        if token := query.get("continue"):
+            if token not in self._unread:
+                raise KubeError(410, "the provided continue parameter is too old")
+            version, items = self._unread[token]
+        else:
+            version, items = self._store.version, list(self._store[resource].values())
+            if selector:
+                items = list(filter(_picker(selector), items))
+        size = min(int(query.get("limit", self.page_size)), self.page_size)
+        metadata: Json = {"resourceVersion": str(version)}
+        if len(items) > size:
+            self._tokens += 1
+            self._unread[str(self._tokens)] = (version, items[size:])
+            self._unread.pop(str(self._tokens - _OPEN_LISTS), None)
+            metadata["continue"] = str(self._tokens)
+            if not selector:
+                metadata["remainingItemCount"] = len(items) - size
+        return {"items": items[:size], "metadata": metadata}
+
+    def _delete(self, thing: Json, options: Json) -> None:
+        _require(thing, options.get("preconditions", {}))
+        if thing["kind"] != "Pod":
+            self._store.remove(thing)
+            return
+        if not is_terminating(thing):
+            self.evictions.append(Eviction(self._clock.now(), thing, forced=True))
+        self._pods.delete(thing, options.get("gracePeriodSeconds"))
+
+    def _evict(self, pod: Json, options: Json) -> None:
+        _require(pod, options.get("preconditions", {}))
+        if is_terminating(pod):
+            return
+        self._workloads.update_budgets()
+        budgets = [b for b in self._store["poddisruptionbudgets"].values() if covers(b, pod)]
+        if pod["status"]["phase"] == "Running":
+            if len(budgets) > 1:
+                raise KubeError(500, "This pod has more than one PodDisruptionBudget")
+            if budgets and not _allows(budgets[0], pod):
+                raise KubeError(
+                    429, "Cannot evict pod as it would violate the pod's disruption budget."
+                )
+        self.evictions.append(Eviction(self._clock.now(), pod, forced=False))
+        self._pods.delete(pod, options.get("gracePeriodSeconds"))
+
+
+class Watch:
+    """A `Stream`. An object that stops matching the selector is reported as deleted."""
+
+    def __init__(
+        self, store: Store, resource: str, picks: Callable[[Json], bool], version: int
+    ) -> None:
+        self._store = store
+        self._resource = resource
+        self._picks = picks
+        self._version: int | None = version
+
+    def take(self) -> list[Json]:
+        if self._version == self._store.version:
+            return []
+        changes = None if self._version is None else self._store.since(self._version)
+        if changes is None:
+            raise KubeError(410, "the watch is closed, or its resource version is too old")
+        self._version = self._store.version
+        events: list[Json] = []
+        for resource, old, new in changes:
+            if resource == self._resource:
+                matched = old is not None and self._picks(old)
+                if new is not None and self._picks(new):
+                    events.append({"type": "MODIFIED" if matched else "ADDED", "object": new})
+                elif matched:
+                    events.append({"type": "DELETED", "object": old})
+        return events
+
+    def close(self) -> None:
+        self._version = None
+
+
+@lru_cache(maxsize=256)
+def _route(path: str) -> tuple[Any, ...]:
+    match = _PATH.fullmatch(path)
+    if match is None:
+        raise KubeError(404, f"no such path: {path}")
+    return match.groups()
+
+
+def _require(thing: Json, preconditions: Json) -> None:
+    for name in ("uid", "resourceVersion"):
+        if preconditions.get(name) not in (None, thing["metadata"][name]):
+            raise KubeError(409, f"the object has been modified: its {name} differs")
+
+
+def _allows(budget: Json, pod: Json) -> bool:
+    status = budget["status"]
+    if status["disruptionsAllowed"] > 0:
+        return True
+    return not has_condition(pod, "Ready") and (
+        budget["spec"].get("unhealthyPodEvictionPolicy") == "AlwaysAllow"
+        or status["currentHealthy"] >= status["desiredHealthy"] > 0
+    )
+
+
+@lru_cache(maxsize=256)
+def _picker(selector: str) -> Callable[[Json], bool]:
+    terms = [
+        (*_FIELD_ALIASES.get(path, path).split("."), sign == "!=", value)
+        for path, sign, value in re.findall(r"([\w.]+)(!=|==?)([^,]*)", selector)
+    ]
+
+    def picks(thing: Json) -> bool:
+        for part, name, negated, value in terms:
+            if (thing.get(part, {}).get(name, "") == value) == negated:
+                return False
+        return True
+
+    return picks

@@ -1,0 +1,139 @@
+"""What the demo shows of its world. Instances are read from EC2, and reasons from the ledger."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from dunnage.kube.reader import Reader
+from dunnage.ledger import counters
+from dunnage.ledger.catalogs import Catalogs
+from dunnage.ledger.nodes import Nodes
+from dunnage.model.caps import Cap
+from dunnage.model.claims import Claim
+from dunnage.model.configuration import Config
+from dunnage.model.labels import TAG_POOL
+from dunnage.planning.removal.planner import why_kept
+from dunnage_cli.offline import offline_situation
+from dunnage_cli.terminal import Cell, counted, line, plain, table
+from dunnage_sandbox.account.machines import Machine
+from dunnage_sandbox.cluster.reading import is_daemon, node_of
+from dunnage_sandbox.world import World
+
+_MOST_ROWS = 12
+_MOST_REASONS = 5
+
+
+def heading(world: World, text: str) -> Iterator[Cell]:
+    yield ""
+    yield line(plain(f"{world.clock.now():%H:%M:%S}  ", "cyan"), plain(text, "bold"))
+
+
+def launches(world: World, machines: Sequence[Machine]) -> Iterator[Cell]:
+    claims = _claims(world)
+    rows = [
+        (
+            machine.tags[TAG_POOL],
+            machine.instance_type,
+            machine.capacity_type,
+            machine.zone,
+            _disks(machine),
+            f"{claims[machine.id].hourly_cost:.3f}",
+            claims[machine.id].why,
+        )
+        for machine in machines
+    ]
+    yield from _table(("POOL", "LAUNCHED", "BOUGHT AS", "ZONE", ">EBS", ">$/H", "WHY"), rows)
+
+
+def removals(world: World, machines: Sequence[Machine]) -> Iterator[Cell]:
+    claims = _claims(world)
+    rows = [
+        (machine.tags[TAG_POOL], machine.instance_type, leaving.reason, leaving.message)
+        for machine in machines
+        if (leaving := claims[machine.id].leaving)
+    ]
+    yield from _table(("POOL", "REMOVED", "REASON", "WHY"), rows)
+
+
+def standing(world: World) -> Iterator[Cell]:
+    pods = [pod for pod in world.cluster.pods if not is_daemon(pod)]
+    pending = {pod["metadata"]["uid"] for pod in pods if not node_of(pod)}
+    cost = sum(claim.hourly_cost for claim in Nodes(world.table).live())
+    yield plain(
+        f"  By {world.clock.now():%H:%M:%S}: {counted(len(pods) - len(pending), 'pod')} placed,"
+        f" {len(pending):,} pending; {counted(len(world.ec2.live()), 'instance')}"
+        f" at ${cost:.2f} an hour",
+        "green",
+    )
+    latest = {
+        event["involvedObject"]["uid"]: f"{event['reason']}: {event['message']}"
+        for event in world.cluster.events
+        if event["type"] == "Warning" and event["involvedObject"]["uid"] in pending
+    }
+    for told, count in Counter(latest.values()).most_common(_MOST_REASONS):
+        yield plain(f"  Event on {counted(count, 'pod')}: {told}", "yellow")
+    for failure in sorted(set(world.kubelets.failures.values())):
+        yield plain(f"  The stand-in kubelet cannot join: {failure}", "yellow")
+
+
+def ledger(world: World) -> Iterator[Cell]:
+    nodes = [
+        (
+            claim.id,
+            claim.state,
+            claim.instance_id or "",
+            claim.instance_type,
+            str(claim.disk_gib),
+            claim.node or "",
+        )
+        for claim in Nodes(world.table).live()
+    ]
+    yield from _table(("NODE ROW", "STATE", "INSTANCE", "TYPE", ">DISK GIB", "NODE"), nodes)
+    limited = [
+        (row["id"], f"{row.get('used', 0):f}", f"{row['limit']:f}")
+        for row in world.table.rows(counters.KIND)
+        if "limit" in row and not counters.cap_named(row["id"]).address
+    ]
+    if nodes and limited:
+        yield ""
+    yield from _table(("COUNTER ROW", ">USED", ">LIMIT"), limited)
+
+
+def survivors(world: World, config: Config) -> Iterator[Cell]:
+    """Why nodes are left, for one node of each pool."""
+    claims, catalog = tuple(Nodes(world.table).live()), Catalogs(world.table).load()
+    if not claims or catalog is None:
+        return
+    reader = Reader(world.cluster.api)
+    situation = offline_situation(
+        config, reader.cluster(reader.nodes()), catalog, world.clock.now()
+    )
+    quiet = {claim.node: claim.quiet_since for claim in claims}
+    timed = tuple(replace(each, quiet_since=quiet.get(each.node)) for each in situation.claims)
+    situation = replace(situation, claims=timed)
+    for pool, count in Counter(claim.pool for claim in claims).items():
+        node = next(claim.node or "" for claim in claims if claim.pool == pool)
+        why = why_kept(situation, node) or "its turn to go has not come yet"
+        yield plain(f"  Pool {pool} still has {counted(count, 'node')}: {why}", "yellow")
+
+
+def peaks(most: Counter[Cap], limits: dict[Cap, int]) -> Iterator[Cell]:
+    for cap, limit in limits.items():
+        yield f"  EC2 never held more than {most[cap]} for {cap.scope}, whose cap is {limit}."
+
+
+def _claims(world: World) -> dict[str | None, Claim]:
+    nodes = Nodes(world.table)
+    return {claim.instance_id: claim for claim in (*nodes.gone(), *nodes.live())}
+
+
+def _disks(machine: Machine) -> str:
+    volumes = machine.template.get("BlockDeviceMappings", ())
+    return "+".join(str(volume["Ebs"].get("VolumeSize", "?")) for volume in volumes) + "Gi"
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Iterator[Cell]:
+    if rows:
+        yield from (line("  ", each) for each in table(headings, rows[:_MOST_ROWS]))
+    if len(rows) > _MOST_ROWS:
+        yield f"  and {len(rows) - _MOST_ROWS:,} more"

@@ -1,0 +1,161 @@
+"""The deployed stack: Lambda and EventBridge round the real handlers, and their table."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from hashlib import sha256
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, cast
+from uuid import UUID
+
+from dunnage.aws.profiles import instance_profile_of
+from dunnage.config.loader import load_config
+from dunnage.handlers.dependencies import Outside
+from dunnage.kube.transport import Json, Transport
+from dunnage.ledger.control import Control
+from dunnage.ledger.table import Table
+from dunnage.model.supply import ClusterInfo
+from dunnage_sandbox.account.account import Account
+from dunnage_sandbox.dynamodb.client import MemoryDynamoDB
+from dunnage_sandbox.gates import Gate, GatedClient, GatedTransport, Invocation
+from dunnage_sandbox.timeline import Killed, Timeline
+
+if TYPE_CHECKING:
+    from types_boto3_dynamodb import DynamoDBClient
+
+TABLE = "dunnage-ledger"
+TIMEOUTS = {"reconciler": 300, "watcher": 70, "interruption": 30, "catalog": 300}
+
+_PERIODS = {"reconciler": 60, "watcher": 60, "catalog": 3 * 3600}
+_QUEUE_SECONDS = 0.1
+_SCHEDULED = {"source": "aws.events", "detail-type": "Scheduled Event", "detail": {}}
+
+
+class Lambdas:
+    """Schedules first fire at once. Nothing that fails is retried, which is the harder case."""
+
+    def __init__(
+        self,
+        clock: Timeline,
+        account: Account,
+        kube: Callable[[ClusterInfo], Transport],
+        *,
+        dynamodb: Any = None,
+        schedules: Iterable[str] = ("catalog", "reconciler", "watcher"),
+    ) -> None:
+        self.dynamodb = cast("DynamoDBClient", dynamodb or MemoryDynamoDB())
+        self.table = Table(self.dynamodb, TABLE)
+        self.gates: list[Gate] = []
+        self.invocations: list[Invocation] = []
+        # When an event reaches a function: never for no delays, twice for two.
+        self.delays: Callable[[str, Json], Iterable[float]] = lambda *_: (_QUEUE_SECONDS,)
+        # An error that a handler raises stops the run, unless this accepts it.
+        self.tolerate: Callable[[Exception], bool] = lambda _: False
+        self._clock = clock
+        self._account = account
+        self._kube = kube
+        for function in schedules:
+            self._tick(function)
+        account.ec2.listeners.append(
+            lambda machine: self.announce(
+                "EC2 Instance State-change Notification",
+                {"instance-id": machine.id, "state": machine.state},
+            )
+        )
+
+    def configure(self, documents: Sequence[Mapping[str, Any]]) -> None:
+        """Replaces the configuration, as `dunnage apply` does."""
+        iam = self._account.client("iam")
+        profiles = {
+            name: instance_profile_of(iam, node_class.role)
+            for name, node_class in load_config(documents).classes.items()
+            if node_class.role
+        }
+        Control(self.table).apply(documents, now=self._clock.now(), by="sandbox", profiles=profiles)
+
+    def announce(self, detail_type: str, detail: Json, source: str = "aws.ec2") -> None:
+        """An event from AWS, for the interruption function."""
+        # The stack's rule passes on only the states from which a node does not come back.
+        if detail.get("state") not in ("pending", "running"):
+            event = {"source": source, "detail-type": detail_type, "detail": detail}
+            self.send("interruption", self._enveloped(event))
+
+    def send(self, function: str, event: Json) -> None:
+        for delay in self.delays(function, event):
+            self._clock.after(delay, lambda: self.invoke(function, event))
+
+    def invoke(self, function: str, event: Json | None = None) -> Invocation:
+        """Starts a function, by default as its schedule does. It runs when the clock does."""
+        digest = sha256(str(len(self.invocations)).encode()).digest()
+        invocation = Invocation(
+            function,
+            event or self._enveloped(_SCHEDULED),
+            aws_request_id=str(UUID(bytes=digest[:16], version=4)),
+            started=self._clock.elapsed,
+            deadline=self._clock.elapsed + TIMEOUTS[function],
+            clock=self._clock,
+        )
+        invocation.task = self._clock.spawn(lambda: self._run(invocation))
+        self._clock.after(TIMEOUTS[function], invocation.task.kill)
+        self.invocations.append(invocation)
+        return invocation
+
+    def _tick(self, function: str) -> None:
+        self.send(function, self._enveloped(_SCHEDULED))
+        self._clock.after(_PERIODS[function], lambda: self._tick(function))
+
+    def _enveloped(self, event: Json) -> Json:
+        return event | {
+            "version": "0",
+            "id": str(UUID(int=len(self.invocations), version=4)),
+            "account": "123456789012",
+            "region": self._account.region,
+            "time": f"{self._clock.now():%Y-%m-%dT%H:%M:%SZ}",
+            "resources": [],
+        }
+
+    def _run(self, invocation: Invocation) -> None:
+        handler = import_module(f"dunnage.handlers.{invocation.function}")
+        try:
+            handler.handle(invocation.event, invocation, self._outside(invocation))
+        except Killed:
+            late = self._clock.elapsed >= invocation.deadline
+            invocation.outcome = "timed out" if late else "killed"
+        except Exception as error:
+            invocation.outcome, invocation.error = "failed", error
+            if not self.tolerate(error):
+                raise
+        else:
+            invocation.outcome = "done"
+        finally:
+            invocation.ended = self._clock.elapsed
+
+    def _outside(self, invocation: Invocation) -> Outside:
+        def client(service: str, *, retries: bool = True) -> GatedClient:
+            own = {"dynamodb": self.dynamodb, "lambda": _LambdaClient(self)}
+            backend = own.get(service) or self._account.client(service, retries=retries)
+            return GatedClient(backend, service, retries, invocation, self.gates)
+
+        env = {
+            "DUNNAGE_CLUSTER": self._account.cluster_name,
+            "DUNNAGE_TABLE": TABLE,
+            "AWS_REGION": self._account.region,
+        }
+        if invocation.function != "reconciler":
+            env["DUNNAGE_RECONCILER"] = "dunnage-reconciler"
+        return Outside(
+            env,
+            self._clock,
+            client,
+            kube=lambda cluster: GatedTransport(self._kube(cluster), invocation, self.gates),
+            emit=invocation.lines.append,
+        )
+
+
+class _LambdaClient:
+    def __init__(self, lambdas: Lambdas) -> None:
+        self._lambdas = lambdas
+
+    def invoke(self, **request: Any) -> Json:
+        function = request["FunctionName"].removeprefix("dunnage-")
+        self._lambdas.send(function, json.loads(request["Payload"]))
+        return {"StatusCode": 202}

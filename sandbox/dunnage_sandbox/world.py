@@ -1,0 +1,76 @@
+"""An AWS account, a cluster and Dunnage between them, on one virtual clock."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from dunnage.ledger.catalogs import Catalogs
+from dunnage_sandbox.account.account import Account
+from dunnage_sandbox.cluster.simulated import SimulatedCluster
+from dunnage_sandbox.joining import Kubelets
+from dunnage_sandbox.lambdas import Lambdas
+from dunnage_sandbox.timeline import Timeline
+
+_SPOT_WARNING_SECONDS = 120
+
+
+class World:
+    """Give a clock along with an account that was made on it.
+
+    The table starts with the account's catalog, unless the catalog function is to fetch it.
+    """
+
+    def __init__(
+        self,
+        clock: Timeline | None = None,
+        account: Account | None = None,
+        *,
+        dynamodb: Any = None,
+        watcher: bool = True,
+        fetch_catalog: bool = False,
+    ) -> None:
+        self.clock = clock or Timeline()
+        self.account = account or Account(self.clock)
+        self.ec2 = self.account.ec2
+        self.cluster = SimulatedCluster(self.clock)
+        self.kubelets = Kubelets(self.clock, self.cluster)
+        self.ec2.listeners.append(self.kubelets.notice)
+        scheduled = {"catalog": fetch_catalog, "reconciler": True, "watcher": watcher}
+        self.lambdas = Lambdas(
+            self.clock,
+            self.account,
+            lambda _: self.cluster.api,
+            dynamodb=dynamodb,
+            schedules=[function for function, is_on in scheduled.items() if is_on],
+        )
+        self.gates = self.lambdas.gates
+        self.table = self.lambdas.table
+        if not fetch_catalog:
+            Catalogs(self.table).put(self.account.document)
+
+    def configure(self, documents: Sequence[Mapping[str, Any]]) -> None:
+        self.lambdas.configure(documents)
+
+    def run(self, seconds: float) -> None:
+        self.clock.sleep(seconds)
+
+    def run_until(self, condition: Callable[[], object], *, within: float = 600) -> bool:
+        return self.clock.run_until(condition, within=within)
+
+    def reclaim(self, instance_id: str) -> None:
+        """EC2 gives its spot warning, and takes the instance two minutes later."""
+        detail = {"instance-id": instance_id, "instance-action": "terminate"}
+        self.lambdas.announce("EC2 Spot Instance Interruption Warning", detail)
+        reason = "Server.SpotInstanceTermination: Spot instance termination"
+        self.clock.after(_SPOT_WARNING_SECONDS, lambda: self.ec2.end(instance_id, reason=reason))
+
+    def recommend_rebalance(self, instance_id: str) -> None:
+        self.lambdas.announce("EC2 Instance Rebalance Recommendation", {"instance-id": instance_id})
+
+    def schedule_retirement(self, instance_id: str) -> None:
+        detail = {
+            "service": "EC2",
+            "eventTypeCategory": "scheduledChange",
+            "eventTypeCode": "AWS_EC2_INSTANCE_RETIREMENT_SCHEDULED",
+            "affectedEntities": [{"entityValue": instance_id}],
+        }
+        self.lambdas.announce("AWS Health Event", detail, source="aws.health")

@@ -1,0 +1,31 @@
+"""A world in which Dunnage has been at work."""
+
+from types import SimpleNamespace
+
+from dunnage.kube.transport import KubeError
+from dunnage.ledger.ledger import Book
+from dunnage.model.claims import State
+from dunnage.model.labels import INSTANCE_TYPE
+from dunnage_sandbox import manifests
+
+
+def configure(world, *others, **spec):
+    pool = manifests.node_pool(allowed={INSTANCE_TYPE: ["m5.large"]}, **spec)
+    world.configure([pool, manifests.node_class(), *others])
+
+
+def serve(world, replicas=1, **spec):
+    """Ready nodes, one for each replica of `web`. Returns their claims."""
+    configure(world, **spec)
+    world.cluster.apply(manifests.deployment("web", replicas, alone=True))
+    world.run(130)
+    ready = Book(world.table).having(State.READY)
+    assert ready
+    return ready
+
+
+def cut_off_kubernetes(services):
+    def refuse(*_, **__):
+        raise KubeError(0, "no route to the cluster")
+
+    services["kubernetes"] = SimpleNamespace(request=refuse)

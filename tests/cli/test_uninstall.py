@@ -1,0 +1,86 @@
+import io
+
+import pytest
+
+from dunnage.ledger.control import Control
+from dunnage_sandbox import manifests
+from tests.aws.builders import stranger
+
+
+@pytest.fixture(autouse=True)
+def _three_nodes(world):
+    world.configure([manifests.node_pool(), manifests.node_class()])
+    world.cluster.apply(manifests.deployment("web", 3, alone=True))
+    assert world.run_until(lambda: world.cluster.pods and not world.cluster.pending)
+    world.run(60)
+
+
+def typing(monkeypatch, text):
+    terminal = io.StringIO(text)
+    terminal.isatty = lambda: True
+    monkeypatch.setattr("sys.stdin", terminal)
+
+
+def test_draining_ends_our_instances_and_buys_none_in_their_place(world, dunnage):
+    theirs = stranger(world.account)
+    dunnage("pause")
+
+    result = dunnage("uninstall", "--nodes", "drain", "--yes", "-o", "json")
+
+    assert (world.ec2.live(), len(world.ec2.machines)) == ([theirs], 4)
+    assert [each.forced for each in world.cluster.evictions] == [False] * 3
+    assert (world.cluster.nodes, world.account.templates.data) == ([], {})
+    assert [each["kind"] for each in result.json["remains"]][:3] == ["stack", "table", "RBAC"]
+    assert "Waiting for 3 nodes" in result.err
+
+
+def test_nodes_that_are_left_are_usable_and_listed(world, dunnage):
+    world.cluster.scale("default/web", 4)
+    assert world.run_until(lambda: len(world.ec2.live()) == 4)
+
+    out = dunnage("uninstall", "--nodes", "leave", "--yes").out
+
+    assert [node["spec"]["taints"] for node in world.cluster.nodes] == [[]] * 4
+    assert all(machine.id in out for machine in world.ec2.live())
+    world.cluster.scale("default/web", 0)
+    world.run(900)
+    assert (len(world.ec2.live()), world.cluster.evictions) == (4, [])
+
+
+def test_leaving_lifts_the_taint_of_a_drain_that_was_held_up(world, dunnage):
+    world.cluster.apply(manifests.pod_budget("web", minAvailable=3))
+    dunnage("drain", world.ec2.live()[0].id)
+    world.run(300)
+
+    dunnage("uninstall", "--nodes", "leave", "--yes")
+
+    assert not any(node["spec"]["taints"] for node in world.cluster.nodes)
+
+
+def test_a_drain_that_a_budget_holds_up_is_named(world, dunnage):
+    world.cluster.apply(manifests.pod_budget("web", minAvailable=2))
+
+    err = dunnage("uninstall", "--nodes", "drain", "--yes", "--timeout", "10", status=1).err
+
+    assert "still waiting for 2 nodes" in err
+    assert "budget" in err.lower()
+    assert len(world.ec2.live()) == 2
+
+
+def test_nothing_changes_without_the_clusters_name(world, dunnage, monkeypatch):
+    err = dunnage("uninstall", "--nodes", "drain", status=2).err
+    assert "drains and terminates 3 nodes in cluster demo; give --yes" in err
+    typing(monkeypatch, "y\n")
+    dunnage("uninstall", "--nodes", "drain", status=1)
+    assert not Control(world.table).switches().pauses.launches
+
+    typing(monkeypatch, "demo\n")
+    dunnage("uninstall", "--nodes", "leave")
+    assert Control(world.table).switches().pauses.stops_launches("default")
+
+
+def test_in_shadow_mode_a_drain_would_never_end_and_is_refused(world, dunnage):
+    shadow = manifests.settings(mode="Shadow")
+    world.configure([manifests.node_pool(), manifests.node_class(), shadow])
+
+    assert "mode: Active" in dunnage("uninstall", "--nodes", "drain", "--yes", status=1).err

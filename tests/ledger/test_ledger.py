@@ -1,0 +1,167 @@
+from dataclasses import replace
+
+import pytest
+
+from dunnage.ledger.control import Control
+from dunnage.ledger.lease import Lease
+from dunnage.ledger.ledger import Authority, Book
+from dunnage.ledger.nodes import Nodes
+from dunnage.ledger.orders import Order, Variant
+from dunnage.ledger.table import ConflictError
+from dunnage.model.caps import CLUSTER_NODES, Cap
+from dunnage.model.claims import Departure, Notice, Reason, State
+from dunnage.model.configuration import Pauses
+from dunnage.model.resources import NOTHING
+from dunnage_sandbox.timeline import Timeline
+from tests import builders as b
+
+CPU = Cap("cpu", "default")
+
+
+def limited(limits=None, *checks):
+    return Authority(checks, (limits or {}).get)
+
+
+def wanted(name, kind="m5.xlarge", count=1):
+    """An order and its claims."""
+    model = b.claim(b.node(kind=kind), State.RESERVED, instance_id=None, node=None, launch=name)
+    variants = {kind: Variant(model.hourly_cost, 20, "ami-1", NOTHING, model.charges)}
+    order = Order(name, f"token-{name}", {}, variants, (), attempt=1)
+    return order, [replace(model, id=f"{name}-{number}") for number in range(count)]
+
+
+def running(book, name="old", kind="m5.xlarge"):
+    order, claims = wanted(name, kind)
+    book.reserve(order, claims, limited())
+    book.bind([replace(book.claims[claims[0].id], state=State.READY, instance_id=f"i-{name}")])
+    book.close(order)
+    return book.claims[claims[0].id]
+
+
+def stored(table):
+    book = Book(table)
+    assert not book.miscounted()
+    return book
+
+
+def test_two_who_saw_the_same_free_slot_cannot_both_take_it(table):
+    first, second = Book(table), Book(table)
+    first.reserve(*wanted("a"), limited({CLUSTER_NODES: 1}))
+    with pytest.raises(ConflictError):
+        second.reserve(*wanted("b"), limited({CLUSTER_NODES: 1}))
+    assert list(stored(table).claims) == ["a-0"]
+    assert list(stored(table).orders) == ["a"]
+
+
+@pytest.mark.parametrize("limits", [{CLUSTER_NODES: 0}, {CLUSTER_NODES: 2}, {CPU: 11_999}])
+def test_a_batch_past_any_limit_takes_nothing_even_before_the_counter_exists(table, limits):
+    with pytest.raises(ConflictError):
+        Book(table).reserve(*wanted("a", count=3), limited(limits))
+    assert stored(table).claims == {}
+
+
+def test_a_batch_may_fill_a_cap_exactly(table):
+    Book(table).reserve(*wanted("a", count=3), limited({CLUSTER_NODES: 3, CPU: 12_000}))
+    assert stored(table).used[CPU] == 12_000
+
+
+def test_nodes_that_are_not_ours_count_toward_the_cluster_cap(table):
+    book = Book(table)
+    book.set_foreign(2)
+    book.reserve(*wanted("a"), limited({CLUSTER_NODES: 3}))
+    with pytest.raises(ConflictError):
+        Book(table).reserve(*wanted("b"), limited({CLUSTER_NODES: 3}))
+
+
+def test_a_plan_made_under_a_lease_that_has_passed_on_reserves_nothing(table):
+    clock = Timeline()
+    stalled = Lease(table, clock, "stalled")
+    assert stalled.acquire()
+    clock.sleep(91)
+    assert Lease(table, clock, "next").acquire()
+    with pytest.raises(ConflictError):
+        Book(table).reserve(*wanted("a"), limited({}, stalled.check()))
+
+
+def test_a_plan_made_before_a_pause_reserves_nothing(table):
+    as_read = Control(table).switches()
+    Control(table).set_pauses(Pauses(launches=frozenset("*")))
+    with pytest.raises(ConflictError):
+        Book(table).reserve(*wanted("a"), limited({}, as_read.check()))
+
+
+def test_binding_trues_the_charges_up_downward(table):
+    book = Book(table)
+    book.reserve(*wanted("a", "m5.4xlarge"), limited())
+    smaller = wanted("a", "m5.large")[1][0].charges
+    book.bind([replace(book.claims["a-0"], instance_id="i-1", charges=smaller)])
+    assert stored(table).used[CPU] == 2000
+
+
+def test_two_rows_cannot_share_an_instance(table):
+    book = Book(table)
+    book.reserve(*wanted("a", count=2), limited())
+    book.bind([replace(book.claims["a-0"], instance_id="i-1")])
+    with pytest.raises(ConflictError):
+        book.bind([replace(book.claims["a-1"], instance_id="i-1")])
+
+
+def test_an_order_that_has_been_sent_again_is_not_released_on_the_old_proof(table):
+    order, claims = wanted("a")
+    Book(table).reserve(order, claims, limited())
+    releasing = Book(table)
+    Book(table).revise(order, replace(order, attempt=2))
+    with pytest.raises(ConflictError):
+        releasing.close(order)
+    assert stored(table).used[CLUSTER_NODES] == 1
+
+
+def test_an_order_that_has_been_released_is_not_sent_again(table):
+    order, claims = wanted("a")
+    Book(table).reserve(order, claims, limited())
+    replaying = Book(table)
+    Book(table).close(order)
+    with pytest.raises(ConflictError):
+        replaying.revise(order, replace(order, attempt=2))
+
+
+def test_a_slot_is_freed_once(table):
+    running(Book(table), "stays")
+    claim = running(Book(table))
+    first, second = Book(table), Book(table)
+    first.free(claim, b.NOW)
+    with pytest.raises(ConflictError):
+        second.free(claim, b.NOW)
+    assert stored(table).used[CLUSTER_NODES] == 1
+    assert [gone.id for gone in Nodes(table).gone()] == [claim.id]
+
+
+def test_an_instance_is_no_orphan_while_its_launch_is_open(table):
+    unaware = Book(table)
+    Book(table).reserve(*wanted("a"), limited())
+    with pytest.raises(ConflictError):
+        unaware.adopt(b.claim(b.node(), launch="a"))
+
+
+def test_a_replacement_at_the_cap_holds_the_larger_of_both_and_then_inherits_the_slot(table):
+    book = Book(table)
+    old = running(book)
+    order, (heir,) = wanted("new", "m5.4xlarge")
+    leaving = Departure(Reason.GROW_AT_CAP, "", b.NOW, successor=heir.id)
+    draining = replace(old, state=State.DRAINING, leaving=leaving)
+    book.hold(order, heir, draining, limited({CLUSTER_NODES: 1, CPU: 16_000}))
+    assert (stored(table).used[CLUSTER_NODES], stored(table).used[CPU]) == (1, 16_000)
+
+    book.free(book.claims[old.id], b.NOW)
+    after = stored(table)
+    assert (after.used[CLUSTER_NODES], after.used[CPU]) == (1, 16_000)
+    assert [(c.id, c.state) for c in after.claims.values()] == [(heir.id, State.RESERVED)]
+
+
+def test_a_notice_is_not_overwritten_by_a_pass_that_read_the_row_before_it(table):
+    book = Book(table)
+    claim = running(book)
+    Nodes(table).amend("i-old", lambda row: replace(row, notice=Notice.SPOT))
+    with pytest.raises(ConflictError):
+        book.save(replace(claim, pods_digest="changed"))
+    assert stored(table).claims[claim.id].notice is Notice.SPOT

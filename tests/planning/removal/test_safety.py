@@ -1,0 +1,89 @@
+"""Repair, notices, and the conditions under which nothing goes."""
+
+from datetime import timedelta
+
+import pytest
+
+from dunnage.model.claims import Notice, Reason
+from dunnage.model.configuration import Pauses
+from dunnage.model.pods import FOREVER
+from dunnage.model.pools import Budget
+from dunnage.planning.planner import plan
+from tests.builders import NOW, node
+from tests.planning.removal.fleets import ago, bought, full, host, pool, removed, running
+
+BROKEN = {"ready": False, "ready_changed_at": ago(minutes=30)}
+FROZEN = [pool(budgets=(Budget(0),))]
+
+
+def test_a_node_that_stays_not_ready_is_replaced_whatever_the_budget():
+    result = plan(running(full("a", **BROKEN), full("b"), pools=FROZEN))
+    assert (removed(result), bought(result)) == ({"a": Reason.UNHEALTHY}, ["c5.xlarge"])
+
+
+def test_a_not_ready_node_has_half_an_hour_to_recover():
+    result = plan(running(host("a", ready=False, ready_changed_at=ago(minutes=29))))
+    assert (result.removals, result.review_at) == ((), NOW + timedelta(minutes=1))
+
+
+def test_an_annotated_node_is_left_for_its_operator_to_examine():
+    assert not plan(running(full("a", protected=True, **BROKEN))).removals
+
+
+def test_a_repair_that_was_cancelled_does_not_start_again_at_once():
+    spared = {"spared_until": NOW + timedelta(hours=1)}
+    assert not plan(running(full("a", claim=spared, **BROKEN))).removals
+
+
+@pytest.mark.parametrize(("broken", "going"), [(2, 10), (3, 0)])
+def test_nothing_goes_while_over_a_fifth_of_the_nodes_are_not_ready(broken, going):
+    hosts = [host(f"n{index}", **(BROKEN if index < broken else {})) for index in range(10)]
+    result = plan(running(*hosts))
+    assert len(result.removals) == going
+    assert going or "3 of 10 nodes are NotReady" in result.notes[0]
+
+
+def test_an_outage_among_nodes_that_are_not_ours_counts():
+    others = [node(f"theirs-{index}", pool=None, ready=False) for index in range(3)]
+    assert not plan(running(host("a"), others=others)).removals
+
+
+def test_nodes_of_a_pool_that_left_the_configuration_stay():
+    hosts = host("a", pool="gone"), host("b", "m5.4xlarge", 1, pool="gone", created_at=ago(days=99))
+    result = plan(running(*hosts))
+    assert not result.removals
+    assert "pool gone is not in the configuration" in result.notes[0]
+
+
+@pytest.mark.parametrize(("paused", "going"), [("*", []), ("default", ["b"])])
+def test_a_pause_stops_removals(paused, going):
+    hosts = host("a"), host("b", pool="other"), full("c", claim={"notice": Notice.HEALTH})
+    pauses = Pauses(removals=frozenset({paused}))
+    situation = running(*hosts, pools=[pool(), pool("other")], pauses=pauses)
+    assert list(removed(plan(situation))) == going
+
+
+def test_with_launches_paused_no_node_is_traded_for_a_new_one():
+    pauses = Pauses(launches=frozenset({"*"}))
+    assert not plan(running(full("a", created_at=ago(days=31)), pauses=pauses)).removals
+
+
+@pytest.mark.parametrize(
+    ("notice", "reason"), [(Notice.HEALTH, Reason.INTERRUPTED), (Notice.OPERATOR, Reason.REQUESTED)]
+)
+def test_a_notice_starts_a_drain_whatever_budgets_and_annotations_say(notice, reason):
+    noticed = full("a", claim={"notice": notice}, pod={"protected_until": FOREVER})
+    result = plan(running(noticed, pools=FROZEN))
+    assert (removed(result), bought(result)) == ({"a": reason}, ["c5.xlarge"])
+
+
+def test_an_operator_can_drain_a_node_of_a_vanished_pool():
+    result = plan(running(full("a", pool="gone", claim={"notice": Notice.OPERATOR})))
+    assert removed(result) == {"a": Reason.REQUESTED}
+    assert [launch.pool for launch in result.launches] == ["default"]
+
+
+def test_at_the_cap_noticed_nodes_go_one_at_a_time():
+    hosts = [full(name, claim={"notice": Notice.HEALTH}) for name in "ab"]
+    result = plan(running(*hosts, pools=[pool(nodes=2)]))
+    assert list(removed(result)) == [launch.takes_slot_of for launch in result.launches] == ["a"]
