@@ -21,7 +21,7 @@ from dunnage.config.catalog import parse_catalog
 from dunnage.controllers.lifecycle.adoption import claim_for
 from dunnage.kube.transport import Json
 from dunnage.ledger.catalogs import Catalogs
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.status import read_status
 from dunnage.model import labels
 from dunnage.model.claims import ARRIVING, State
@@ -54,7 +54,7 @@ class Stack:
         )
 
     def launch(self, count: int) -> Iterator[tuple[str, Json]]:
-        account, book = self.account, Book(self.table)
+        account, book = self.account, Ledger(self.table)
         catalog, pool = parse_catalog(account.document), Pool("default", "default")
         tags = {
             labels.TAG_CLUSTER: account.cluster_name,
@@ -116,7 +116,7 @@ def measure(nodes: int, catalog: Json | None) -> Iterator[str]:
             stack.clock.sleep(seconds_later)
             server.pending, server.bytes_sent = pending, 0
             figures = stack.invoke(f"http://127.0.0.1:{server.server_port}")
-            book, status = Book(stack.table), read_status(stack.table)
+            book, status = Ledger(stack.table), read_status(stack.table)
             launched = book.having(*ARRIVING)
             served = sum(sum(claim.bought_for.values()) for claim in launched)
             if status.problems or served != pending or len(book.having(State.READY)) != nodes:

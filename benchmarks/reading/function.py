@@ -12,7 +12,7 @@ from typing import Any
 
 import boto3
 
-from dunnage.handlers.dependencies import Outside
+from dunnage.handlers.dependencies import Dependencies
 from dunnage.handlers.live import SessionClients
 from dunnage.handlers.reconciler import handle
 from dunnage.kube.https import connect
@@ -68,7 +68,7 @@ def main(parent: Connection) -> None:
     env, start, endpoint = parent.recv()
     invocation, lines = Invocation(start), list[str]()
     real = SessionClients(boto3.Session("unused", "unused", region_name=env["AWS_REGION"]))
-    outside = Outside(
+    outside = Dependencies(
         env,
         invocation,
         client=lambda service, retries=True: Forwarded(parent, invocation, service, real(service)),

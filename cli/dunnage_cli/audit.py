@@ -8,7 +8,7 @@ from dunnage.controllers.lifecycle.adoption import claim_for, orphans
 from dunnage.controllers.lifecycle.instance_sync import LAG
 from dunnage.controllers.runtime import Runtime
 from dunnage.ledger.counters import Counter, Counters, name_of, shown
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.nodes import Nodes
 from dunnage.model.instances import Instance
 
@@ -24,7 +24,7 @@ class Finding:
 
 def audit(runtime: Runtime) -> list[Finding]:
     """In the order of repair. What is read is no snapshot, so a busy ledger can seem to be off."""
-    book, nodes = Book(runtime.table), Nodes(runtime.table)
+    book, nodes = Ledger(runtime.table), Nodes(runtime.table)
     bindings, listing = nodes.bindings(), runtime.instances.list()
     return [
         *_counters(runtime, book),
@@ -37,7 +37,7 @@ def audit(runtime: Runtime) -> list[Finding]:
     ]
 
 
-def _counters(runtime: Runtime, book: Book) -> Iterator[Finding]:
+def _counters(runtime: Runtime, book: Ledger) -> Iterator[Finding]:
     for cap, charged in book.miscounted().items():
         counter = book.counters.get(cap, Counter())
         yield Finding(
@@ -48,7 +48,7 @@ def _counters(runtime: Runtime, book: Book) -> Iterator[Finding]:
         )
 
 
-def _bindings(book: Book, nodes: Nodes, bindings: Mapping[str, str]) -> Iterator[Finding]:
+def _bindings(book: Ledger, nodes: Nodes, bindings: Mapping[str, str]) -> Iterator[Finding]:
     for instance_id, claim_id in bindings.items():
         if claim_id not in book.claims:
             unbind = partial(nodes.unbind, instance_id, claim_id)
@@ -65,7 +65,9 @@ def _bindings(book: Book, nodes: Nodes, bindings: Mapping[str, str]) -> Iterator
             yield Finding(claim.id, problem, "both slots are freed when the instance ends")
 
 
-def _instances(runtime: Runtime, book: Book, listing: Mapping[str, Instance]) -> Iterator[Finding]:
+def _instances(
+    runtime: Runtime, book: Ledger, listing: Mapping[str, Instance]
+) -> Iterator[Finding]:
     now = runtime.clock.now()
 
     def adopt(instance: Instance) -> None:

@@ -12,10 +12,10 @@ from dunnage.aws.calls import call
 from dunnage.aws.errors import AwsError
 from dunnage.aws.wake import wake
 from dunnage.controllers.runtime import Runtime
-from dunnage.controllers.situation import Survey
+from dunnage.controllers.situation import SituationReader
 from dunnage.controllers.state import Turn
 from dunnage.controllers.telemetry import Telemetry
-from dunnage.handlers.dependencies import Outside
+from dunnage.handlers.dependencies import Dependencies
 from dunnage.handlers.live import SessionClients, WallClock
 from dunnage.kube.token import EksToken
 from dunnage.kube.transport import Transport
@@ -43,7 +43,7 @@ class _Onlooker(Runtime):
 class Deployment:
     target: Target
     outputs: Mapping[str, str]  # of the stack
-    outside: Outside
+    outside: Dependencies
 
     @property
     def cluster_name(self) -> str:
@@ -85,7 +85,7 @@ class Deployment:
             raise Failure(_UNCONFIGURED)
         if turn.nodes is None:
             raise Failure(turn.problems[-1])
-        return Survey(turn, turn.reader.cluster(turn.nodes.values())).situation()
+        return SituationReader(turn, turn.reader.cluster(turn.nodes.values())).situation()
 
     def wake(self, why: str) -> None:
         """Only saves waiting for the next tick, so a failure is no more than a warning."""
@@ -112,7 +112,7 @@ def connect(target: Target) -> Deployment:
     return Deployment(target, outputs, outside)
 
 
-def reach(target: Target) -> Outside:
+def reach(target: Target) -> Dependencies:
     """By default the cluster is the one that EKS names, whatever kubectl is pointed at."""
     session = boto3.Session(profile_name=target.profile, region_name=target.region)
     if not session.region_name:
@@ -126,4 +126,4 @@ def reach(target: Target) -> Outside:
             return https.connect_kubeconfig(target.kubeconfig, target.context)
         return https.connect(cluster, EksToken(clients("sts"), cluster.name, clock))
 
-    return Outside({"AWS_REGION": session.region_name}, clock, clients, kube)
+    return Dependencies({"AWS_REGION": session.region_name}, clock, clients, kube)

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from dunnage.aws.profiles import instance_profile_of
 from dunnage.config.loader import load_config
-from dunnage.handlers.dependencies import Outside
+from dunnage.handlers.dependencies import Dependencies
 from dunnage.kube.transport import Json, Transport
 from dunnage.ledger.control import Control
 from dunnage.ledger.table import Table
@@ -129,7 +129,7 @@ class Lambdas:
         finally:
             invocation.ended = self._clock.elapsed
 
-    def _outside(self, invocation: Invocation) -> Outside:
+    def _outside(self, invocation: Invocation) -> Dependencies:
         def client(service: str, *, retries: bool = True) -> GatedClient:
             own = {"dynamodb": self.dynamodb, "lambda": _LambdaClient(self)}
             backend = own.get(service) or self._account.client(service, retries=retries)
@@ -142,7 +142,7 @@ class Lambdas:
         }
         if invocation.function != "reconciler":
             env["DUNNAGE_RECONCILER"] = "dunnage-reconciler"
-        return Outside(
+        return Dependencies(
             env,
             self._clock,
             client,

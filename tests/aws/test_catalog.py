@@ -10,7 +10,7 @@ from dunnage.aws.prices import pricing_region, spot_prices
 from dunnage.config.catalog import parse_catalog
 from dunnage.controllers.catalog import refresh
 from dunnage.handlers.catalog import handle
-from dunnage.handlers.dependencies import Outside
+from dunnage.handlers.dependencies import Dependencies
 from dunnage.ledger.catalogs import Catalogs
 from dunnage.ledger.table import Table
 from dunnage_sandbox.account.account import Account, document_of
@@ -107,7 +107,7 @@ def test_the_function_stops_before_its_deadline_and_stores_nothing(dynamodb, tab
             return dynamodb if service == "dynamodb" else account.client(service)
 
         context = SimpleNamespace(get_remaining_time_in_millis=lambda: milliseconds)
-        handle({}, context, Outside(env, clock, client, None, lines.append))
+        handle({}, context, Dependencies(env, clock, client, None, lines.append))
 
     with pytest.raises(TimeoutError):
         invoke(1000)

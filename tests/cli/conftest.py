@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from dunnage.handlers.dependencies import Outside
+from dunnage.handlers.dependencies import Dependencies
 from dunnage_cli import deployment
 from dunnage_cli.main import main
 from dunnage_sandbox.account.account import NODE_ROLE
@@ -56,7 +56,7 @@ def services(world, outputs):
 @pytest.fixture
 def dunnage(world, services, monkeypatch, capsys):
     """Runs a command, checks its exit status, and gives `.out`, `.err` and, if asked, `.json`."""
-    outside = Outside(
+    outside = Dependencies(
         {"AWS_REGION": world.account.region},
         world.clock,
         client=lambda name, retries=True: services.get(name) or world.account.client(name),

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from dunnage.kube.transport import KubeError
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.ledger import Ledger
 from dunnage.model.claims import State
 from dunnage.model.labels import INSTANCE_TYPE
 from dunnage_sandbox import manifests
@@ -19,7 +19,7 @@ def serve(world, replicas=1, **spec):
     configure(world, **spec)
     world.cluster.apply(manifests.deployment("web", replicas, alone=True))
     world.run(130)
-    ready = Book(world.table).having(State.READY)
+    ready = Ledger(world.table).having(State.READY)
     assert ready
     return ready
 

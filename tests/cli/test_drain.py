@@ -1,11 +1,11 @@
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.ledger import Ledger
 from dunnage.model.claims import State
 from dunnage_sandbox import manifests
 from tests.cli.running import serve
 
 
 def state(world, claim):
-    return Book(world.table).claims[claim.id].state
+    return Ledger(world.table).claims[claim.id].state
 
 
 def test_a_drained_node_is_replaced_and_followed_to_its_end(world, dunnage):

@@ -1,7 +1,7 @@
 import pytest
 
 from dunnage.ledger.control import Control
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.table import Write
 from dunnage.model.caps import Cap
 from dunnage_sandbox import manifests
@@ -45,7 +45,7 @@ def test_lost_rows_are_found_and_restored_with_no_instance_touched(world, dunnag
     dunnage("ledger", "rebuild", "--yes")
 
     dunnage("ledger", "check")
-    assert Book(world.table).used[Cap(pool="default")] == 2
+    assert Ledger(world.table).used[Cap(pool="default")] == 2
     assert not paused(world)
     world.cluster.apply(manifests.deployment("more", 1, cpu="1500m"))
     world.run(300)

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from dunnage.handlers.dependencies import Outside
+from dunnage.handlers.dependencies import Dependencies
 from dunnage.kube.https import connect_kubeconfig
 from dunnage_cli.deployment import Deployment
 from dunnage_cli.doctor import access
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.control_plane
 
 def test_doctor_hears_from_the_server_what_rbac_allows(plane, stack):
     transport = connect_kubeconfig(str(plane.kubeconfig("admin")))
-    outside = Outside(
+    outside = Dependencies(
         {"AWS_REGION": "us-east-1"}, stack.clock, stack.account.client, lambda _: transport
     )
     deployment = Deployment(Target(), {"ClusterName": "demo", "TableName": TABLE}, outside)

@@ -1,6 +1,6 @@
 """Small worlds, and ways to meddle with their calls."""
 
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.ledger import Ledger
 from dunnage.model.caps import CLUSTER_NODES
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.account.account import Account, document_of
@@ -33,7 +33,7 @@ def runs_all(world, within=600):
 
 
 def slots(world):
-    return Book(world.table).used.get(CLUSTER_NODES, 0)
+    return Ledger(world.table).used.get(CLUSTER_NODES, 0)
 
 
 def told(world, reason):

@@ -7,7 +7,7 @@ changes loses its place on the node that was launched for it. Never update a val
 import pytest
 
 from dunnage.config.loader import load_config
-from dunnage.ledger.launch_history import Experience
+from dunnage.ledger.launch_history import LaunchHistory
 from dunnage.model.constraints import Affinity, HostPort, PodSelector, Spread
 from dunnage.model.labels import HOSTNAME, ZONE
 from dunnage.model.pods import PodShape
@@ -212,9 +212,9 @@ def test_a_class_keeps_its_digest(family):
 )
 def test_a_shortage_keeps_its_row_id(table, scope, row_id):
     stock = Stock(instance_type="m5.large", capacity_type="spot", **scope)
-    Experience(table).ran_short(stock, "InsufficientInstanceCapacity", NOW)
+    LaunchHistory(table).ran_short(stock, "InsufficientInstanceCapacity", NOW)
     assert [row["id"] for row in table.rows("stock")] == [f"m5.large {row_id}"]
-    assert list(Experience(table).shortages(NOW)) == [stock]
+    assert list(LaunchHistory(table).shortages(NOW)) == [stock]
 
 
 @pytest.mark.parametrize(
@@ -222,6 +222,6 @@ def test_a_shortage_keeps_its_row_id(table, scope, row_id):
 )
 def test_an_observed_allocatable_keeps_its_row_id(table, disk, row_id):
     build = Build(class_digest="abc", instance_type="m5.large", image="ami-1", **disk)
-    Experience(table).observe(build, 1000, NOW)
+    LaunchHistory(table).observe(build, 1000, NOW)
     assert [row["id"] for row in table.rows("observed")] == [row_id]
-    assert Experience(table).observed == {build: 1000}
+    assert LaunchHistory(table).observed == {build: 1000}

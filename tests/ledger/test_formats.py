@@ -10,8 +10,8 @@ import pytest
 from dunnage.ledger import node_rows, orders
 from dunnage.ledger.catalogs import Catalogs
 from dunnage.ledger.control import Control
-from dunnage.ledger.launch_history import Experience
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.launch_history import LaunchHistory
+from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.nodes import Nodes
 from dunnage.ledger.status import read_status
 from dunnage.ledger.table import SCHEMA, Write
@@ -32,7 +32,7 @@ def stored(request, dynamodb, table_name, table):
 
 
 def test_a_replacement_at_the_cap_is_found_where_it_was_left(stored):
-    book = Book(stored)
+    book = Ledger(stored)
     (leaving,), (heir,) = book.having(State.DRAINING), book.having(State.HELD)
     assert (leaving.leaving.reason, leaving.leaving.successor) == (Reason.GROW_AT_CAP, heir.id)
     assert book.unbound(book.orders[heir.launch]) == [heir]
@@ -63,13 +63,13 @@ def test_the_configuration_its_history_and_the_catalog_open(stored):
 
 def test_an_upgrade_is_no_drift(stored):
     config = Control(stored).history()[-1].config
-    (claim,) = Book(stored).having(State.DRAINING)
+    (claim,) = Ledger(stored).having(State.DRAINING)
     assert claim.pool_digest == config.pools["default"].digest
     assert claim.class_digest == config.classes["default"].digest
 
 
 def test_what_launches_taught_opens(stored):
-    experience = Experience(stored)
+    experience = LaunchHistory(stored)
     codes = {one.code for one in experience.shortages(datetime(2000, 1, 1, tzinfo=UTC)).values()}
     assert codes == {"InsufficientInstanceCapacity", "SpotInterruption"}
     assert experience.breakers["default"].failures == 0

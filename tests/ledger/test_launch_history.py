@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from dunnage.ledger.launch_history import Breaker, Experience
+from dunnage.ledger.launch_history import Breaker, LaunchHistory
 from dunnage.model.supply import Build, Stock
 from tests.builders import NOW
 
@@ -11,19 +11,19 @@ MINUTE = timedelta(minutes=1)
 def test_a_shortage_outlives_the_invocation_and_lengthens_on_repeats(table):
     now, lengths = NOW, []
     for _ in range(7):
-        Experience(table).ran_short(STOCK, "InsufficientInstanceCapacity", now)
-        until = Experience(table).shortages(now)[STOCK].until
+        LaunchHistory(table).ran_short(STOCK, "InsufficientInstanceCapacity", now)
+        until = LaunchHistory(table).shortages(now)[STOCK].until
         lengths.append((until - now) / MINUTE)
         now = until
     assert lengths == [3, 6, 12, 24, 48, 60, 60]
-    assert Experience(table).shortages(now) == {}
+    assert LaunchHistory(table).shortages(now) == {}
 
 
 def test_the_lowest_allocatable_seen_stands(table):
     build = Build("digest", "m5.large", "ami-1")
     for seen in (1400, 1350, 0, 1380):
-        Experience(table).observe(build, seen, NOW)
-    assert Experience(table).observed == {build: 1350}
+        LaunchHistory(table).observe(build, seen, NOW)
+    assert LaunchHistory(table).observed == {build: 1350}
 
 
 def test_a_breaker_opens_on_the_third_failure_and_for_longer_when_its_trial_fails():
@@ -42,6 +42,6 @@ def test_stragglers_of_a_launch_that_worked_do_not_count():
 
 
 def test_changing_the_class_closes_its_breaker(table):
-    Experience(table).set_breaker("default", Breaker("old", failures=3))
-    assert Experience(table).breaker("default", "old").is_tripped
-    assert not Experience(table).breaker("default", "new").is_tripped
+    LaunchHistory(table).set_breaker("default", Breaker("old", failures=3))
+    assert LaunchHistory(table).breaker("default", "old").is_tripped
+    assert not LaunchHistory(table).breaker("default", "new").is_tripped

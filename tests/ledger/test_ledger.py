@@ -4,7 +4,7 @@ import pytest
 
 from dunnage.ledger.control import Control
 from dunnage.ledger.lease import Lease
-from dunnage.ledger.ledger import Authority, Book
+from dunnage.ledger.ledger import Authority, Ledger
 from dunnage.ledger.nodes import Nodes
 from dunnage.ledger.orders import Order, Variant
 from dunnage.ledger.table import ConflictError
@@ -39,13 +39,13 @@ def running(book, name="old", kind="m5.xlarge"):
 
 
 def stored(table):
-    book = Book(table)
+    book = Ledger(table)
     assert not book.miscounted()
     return book
 
 
 def test_two_who_saw_the_same_free_slot_cannot_both_take_it(table):
-    first, second = Book(table), Book(table)
+    first, second = Ledger(table), Ledger(table)
     first.reserve(*wanted("a"), limited({CLUSTER_NODES: 1}))
     with pytest.raises(ConflictError):
         second.reserve(*wanted("b"), limited({CLUSTER_NODES: 1}))
@@ -56,21 +56,21 @@ def test_two_who_saw_the_same_free_slot_cannot_both_take_it(table):
 @pytest.mark.parametrize("limits", [{CLUSTER_NODES: 0}, {CLUSTER_NODES: 2}, {CPU: 11_999}])
 def test_a_batch_past_any_limit_takes_nothing_even_before_the_counter_exists(table, limits):
     with pytest.raises(ConflictError):
-        Book(table).reserve(*wanted("a", count=3), limited(limits))
+        Ledger(table).reserve(*wanted("a", count=3), limited(limits))
     assert stored(table).claims == {}
 
 
 def test_a_batch_may_fill_a_cap_exactly(table):
-    Book(table).reserve(*wanted("a", count=3), limited({CLUSTER_NODES: 3, CPU: 12_000}))
+    Ledger(table).reserve(*wanted("a", count=3), limited({CLUSTER_NODES: 3, CPU: 12_000}))
     assert stored(table).used[CPU] == 12_000
 
 
 def test_nodes_that_are_not_ours_count_toward_the_cluster_cap(table):
-    book = Book(table)
+    book = Ledger(table)
     book.set_foreign(2)
     book.reserve(*wanted("a"), limited({CLUSTER_NODES: 3}))
     with pytest.raises(ConflictError):
-        Book(table).reserve(*wanted("b"), limited({CLUSTER_NODES: 3}))
+        Ledger(table).reserve(*wanted("b"), limited({CLUSTER_NODES: 3}))
 
 
 def test_a_plan_made_under_a_lease_that_has_passed_on_reserves_nothing(table):
@@ -80,18 +80,18 @@ def test_a_plan_made_under_a_lease_that_has_passed_on_reserves_nothing(table):
     clock.sleep(91)
     assert Lease(table, clock, "next").acquire()
     with pytest.raises(ConflictError):
-        Book(table).reserve(*wanted("a"), limited({}, stalled.check()))
+        Ledger(table).reserve(*wanted("a"), limited({}, stalled.check()))
 
 
 def test_a_plan_made_before_a_pause_reserves_nothing(table):
     as_read = Control(table).switches()
     Control(table).set_pauses(Pauses(launches=frozenset("*")))
     with pytest.raises(ConflictError):
-        Book(table).reserve(*wanted("a"), limited({}, as_read.check()))
+        Ledger(table).reserve(*wanted("a"), limited({}, as_read.check()))
 
 
 def test_binding_trues_the_charges_up_downward(table):
-    book = Book(table)
+    book = Ledger(table)
     book.reserve(*wanted("a", "m5.4xlarge"), limited())
     smaller = wanted("a", "m5.large")[1][0].charges
     book.bind([replace(book.claims["a-0"], instance_id="i-1", charges=smaller)])
@@ -99,7 +99,7 @@ def test_binding_trues_the_charges_up_downward(table):
 
 
 def test_two_rows_cannot_share_an_instance(table):
-    book = Book(table)
+    book = Ledger(table)
     book.reserve(*wanted("a", count=2), limited())
     book.bind([replace(book.claims["a-0"], instance_id="i-1")])
     with pytest.raises(ConflictError):
@@ -108,9 +108,9 @@ def test_two_rows_cannot_share_an_instance(table):
 
 def test_an_order_that_has_been_sent_again_is_not_released_on_the_old_proof(table):
     order, claims = wanted("a")
-    Book(table).reserve(order, claims, limited())
-    releasing = Book(table)
-    Book(table).revise(order, replace(order, attempt=2))
+    Ledger(table).reserve(order, claims, limited())
+    releasing = Ledger(table)
+    Ledger(table).revise(order, replace(order, attempt=2))
     with pytest.raises(ConflictError):
         releasing.close(order)
     assert stored(table).used[CLUSTER_NODES] == 1
@@ -118,17 +118,17 @@ def test_an_order_that_has_been_sent_again_is_not_released_on_the_old_proof(tabl
 
 def test_an_order_that_has_been_released_is_not_sent_again(table):
     order, claims = wanted("a")
-    Book(table).reserve(order, claims, limited())
-    replaying = Book(table)
-    Book(table).close(order)
+    Ledger(table).reserve(order, claims, limited())
+    replaying = Ledger(table)
+    Ledger(table).close(order)
     with pytest.raises(ConflictError):
         replaying.revise(order, replace(order, attempt=2))
 
 
 def test_a_slot_is_freed_once(table):
-    running(Book(table), "stays")
-    claim = running(Book(table))
-    first, second = Book(table), Book(table)
+    running(Ledger(table), "stays")
+    claim = running(Ledger(table))
+    first, second = Ledger(table), Ledger(table)
     first.free(claim, b.NOW)
     with pytest.raises(ConflictError):
         second.free(claim, b.NOW)
@@ -137,14 +137,14 @@ def test_a_slot_is_freed_once(table):
 
 
 def test_an_instance_is_no_orphan_while_its_launch_is_open(table):
-    unaware = Book(table)
-    Book(table).reserve(*wanted("a"), limited())
+    unaware = Ledger(table)
+    Ledger(table).reserve(*wanted("a"), limited())
     with pytest.raises(ConflictError):
         unaware.adopt(b.claim(b.node(), launch="a"))
 
 
 def test_a_replacement_at_the_cap_holds_the_larger_of_both_and_then_inherits_the_slot(table):
-    book = Book(table)
+    book = Ledger(table)
     old = running(book)
     order, (heir,) = wanted("new", "m5.4xlarge")
     leaving = Departure(Reason.GROW_AT_CAP, "", b.NOW, successor=heir.id)
@@ -159,7 +159,7 @@ def test_a_replacement_at_the_cap_holds_the_larger_of_both_and_then_inherits_the
 
 
 def test_a_notice_is_not_overwritten_by_a_pass_that_read_the_row_before_it(table):
-    book = Book(table)
+    book = Ledger(table)
     claim = running(book)
     Nodes(table).amend("i-old", lambda row: replace(row, notice=Notice.SPOT))
     with pytest.raises(ConflictError):

@@ -2,7 +2,7 @@
 
 import math
 
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.nodes import Nodes
 from dunnage.model.caps import CLUSTER_NODES
 from dunnage_sandbox.cluster import reading
@@ -54,7 +54,7 @@ def _could_run(world, scenario, limits, pod):
 
 def _misbooked(table, machines):
     """Here the ledger is the thing judged: it must say just what EC2 says."""
-    book, live = Book(table), sorted(machine.id for machine in machines)
+    book, live = Ledger(table), sorted(machine.id for machine in machines)
     rows = sorted(claim.instance_id or claim.id for claim in book.claims.values())
     counted = book.used.get(CLUSTER_NODES, 0)
     if rows != live or counted != len(live) or book.orders or book.miscounted():

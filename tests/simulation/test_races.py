@@ -3,7 +3,7 @@
 import pytest
 from botocore.exceptions import ClientError, ReadTimeoutError
 
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.ledger import Ledger
 from dunnage_sandbox import manifests
 from dunnage_sandbox.account.account import Account, document_of
 from dunnage_sandbox.cluster.reading import taints_of
@@ -63,7 +63,7 @@ def test_a_launch_that_is_reserved_while_the_ledger_is_read_keeps_its_order(worl
 
     world.gates.append(gate)
     world.run(130)
-    book = Book(world.table)
+    book = Ledger(world.table)
     assert book.claims
     assert all(claim.instance_id or claim.launch in book.orders for claim in book.claims.values())
 

@@ -9,8 +9,8 @@ from dunnage.kube.reader import Reader
 from dunnage.kube.transport import KubeError
 from dunnage.ledger.control import Control
 from dunnage.ledger.counters import name_of, shown
-from dunnage.ledger.launch_history import Experience
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.launch_history import LaunchHistory
+from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.status import Status, read_status
 from dunnage.model.caps import Cap
 from dunnage.model.cluster import Cluster
@@ -57,8 +57,8 @@ def troubles(status: Status, now: datetime) -> list[str]:
 
 def _report(deployment: Deployment) -> Report:
     rows, now, config = deployment.table, deployment.clock.now(), deployment.config()
-    switches, status, book = Control(rows).switches(), read_status(rows), Book(rows)
-    experience, problems = Experience(rows), troubles(status, now)
+    switches, status, book = Control(rows).switches(), read_status(rows), Ledger(rows)
+    experience, problems = LaunchHistory(rows), troubles(status, now)
     cluster: Cluster | None = None
     try:
         reader = Reader(deployment.runtime.transport)
@@ -109,7 +109,7 @@ def _pool(name: str, nodes: Sequence[Report]) -> Report:
     return {"name": name, "nodes": len(nodes), "utilisation": shares, "hourlyCost": _cost(nodes)}
 
 
-def _caps(config: Config, book: Book) -> list[Report]:
+def _caps(config: Config, book: Ledger) -> list[Report]:
     """Those with a limit. A counter has no row until a node has been charged to it."""
     caps = set(book.used)
     for pool in ("", *config.pools):

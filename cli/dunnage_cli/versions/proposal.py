@@ -10,7 +10,7 @@ from dunnage.aws.errors import AwsError
 from dunnage.config.faults import Fault
 from dunnage.ledger.control import Applied, Control
 from dunnage.ledger.counters import name_of
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.table import ConflictError
 from dunnage.model.claims import LEAVING, Claim
 from dunnage.model.configuration import Config
@@ -62,7 +62,7 @@ class Proposal:
         for warning in inputs.warnings:
             complain(warning, warning=True)
         changed = self._changes(inputs, profiles)
-        effects = list(_effects(Book(self._deployment.table), inputs.config)) if changed else []
+        effects = list(_effects(Ledger(self._deployment.table), inputs.config)) if changed else []
         version = self._switches.config_version
         if changed and not dry_run:
             version = self._store(inputs, profiles)
@@ -154,7 +154,7 @@ def _located(fault: Fault, objects: Sequence[Found]) -> Fault:
     return next((place for place in places if place.subject == fault.subject), fault)
 
 
-def _effects(book: Book, config: Config) -> Iterator[str]:
+def _effects(book: Ledger, config: Config) -> Iterator[str]:
     """What the configuration means for the nodes that are running."""
     staying = (claim for claim in book.claims.values() if claim.state not in LEAVING)
     fates = Counter((claim.pool, fate) for claim in staying if (fate := _fate(claim, config)))

@@ -3,7 +3,7 @@
 import pytest
 from botocore.exceptions import ReadTimeoutError
 
-from dunnage.ledger.launch_history import Experience
+from dunnage.ledger.launch_history import LaunchHistory
 from dunnage.model.labels import ZONE
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.dynamodb.client import refusal
@@ -46,7 +46,7 @@ def test_throttling_among_the_errors_puts_no_type_out_of_stock():
     world.cluster.apply(m.pod("web"))
     world.run(30)
     assert len(world.ec2.live()) == 1
-    assert not Experience(world.table).shortages(world.clock.now())
+    assert not LaunchHistory(world.table).shortages(world.clock.now())
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from dunnage.ledger.launch_history import Experience
+from dunnage.ledger.launch_history import LaunchHistory
 from dunnage.ledger.status import read_status
 from dunnage.model.labels import CAPACITY_TYPE, ZONE
 from dunnage_sandbox import manifests as m
@@ -109,7 +109,7 @@ def test_throttling_is_waited_out_and_blames_nothing():
     meddle(world, "create_fleet", before(throttled), times=4)
     world.cluster.apply(m.deployment("web", 1))
     assert len(first_invocation(world)) == slots(world) == 1
-    experience = Experience(world.table)
+    experience = LaunchHistory(world.table)
     assert not experience.shortages(world.clock.now())
     assert not experience.breakers
 

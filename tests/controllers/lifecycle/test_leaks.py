@@ -1,6 +1,6 @@
 """Machines that never work are ended, and none is forgotten."""
 
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.status import read_status
 from dunnage.model.claims import State
 from dunnage.model.labels import ZONE
@@ -68,7 +68,7 @@ def test_a_new_instance_under_an_old_node_s_name_is_not_lost():
     world.run(1800)
     (second,) = world.ec2.live()
     assert (second.name, len(world.ec2.machines)) == (first.name, 2)
-    (claim,) = Book(world.table).claims.values()
+    (claim,) = Ledger(world.table).claims.values()
     assert (claim.instance_id, claim.state) == (second.id, State.READY)
     assert not world.cluster.pending
 

@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 
 from dunnage.ledger.control import Control
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.table import SCHEMA
 from dunnage.model.claims import State
 from dunnage.model.configuration import Pauses
@@ -28,7 +28,7 @@ def record():
     world.reclaim(world.ec2.live()[0].id)
     world.run(900)
     world.cluster.scale("default/web", 2)
-    assert world.run_until(lambda: Book(world.table).having(State.HELD), within=1800)
+    assert world.run_until(lambda: Ledger(world.table).having(State.HELD), within=1800)
     world.run(6)
     Control(world.table).set_pauses(Pauses(launches=frozenset({"other"})))
     rows = (

@@ -10,7 +10,7 @@ from dunnage.controllers.lifecycle.instance_sync import LAG
 from dunnage.ledger.control import Control
 from dunnage.ledger.counters import Counter, Counters, name_of
 from dunnage.ledger.lease import Lease
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.nodes import Nodes
 from dunnage.ledger.table import Table
 from dunnage.model.catalog import Catalog
@@ -69,7 +69,7 @@ def rebuild(
 def _restore(
     table: Table, instances: Instances, catalog: Catalog, clock: Clock, keep: Callable[[], None]
 ) -> None:
-    book, nodes = Book(table), Nodes(table)
+    book, nodes = Ledger(table), Nodes(table)
     bindings = nodes.bindings()
     for instance_id, claim_id in bindings.items():
         if claim_id not in book.claims:
@@ -81,13 +81,13 @@ def _restore(
     for instance in orphans(book, instances.list()):
         keep()
         book.adopt(claim_for(instance, catalog, instances.address_of(instance.id), clock.now()))
-    book = Book(table)
+    book = Ledger(table)
     for cap, amount in book.miscounted().items():
         Counters(table).correct(cap, book.counters.get(cap, Counter()), amount)
 
 
 def _findings(table: Table, instances: Instances, now: datetime) -> Iterator[Finding]:
-    book, bindings = Book(table), Nodes(table).bindings()
+    book, bindings = Ledger(table), Nodes(table).bindings()
     listing = instances.list()
     for instance in orphans(book, listing):
         yield Finding(instance.id, f"is {instance.state} and has no row", "adopt it")
@@ -105,7 +105,7 @@ def _findings(table: Table, instances: Instances, now: datetime) -> Iterator[Fin
 
 
 def _rows_against_ec2(
-    book: Book, bindings: Mapping[str, str], listing: Mapping[str, Instance], now: datetime
+    book: Ledger, bindings: Mapping[str, str], listing: Mapping[str, Instance], now: datetime
 ) -> Iterator[Finding]:
     for claim in book.claims.values():
         if claim.instance_id is None:

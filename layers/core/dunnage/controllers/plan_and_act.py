@@ -10,7 +10,7 @@ from dunnage.controllers.launch.refusals import PASSING
 from dunnage.controllers.launch.requests import Batch, batches
 from dunnage.controllers.removal.drain import awaits_plan, call_off_if_buying
 from dunnage.controllers.removal.start import start_removals
-from dunnage.controllers.situation import Survey, fingerprint, note_comings_and_goings
+from dunnage.controllers.situation import SituationReader, fingerprint, note_comings_and_goings
 from dunnage.controllers.state import Turn
 from dunnage.kube.events import Note
 from dunnage.model.claims import State
@@ -33,7 +33,7 @@ FOR_SAVINGS = timedelta(seconds=20)
 SEARCH_EVERY = timedelta(minutes=2)
 
 
-def review(turn: Turn, nodes: Mapping[str, Node]) -> Plan | None:
+def plan_and_act(turn: Turn, nodes: Mapping[str, Node]) -> Plan | None:
     """Returns where the pods that need a place will go; None if nothing called for a plan."""
     seen = fingerprint(turn, nodes)
     unchanged = seen == turn.status.fingerprint and turn.now < turn.status.review_at
@@ -41,12 +41,12 @@ def review(turn: Turn, nodes: Mapping[str, Node]) -> Plan | None:
         return None
     cluster = turn.reader.cluster(nodes.values())
     if turn.config.settings.shadow:
-        situation = Survey(turn, replace(cluster, rivals=())).situation()
+        situation = SituationReader(turn, replace(cluster, rivals=())).situation()
         _record(turn, situation, _shadow(turn, situation), seen)
         return None
 
     note_comings_and_goings(turn, cluster)
-    survey = Survey(turn, cluster)
+    survey = SituationReader(turn, cluster)
     situation, provisioner, provisioned, is_bought = _provision(turn, survey)
     turn.events[:0] = [
         Note(left.pod, left.reason, left.message, warning=True)
@@ -83,7 +83,7 @@ def _removals(turn: Turn, situation: Situation, provisioner: Provisioner, bought
     return plan_removals(situation, provisioner, bought, keep_going)
 
 
-def _provision(turn: Turn, survey: Survey) -> tuple[Situation, Provisioner, Plan, bool]:
+def _provision(turn: Turn, survey: SituationReader) -> tuple[Situation, Provisioner, Plan, bool]:
     """Plans and launches until nothing is refused. The last value says whether it came to that."""
     strikes = turn.runtime.strikes
     pause, rounds, stop_at = 1, 0, None

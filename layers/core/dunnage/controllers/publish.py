@@ -10,7 +10,7 @@ from dunnage.model.claims import State
 _MOST_PROBLEMS = 10
 
 
-def report(turn: Turn) -> None:
+def publish(turn: Turn) -> None:
     now, telemetry, book = turn.now, turn.telemetry, turn.book
     if turn.events and turn.nodes is not None:
         Events(turn.runtime.transport, turn.runtime.clock).publish(turn.events)

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 
-from dunnage.controllers.lifecycle.instance_sync import settle, terminate
+from dunnage.controllers.lifecycle.instance_sync import sync_instances, terminate
 from dunnage.controllers.lifecycle.registration import clear_away, register
-from dunnage.controllers.plan_and_act import review
-from dunnage.controllers.publish import report
+from dunnage.controllers.plan_and_act import plan_and_act
+from dunnage.controllers.publish import publish
 from dunnage.controllers.removal.drain import call_off_lost_causes, step_drains
 from dunnage.controllers.removal.start import start_urgent
 from dunnage.controllers.runtime import OutOfTimeError, Runtime
@@ -62,7 +62,7 @@ def _pass(runtime: Runtime) -> float | None:
         try:
             turn = Turn(runtime)
             _act(turn)
-            report(turn)
+            publish(turn)
         except LedgerError as error:
             restarts += 1
             if restarts > _MOST_RESTARTS:
@@ -92,7 +92,7 @@ def _act(turn: Turn) -> None:
     is_settled, seating = False, None
     if instances is not None:
         with turn.trying("settle the ledger"):
-            settle(turn, instances)
+            sync_instances(turn, instances)
             is_settled = True
     if nodes is not None:
         start_urgent(turn)
@@ -109,7 +109,7 @@ def _review(turn: Turn, nodes: Mapping[str, Node]) -> Plan | None:
     """Planning reads every object in the cluster. One that trips it must not stop the drains."""
     try:
         with turn.trying("plan"):
-            return review(turn, nodes)
+            return plan_and_act(turn, nodes)
     except (LeaseLostError, LedgerError, OutOfTimeError):
         raise
     except Exception as error:

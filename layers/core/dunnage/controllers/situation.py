@@ -41,7 +41,7 @@ def note_comings_and_goings(turn: Turn, cluster: Cluster) -> None:
                 turn.book.save(replace(claim, pods_digest=digest, quiet_since=turn.now))
 
 
-class Survey:
+class SituationReader:
     def __init__(self, turn: Turn, cluster: Cluster) -> None:
         self._turn = turn
         self._cluster = cluster

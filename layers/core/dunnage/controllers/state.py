@@ -12,8 +12,8 @@ from dunnage.kube.events import Note
 from dunnage.kube.reader import Reader
 from dunnage.kube.transport import KubeError
 from dunnage.ledger.control import Control
-from dunnage.ledger.launch_history import Experience
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.launch_history import LaunchHistory
+from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.status import read_status
 from dunnage.model.claims import Claim, Departure, Reason, State
 from dunnage.model.configuration import Config
@@ -44,9 +44,9 @@ class Turn:
         self.is_configured = applied is not None
         self.config = applied.config if applied else Config()
         self.status = read_status(runtime.table)
-        self.experience = Experience(runtime.table)
+        self.experience = LaunchHistory(runtime.table)
         # Rows come before the listings: an instance is judged only by what was read after its row.
-        self.book = Book(runtime.table)
+        self.book = Ledger(runtime.table)
         self.drift = 0
 
         self.listed_at = self.now

@@ -5,14 +5,14 @@ from typing import Any
 
 from dunnage.controllers.catalog import refresh
 from dunnage.controllers.telemetry import Telemetry
-from dunnage.handlers.dependencies import Context, Outside
+from dunnage.handlers.dependencies import Context, Dependencies
 from dunnage.handlers.environment import Environment
 from dunnage.ledger.table import Table
 
 _MILLISECONDS_TO_STORE = 15_000
 
 
-def handle(event: Mapping[str, Any], context: Context, outside: Outside) -> None:
+def handle(event: Mapping[str, Any], context: Context, outside: Dependencies) -> None:
     """A refresh that fails raises, so that Lambda counts an error."""
     environment = Environment.read(outside.env)
 

@@ -24,7 +24,7 @@ class Clients(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Outside:
+class Dependencies:
     env: Mapping[str, str]
     clock: Clock
     client: Clients

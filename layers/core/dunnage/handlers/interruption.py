@@ -6,7 +6,7 @@ from typing import Any
 from dunnage.aws.wake import wake
 from dunnage.controllers.interruption import give_notice
 from dunnage.controllers.telemetry import Telemetry
-from dunnage.handlers.dependencies import Context, Outside
+from dunnage.handlers.dependencies import Context, Dependencies
 from dunnage.handlers.environment import Environment
 from dunnage.ledger.nodes import Nodes
 from dunnage.ledger.table import Table
@@ -15,7 +15,7 @@ from dunnage.model.claims import Notice, State
 _GOING_DOWN = ("stopping", "stopped", "shutting-down", "terminated")
 
 
-def handle(event: Mapping[str, Any], context: Context, outside: Outside) -> None:
+def handle(event: Mapping[str, Any], context: Context, outside: Dependencies) -> None:
     environment = Environment.read(outside.env)
     telemetry = Telemetry("interruption", environment.cluster, outside.emit)
     nodes = Nodes(Table(outside.client("dynamodb"), environment.table, outside.clock.sleep))

@@ -11,7 +11,7 @@ import boto3
 from botocore.config import Config
 
 from dunnage.aws.prices import pricing_region
-from dunnage.handlers.dependencies import Outside
+from dunnage.handlers.dependencies import Dependencies
 from dunnage.kube.token import EksToken
 from dunnage.kube.transport import Transport
 from dunnage.model.supply import ClusterInfo
@@ -54,7 +54,7 @@ class SessionClients:
         return self._session.client(service, region_name=region, config=config)
 
 
-def outside(connect: Connect | None = None) -> Outside:
+def outside(connect: Connect | None = None) -> Dependencies:
     """Only the functions that call Kubernetes give `connect`, and pay for importing its client."""
     clock, clients = WallClock(), SessionClients(boto3.Session())
 
@@ -63,4 +63,4 @@ def outside(connect: Connect | None = None) -> Outside:
             raise RuntimeError("this function has no access to Kubernetes")
         return connect(cluster, EksToken(clients("sts"), cluster.name, clock))
 
-    return Outside(os.environ, clock, clients, kube, partial(print, flush=True))
+    return Dependencies(os.environ, clock, clients, kube, partial(print, flush=True))

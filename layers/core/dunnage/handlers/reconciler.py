@@ -8,12 +8,12 @@ from typing import Any
 from dunnage.controllers.reconciler import reconcile
 from dunnage.controllers.runtime import Runtime
 from dunnage.controllers.telemetry import Telemetry
-from dunnage.handlers.dependencies import Context, Outside
+from dunnage.handlers.dependencies import Context, Dependencies
 from dunnage.handlers.environment import Environment
 from dunnage.ledger.table import Table
 
 
-def handle(event: Mapping[str, Any], context: Context, outside: Outside) -> None:
+def handle(event: Mapping[str, Any], context: Context, outside: Dependencies) -> None:
     environment = Environment.read(outside.env)
     left = timedelta(milliseconds=context.get_remaining_time_in_millis())
     runtime = Runtime(

@@ -10,13 +10,13 @@ from dunnage.aws.errors import AwsError
 from dunnage.aws.wake import wake
 from dunnage.controllers.telemetry import Telemetry
 from dunnage.controllers.watcher import LIFETIME, Watcher
-from dunnage.handlers.dependencies import Context, Outside
+from dunnage.handlers.dependencies import Context, Dependencies
 from dunnage.handlers.environment import Environment
 
 _FOR_THE_LAST_WAKE = timedelta(seconds=5)
 
 
-def handle(event: Mapping[str, Any], context: Context, outside: Outside) -> None:
+def handle(event: Mapping[str, Any], context: Context, outside: Dependencies) -> None:
     environment = Environment.read(outside.env)
     telemetry = Telemetry("watcher", environment.cluster, outside.emit)
     left = timedelta(milliseconds=context.get_remaining_time_in_millis()) - _FOR_THE_LAST_WAKE

@@ -54,7 +54,7 @@ class Breaker:
         return Breaker(self.class_digest, proven_at=max(claimed_at, self.proven_at))
 
 
-class Experience:
+class LaunchHistory:
     """Each kind of row is read on first use. A lost update here costs one more attempt at most."""
 
     def __init__(self, table: Table) -> None:

@@ -32,7 +32,7 @@ def batch_size(charges: Charges, own_counters: int = 0) -> int:
     return min(80, (MAX_WRITES - order_and_checks - len(charges)) // (1 + own_counters))
 
 
-class Book:
+class Ledger:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._counters = counters.Counters(table)

@@ -1,4 +1,4 @@
-"""The modules and packages that have moved since the release."""
+"""The modules that have moved since the release, and their main classes and functions."""
 
 _PROVISIONING = "dunnage.planning.provisioning"
 _REMOVAL = "dunnage.planning.removal"
@@ -63,4 +63,48 @@ MODULES = {
     "dunnage_cli.builtin_catalog": "dunnage.config.builtin_catalog",
     "dunnage_cli.sandbox": "dunnage_sandbox",
     "dunnage_cli.demo": "dunnage_sandbox.demo",
+}
+
+NAMES = {
+    f"{_PROVISIONING}.menu:Menu": f"{_PROVISIONING}.offerings.index:OfferingIndex",
+    f"{_PROVISIONING}.shop:Shop": f"{_PROVISIONING}.offerings.compatibility:Compatibility",
+    f"{_PROVISIONING}.offers:Offer": f"{_PROVISIONING}.offerings.enumerate:Offering",
+    f"{_PROVISIONING}.offers:Model": f"{_PROVISIONING}.offerings.enumerate:NodeType",
+    f"{_PROVISIONING}.offers:Market": f"{_PROVISIONING}.offerings.enumerate:LaunchTarget",
+    f"{_PROVISIONING}.offers:offers_of": f"{_PROVISIONING}.offerings.enumerate:enumerate_offerings",
+    f"{_PROVISIONING}.offers:markets_of": f"{_PROVISIONING}.offerings.enumerate:launch_targets",
+    f"{_PROVISIONING}.ties:Ties": f"{_PROVISIONING}.topology.constraints:PodConstraints",
+    f"{_PROVISIONING}.ties:Tally": f"{_PROVISIONING}.topology.constraints:TopologyGroup",
+    f"{_PROVISIONING}.ties:Company": f"{_PROVISIONING}.topology.constraints:NodeOccupancy",
+    f"{_PROVISIONING}.census:Census": f"{_PROVISIONING}.topology.selectors:SelectorIndex",
+    f"{_PROVISIONING}.hosts:Host": f"{_PROVISIONING}.existing.nodes:ExistingNode",
+    f"{_PROVISIONING}.hosts:hosts_of": f"{_PROVISIONING}.existing.nodes:existing_nodes",
+    f"{_PROVISIONING}.seating:Seating": f"{_PROVISIONING}.existing.assignment:ExistingNodeAssignment",  # noqa: E501
+    f"{_PROVISIONING}.demand:Group": f"{_PROVISIONING}.pod_groups:PodGroup",
+    f"{_PROVISIONING}.demand:Lot": f"{_PROVISIONING}.pod_groups:PodBatch",
+    f"{_PROVISIONING}.allowance:Allowance": f"{_PROVISIONING}.limits.headroom:CapHeadroom",
+    f"{_PROVISIONING}.checkout:Checkout": f"{_PROVISIONING}.limits.admission:CapAdmission",
+    f"{_PROVISIONING}.bins:Ticket": f"{_PROVISIONING}.packing.bins:Grant",
+    f"{_PROVISIONING}.purchase:Purchase": f"{_PROVISIONING}.limits.rounds:CappedPacking",
+    f"{_PROVISIONING}.purchase:buy": f"{_PROVISIONING}.limits.rounds:pack_within_caps",
+    f"{_PROVISIONING}.packer:Recipe": f"{_PROVISIONING}.packing.strategies:PackingStrategy",
+    f"{_PROVISIONING}.dealing:deal": f"{_PROVISIONING}.packing.assignment:assign_pods",
+    f"{_PROVISIONING}.worth:worth_of": f"{_PROVISIONING}.packing.lp:dual_prices",
+    f"{_PROVISIONING}.survey:Survey": f"{_PROVISIONING}.context:PlanningContext",
+    f"{_PROVISIONING}.attempt:Attempt": f"{_PROVISIONING}.solve:Solver",
+    f"{_PROVISIONING}.attempt:Request": f"{_PROVISIONING}.solve:SolveRequest",
+    f"{_PROVISIONING}.axes:CORES": f"{_PROVISIONING}.vectors:CPU_AXIS",
+    f"{_PROVISIONING}.axes:BYTES": f"{_PROVISIONING}.vectors:MEMORY_AXIS",
+    f"{_PROVISIONING}.axes:SCRATCH": f"{_PROVISIONING}.vectors:STORAGE_AXIS",
+    f"{_PROVISIONING}.axes:SLOTS": f"{_PROVISIONING}.vectors:PODS_AXIS",
+    "dunnage.ledger.book:Book": "dunnage.ledger.ledger:Ledger",
+    "dunnage.ledger.experience:Experience": "dunnage.ledger.launch_history:LaunchHistory",
+    "dunnage.handlers.outside:Outside": "dunnage.handlers.dependencies:Dependencies",
+    f"{_REMOVAL}.draft:Draft": f"{_REMOVAL}.state:RemovalState",
+    f"{_REMOVAL}.draft:Move": f"{_REMOVAL}.state:Command",
+    f"{_REMOVAL}.allowances:Allowances": f"{_REMOVAL}.disruption_budgets:DisruptionBudgets",
+    f"{_CONTROLLERS}.surveying:Survey": f"{_CONTROLLERS}.situation:SituationReader",
+    f"{_CONTROLLERS}.settling:settle": f"{_CONTROLLERS}.lifecycle.instance_sync:sync_instances",
+    f"{_CONTROLLERS}.reviewing:review": f"{_CONTROLLERS}.plan_and_act:plan_and_act",
+    f"{_CONTROLLERS}.reporting:report": f"{_CONTROLLERS}.publish:publish",
 }

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from dunnage.controllers.state import Turn
-from dunnage.ledger.ledger import Book
+from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.table import ConflictError
 from dunnage.model import labels
 from dunnage.model.caps import node_charges
@@ -14,7 +14,7 @@ from dunnage.model.claims import Claim, State
 from dunnage.model.instances import Instance
 
 
-def orphans(book: Book, listing: Mapping[str, Instance]) -> list[Instance]:
+def orphans(book: Ledger, listing: Mapping[str, Instance]) -> list[Instance]:
     """While its launch is open, an instance belongs to one of that launch's claims."""
     bound = {claim.instance_id for claim in book.claims.values()}
     return [

@@ -18,7 +18,7 @@ LAG = timedelta(minutes=5)
 _ADDRESS_SOON = timedelta(minutes=2)
 
 
-def settle(turn: Turn, listing: Mapping[str, Instance]) -> None:
+def sync_instances(turn: Turn, listing: Mapping[str, Instance]) -> None:
     _settle_orders(turn, listing)
     adopt_orphans(turn, listing)
     for claim in list(turn.book.claims.values()):

@@ -5,13 +5,13 @@ from functools import cached_property
 from dunnage.model.pods import PodShape
 from dunnage.model.situation import Situation
 from dunnage.planning.provisioning.limits.admission import Options
-from dunnage.planning.provisioning.limits.headroom import Allowance
-from dunnage.planning.provisioning.offerings.index import Menu
-from dunnage.planning.provisioning.topology.selectors import Census
+from dunnage.planning.provisioning.limits.headroom import CapHeadroom
+from dunnage.planning.provisioning.offerings.index import OfferingIndex
+from dunnage.planning.provisioning.topology.selectors import SelectorIndex
 from dunnage.planning.provisioning.vectors import Axes
 
 
-class Survey:
+class PlanningContext:
     def __init__(self, situation: Situation) -> None:
         self.situation = situation
 
@@ -27,19 +27,19 @@ class Survey:
         return Axes(self.shapes)
 
     @cached_property
-    def census(self) -> Census:
+    def census(self) -> SelectorIndex:
         rules = (r for s in self.shapes for r in s.spreads + s.affinities + s.anti_affinities)
-        return Census((rule.selector for rule in rules), self.situation.cluster.namespaces)
+        return SelectorIndex((rule.selector for rule in rules), self.situation.cluster.namespaces)
 
     @cached_property
-    def menu(self) -> Menu:
-        return Menu(self.situation, self.axes, self.shapes)
+    def menu(self) -> OfferingIndex:
+        return OfferingIndex(self.situation, self.axes, self.shapes)
 
     @cached_property
     def options(self) -> Options:
         return Options(self.menu)
 
     @cached_property
-    def allowance(self) -> Allowance:
+    def allowance(self) -> CapHeadroom:
         """Before any plan. Fork it to spend."""
-        return Allowance(self.menu)
+        return CapHeadroom(self.menu)

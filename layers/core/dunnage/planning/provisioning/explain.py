@@ -11,14 +11,14 @@ from dunnage.model.situation import Situation
 from dunnage.model.supply import Stock
 from dunnage.model.taints import untolerated
 from dunnage.planning.disks import too_large
-from dunnage.planning.provisioning.limits.admission import Checkout
+from dunnage.planning.provisioning.limits.admission import CapAdmission
 from dunnage.planning.provisioning.limits.headroom import ADDRESSES, RESERVED
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, members
-from dunnage.planning.provisioning.offerings.compatibility import Shop
-from dunnage.planning.provisioning.offerings.index import Menu
-from dunnage.planning.provisioning.pod_groups import Group
+from dunnage.planning.provisioning.offerings.compatibility import Compatibility
+from dunnage.planning.provisioning.offerings.index import OfferingIndex
+from dunnage.planning.provisioning.pod_groups import PodGroup
 from dunnage.planning.provisioning.topology.constraints import Kind
-from dunnage.planning.provisioning.vectors import SCRATCH, SLOTS
+from dunnage.planning.provisioning.vectors import PODS_AXIS, STORAGE_AXIS
 
 Verdict = tuple[Obstacle, str]
 POOLS_NAMED = 4
@@ -57,13 +57,13 @@ def _beside(met: list[str]) -> str:
 
 
 class Obstacles:
-    def __init__(self, shop: Shop, checkout: Checkout) -> None:
+    def __init__(self, shop: Compatibility, checkout: CapAdmission) -> None:
         self._shop, self._checkout = shop, checkout
-        self._menu: Menu = shop.menu
+        self._menu: OfferingIndex = shop.menu
         self._situation = shop.menu.situation
         self._affordable = checkout.refresh()
 
-    def explain(self, group: Group, within: Bits = -1) -> Verdict:
+    def explain(self, group: PodGroup, within: Bits = -1) -> Verdict:
         """`within` are the offers of the domains that the pod's rules sent it to."""
         menu, shape = self._menu, group.shape
         admitting = menu.admitting(shape) & self._shop.clear_of_daemons(group.ties)
@@ -84,7 +84,7 @@ class Obstacles:
             return self.by_rules(group)
         return self._capped(stocked)
 
-    def stuck(self, group: Group) -> Verdict:
+    def stuck(self, group: PodGroup) -> Verdict:
         """For a pod whose rules allow none of the domains in which nodes can be bought."""
         menu = self._menu
         offers = self._shop.offers_for(group) & ~menu.static
@@ -97,7 +97,7 @@ class Obstacles:
                 )
         return self.by_rules(group)
 
-    def by_rules(self, group: Group) -> Verdict:
+    def by_rules(self, group: PodGroup) -> Verdict:
         ties = group.ties
         rules = [rule.tally for rule in ties.needs + ties.rules if not rule.soft]
         named = " and ".join(dict.fromkeys(f"{_RULES[t.kind]} on {t.key}" for t in rules))
@@ -149,17 +149,17 @@ class Obstacles:
             return f"is static, and its {pool.replicas} replicas have no room for it"
         return "runs a daemon that takes its host port, or that its anti-affinity shuns"
 
-    def _too_large(self, group: Group, offers: Bits) -> str:
+    def _too_large(self, group: PodGroup, offers: Bits) -> str:
         menu, need = self._menu, group.need
         if not offers & menu.bootable:
             return "no type that it may run on has room for the daemons"
         offers &= menu.bootable
         met: list[str] = []
         for axis, name in enumerate(menu.axes.names):
-            if not need[axis] or axis == SCRATCH:
+            if not need[axis] or axis == STORAGE_AXIS:
                 continue
             amount = format_amount(name, int(need[axis]))
-            asked = "a pod slot" if axis == SLOTS else f"{amount} {name}"
+            asked = "a pod slot" if axis == PODS_AXIS else f"{amount} {name}"
             if not offers & menu.ladders[axis].at_least(need[axis]):
                 if not any(menu.offers[n].model.room[axis] for n in members(offers)):
                     return f"needs {asked}, which no allowed type{_beside(met)} offers"
@@ -169,9 +169,9 @@ class Obstacles:
             if offers & ~menu.ladders[axis].at_least(need[axis]):
                 met.append(asked)
             offers &= menu.ladders[axis].at_least(need[axis])
-        roomiest = max(members(offers), key=lambda number: menu.room[number][SCRATCH])
+        roomiest = max(members(offers), key=lambda number: menu.room[number][STORAGE_AXIS])
         model, (daemons, images) = menu.offers[roomiest].model, menu.overhead[roomiest]
-        requested, images = int(need[SCRATCH]) + daemons, images + sum(group.images.values())
+        requested, images = int(need[STORAGE_AXIS]) + daemons, images + sum(group.images.values())
         return too_large(model.node_class, model.instance_type, requested, images)
 
     def _blocked(self, pool: Pool) -> str:

@@ -9,10 +9,10 @@ from dunnage.model.caps import largest
 from dunnage.model.nodes import Node
 from dunnage.model.plan import MAX_OPTIONS, MAX_TEMPLATES, Launch, Option
 from dunnage.model.pods import Pod
-from dunnage.planning.provisioning.limits.admission import Checkout
+from dunnage.planning.provisioning.limits.admission import CapAdmission
 from dunnage.planning.provisioning.offerings.bitsets import members
-from dunnage.planning.provisioning.packing.bins import Bin, Ticket
-from dunnage.planning.provisioning.vectors import SCRATCH
+from dunnage.planning.provisioning.packing.bins import Bin, Grant
+from dunnage.planning.provisioning.vectors import STORAGE_AXIS
 
 # EC2 sells the cheapest on-demand type that it has, so the others only stand in for it. For spot
 # it weighs price against the risk of interruption, and does that better with more to choose from.
@@ -23,7 +23,7 @@ DEAREST_SPOT = 4.0  # when it takes that to have LEAST_SPOT_OPTIONS
 
 
 def launches_of(
-    bins: Mapping[Bin, Sequence[Pod]], checkout: Checkout, names: Iterator[str]
+    bins: Mapping[Bin, Sequence[Pod]], checkout: CapAdmission, names: Iterator[str]
 ) -> Iterator[Launch]:
     """Like bins get the same options, so that one Fleet request launches them all."""
     alike: dict[object, list[Bin]] = defaultdict(list)
@@ -59,12 +59,12 @@ def launches_of(
             )
 
 
-def _ticket(one: Bin) -> Ticket:
+def _ticket(one: Bin) -> Grant:
     assert one.ticket is not None
     return one.ticket
 
 
-def _options(bins: Sequence[Bin], checkout: Checkout) -> tuple[Option, ...]:
+def _options(bins: Sequence[Bin], checkout: CapAdmission) -> tuple[Option, ...]:
     menu, ticket, allowance = bins[0].menu, _ticket(bins[0]), checkout.allowance
     market = menu.offers[ticket.offer].market
     load = [max(amounts) for amounts in zip(*(one.load for one in bins), strict=True)]
@@ -75,7 +75,7 @@ def _options(bins: Sequence[Bin], checkout: Checkout) -> tuple[Option, ...]:
     options, held = dict(ticket.options), ticket.charges
     templates = set(map(_template, options.values()))
     for offer in _worth_having(bins[0], members(offers & ~(1 << ticket.offer))):
-        option = checkout.options.make(offer, ticket.subnet, load[SCRATCH], image_bytes)
+        option = checkout.options.make(offer, ticket.subnet, load[STORAGE_AXIS], image_bytes)
         if offer in options or option is None or len(options) == MAX_OPTIONS:
             continue
         # A launch is charged for the largest of its options.

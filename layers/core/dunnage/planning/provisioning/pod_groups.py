@@ -8,30 +8,30 @@ from operator import attrgetter
 from dunnage.model.pods import Pod, PodShape
 from dunnage.planning.provisioning.offerings.bitsets import Bits
 from dunnage.planning.provisioning.offerings.index import Images, images_of
-from dunnage.planning.provisioning.topology.constraints import Ties
+from dunnage.planning.provisioning.topology.constraints import PodConstraints
 from dunnage.planning.provisioning.topology.counts import Topology
-from dunnage.planning.provisioning.topology.selectors import Census, Matches
+from dunnage.planning.provisioning.topology.selectors import Matches, SelectorIndex
 from dunnage.planning.provisioning.vectors import Axes, Vector
 
 Rank = tuple[bool, int]  # higher goes first: whether it must, then its priority
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Group:
+class PodGroup:
     shape: PodShape
     matches: Matches
     rank: Rank
     pods: Sequence[Pod]  # oldest first
     need: Vector
     images: Images
-    ties: Ties
+    ties: PodConstraints
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Lot:
+class PodBatch:
     """Those of a group's pods that need new nodes in one set of domains."""
 
-    group: Group
+    group: PodGroup
     pods: list[Pod]
     offers: Bits  # those that could hold one of them
     wishes: Sequence[Bits]  # narrower sets to keep to where possible, the most wanted first
@@ -40,7 +40,7 @@ class Lot:
 Kinds = Mapping[tuple[PodShape, Matches, bool], list[Pod]]
 
 
-def kinds_of(first: Iterable[Pod], rest: Iterable[Pod], census: Census) -> Kinds:
+def kinds_of(first: Iterable[Pod], rest: Iterable[Pod], census: SelectorIndex) -> Kinds:
     """In an order that owes nothing to that of the input."""
     kinds = defaultdict(list)
     for must, pods in ((True, first), (False, rest)):
@@ -51,11 +51,11 @@ def kinds_of(first: Iterable[Pod], rest: Iterable[Pod], census: Census) -> Kinds
 
 def groups_of(
     kinds: Kinds, topology: Topology, axes: Axes, image_sizes: Mapping[str, int]
-) -> Iterator[Group]:
+) -> Iterator[PodGroup]:
     for (shape, matches, must), pods in kinds.items():
         ties = topology.ties(shape, matches)
         images = images_of(shape, image_sizes)
-        yield Group(shape, matches, (must, shape.priority), pods, axes.need(shape), images, ties)
+        yield PodGroup(shape, matches, (must, shape.priority), pods, axes.need(shape), images, ties)
 
 
 def has_preferences(shape: PodShape) -> bool:

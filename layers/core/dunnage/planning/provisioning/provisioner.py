@@ -13,14 +13,14 @@ from dunnage.model.claims import ARRIVING, Claim, State
 from dunnage.model.plan import Launch, Obstacle, Plan, Unplaced
 from dunnage.model.pods import Pod, PodShape
 from dunnage.model.situation import Situation
-from dunnage.planning.provisioning.context import Survey
-from dunnage.planning.provisioning.existing.nodes import Host, hosts_of, leaving_nodes
+from dunnage.planning.provisioning.context import PlanningContext
+from dunnage.planning.provisioning.existing.nodes import ExistingNode, existing_nodes, leaving_nodes
 from dunnage.planning.provisioning.explain import left_to_others
-from dunnage.planning.provisioning.limits.headroom import Allowance, stock_charges
+from dunnage.planning.provisioning.limits.headroom import CapHeadroom, stock_charges
 from dunnage.planning.provisioning.packing.problem import undominated
 from dunnage.planning.provisioning.pod_groups import has_preferences, kinds_of
-from dunnage.planning.provisioning.solve import Attempt, Request
-from dunnage.planning.provisioning.vectors import SCRATCH
+from dunnage.planning.provisioning.solve import Solver, SolveRequest
+from dunnage.planning.provisioning.vectors import STORAGE_AXIS
 from dunnage.planning.removal.blockers import movable
 
 
@@ -29,7 +29,7 @@ class Provisioner:
 
     def __init__(self, situation: Situation) -> None:
         self._situation = situation
-        self._survey = Survey(situation)
+        self._survey = PlanningContext(situation)
         self._gone: frozenset[str] = frozenset()
         self._assumed: tuple[Plan, ...] = ()
 
@@ -71,12 +71,13 @@ class Provisioner:
         offers = menu.admitting(shape) & menu.holding(need) & ~menu.reserved
         # Pods of opposite shapes share a node, so none is charged for what it leaves unused.
         unbounded = [
-            float("inf") if amount and axis != SCRATCH else 0.0 for axis, amount in enumerate(need)
+            float("inf") if amount and axis != STORAGE_AXIS else 0.0
+            for axis, amount in enumerate(need)
         ]
         costs = []
         for offer in undominated(menu, [offers], unbounded):
             share = max(a / room for a, room in zip(need, menu.room[offer], strict=True) if a)
-            costs.append(menu.cost(offer, need[SCRATCH] / share) * share)
+            costs.append(menu.cost(offer, need[STORAGE_AXIS] / share) * share)
         return min(costs, default=0.0)
 
     @cached_property
@@ -89,11 +90,11 @@ class Provisioner:
         return self._solve((), pods, replicas, self._hosts, (), ()) if pods or replicas else Plan()
 
     @cached_property
-    def _hosts(self) -> list[Host]:
-        return list(hosts_of(self._situation, self._survey.axes, self._survey.census))
+    def _hosts(self) -> list[ExistingNode]:
+        return list(existing_nodes(self._situation, self._survey.axes, self._survey.census))
 
     @cached_property
-    def _hosts_now(self) -> list[Host]:
+    def _hosts_now(self) -> list[ExistingNode]:
         return self._joined(self._hosts, self._plan)
 
     @cached_property
@@ -108,7 +109,7 @@ class Provisioner:
         first: Sequence[Pod],
         rest: Sequence[Pod],
         replicas: Sequence[str],
-        hosts: Sequence[Host],
+        hosts: Sequence[ExistingNode],
         plans: Sequence[Plan],
         refunds: Sequence[Charges],
     ) -> Plan:
@@ -121,17 +122,17 @@ class Provisioner:
             else:
                 kinds[shape, matches, must] = pods
         allowance = cache(lambda: self._allowance(plans, refunds))
-        request = Request(kinds, replicas, hosts, lambda: allowance().fork(), bool(plans))
-        plan = Attempt(self._survey, request, preferences=True).plan(self._names(plans))
+        request = SolveRequest(kinds, replicas, hosts, lambda: allowance().fork(), bool(plans))
+        plan = Solver(self._survey, request, preferences=True).plan(self._names(plans))
         short = (Obstacle.CAP_REACHED, Obstacle.NO_CAPACITY)
         if any(
             left.reason in short or has_preferences(left.pod.shape) for left in plan.unplaced
         ) and any(has_preferences(shape) for shape, _, _ in kinds):
-            plain = Attempt(self._survey, request, preferences=False).plan(self._names(plans))
+            plain = Solver(self._survey, request, preferences=False).plan(self._names(plans))
             plan = min(plan, plain, key=lambda one: len(one.unplaced))
         return replace(plan, unplaced=(*refused, *plan.unplaced))
 
-    def _allowance(self, plans: Iterable[Plan], refunds: Iterable[Charges]) -> Allowance:
+    def _allowance(self, plans: Iterable[Plan], refunds: Iterable[Charges]) -> CapHeadroom:
         allowance = self._survey.allowance.fork()
         for launch in _launches(plans):
             kind, pods = launch.planned.instance_type, len(launch.pods)
@@ -158,7 +159,7 @@ class Provisioner:
         for name, pool in sorted(self._situation.config.pools.items()):
             yield from [name] * ((pool.replicas or 0) - members[name])
 
-    def _joined(self, hosts: Iterable[Host], plan: Plan) -> list[Host]:
+    def _joined(self, hosts: Iterable[ExistingNode], plan: Plan) -> list[ExistingNode]:
         """The hosts once the plan has happened. Its launches count for rules, but seat no one."""
         axes, census = self._survey.axes, self._survey.census
         arrivals = defaultdict(list)
@@ -167,7 +168,7 @@ class Provisioner:
         return [
             *(h.joined_by(arrivals[h.name], axes) if h.name in arrivals else h for h in hosts),
             *(
-                Host(
+                ExistingNode(
                     one.node.name,
                     one.node.labels,
                     one.node.taints,

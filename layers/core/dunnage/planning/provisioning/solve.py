@@ -8,39 +8,43 @@ from functools import cached_property
 from dunnage.model.labels import POOL, ZONE
 from dunnage.model.plan import Placement, Plan, Unplaced
 from dunnage.model.pods import Pod
-from dunnage.planning.provisioning.context import Survey
-from dunnage.planning.provisioning.existing.assignment import Seating
-from dunnage.planning.provisioning.existing.nodes import Host
+from dunnage.planning.provisioning.context import PlanningContext
+from dunnage.planning.provisioning.existing.assignment import ExistingNodeAssignment
+from dunnage.planning.provisioning.existing.nodes import ExistingNode
 from dunnage.planning.provisioning.explain import Obstacles, Verdict
 from dunnage.planning.provisioning.launches import launches_of
-from dunnage.planning.provisioning.limits.admission import Checkout
-from dunnage.planning.provisioning.limits.headroom import Allowance
-from dunnage.planning.provisioning.limits.rounds import Purchase, buy
+from dunnage.planning.provisioning.limits.admission import CapAdmission
+from dunnage.planning.provisioning.limits.headroom import CapHeadroom
+from dunnage.planning.provisioning.limits.rounds import CappedPacking, pack_within_caps
 from dunnage.planning.provisioning.offerings.bitsets import Bits, union
-from dunnage.planning.provisioning.offerings.compatibility import Shop
+from dunnage.planning.provisioning.offerings.compatibility import Compatibility
 from dunnage.planning.provisioning.packing.bins import Bin
 from dunnage.planning.provisioning.packing.lower_bound import lower_bound
-from dunnage.planning.provisioning.pod_groups import Group, Kinds, Lot, groups_of
+from dunnage.planning.provisioning.pod_groups import Kinds, PodBatch, PodGroup, groups_of
 from dunnage.planning.provisioning.topology.counts import Topology
 from dunnage.planning.provisioning.topology.domains import Domains
 from dunnage.planning.provisioning.topology.recheck import held_back
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class SolveRequest:
     kinds: Kinds
     replicas: Sequence[str]  # a static pool's name for each node that it lacks
-    hosts: Sequence[Host]
-    allowance: Callable[[], Allowance]
+    hosts: Sequence[ExistingNode]
+    allowance: Callable[[], CapHeadroom]
     by_choice: bool  # the pods run now, and would be moved
 
 
-class Attempt:
-    def __init__(self, survey: Survey, request: Request, *, preferences: bool) -> None:
+class Solver:
+    def __init__(
+        self, survey: PlanningContext, request: SolveRequest, *, preferences: bool
+    ) -> None:
         self._survey, self._request = survey, request
         demand = ((shape, matches) for shape, matches, _ in request.kinds)
         self._topology = Topology(demand, request.hosts, survey.census, preferences=preferences)
-        self._seating = Seating(request.hosts, self._topology, by_choice=request.by_choice)
+        self._seating = ExistingNodeAssignment(
+            request.hosts, self._topology, by_choice=request.by_choice
+        )
 
     def plan(self, names: Iterator[str]) -> Plan:
         survey, request, seating = self._survey, self._request, self._seating
@@ -51,7 +55,7 @@ class Attempt:
         if not (lots or seating.stuck or request.replicas):
             return Plan(placed=placed)
 
-        purchase = buy(lots, self._replicas, self._shop, self._checkout)
+        purchase = pack_within_caps(lots, self._replicas, self._shop, self._checkout)
         bins, left = _hand_out(purchase)
         refused = self._withdraw(bins, purchase.checkout) if seating.journal else []
         unseated = {id(pod) for pod, _ in refused}
@@ -73,15 +77,17 @@ class Attempt:
         return [bits & ~(menu.accelerated | menu.metal) or bits for bits in pools]
 
     @cached_property
-    def _shop(self) -> Shop:
+    def _shop(self) -> Compatibility:
         allowance = self._request.allowance()
-        return Shop(allowance, self._topology, self._survey.census, union(self._replicas))
+        return Compatibility(allowance, self._topology, self._survey.census, union(self._replicas))
 
-    def _checkout(self) -> Checkout:
+    def _checkout(self) -> CapAdmission:
         zones = Counter(host.labels.get(ZONE, "") for host in self._request.hosts)
-        return Checkout(self._request.allowance(), self._survey.options, zones)
+        return CapAdmission(self._request.allowance(), self._survey.options, zones)
 
-    def _withdraw(self, bins: dict[Bin, list[Pod]], checkout: Checkout) -> list[tuple[Pod, Group]]:
+    def _withdraw(
+        self, bins: dict[Bin, list[Pod]], checkout: CapAdmission
+    ) -> list[tuple[Pod, PodGroup]]:
         """Takes out the pods that kube-scheduler would hold back, and cuts their bins down."""
         offer_of = {id(pod): one.ticket.offer for one in bins if one.ticket for pod in bins[one]}
         refused = list(held_back(self._seating.journal, offer_of, self._topology, self._shop.menu))
@@ -104,8 +110,8 @@ class Attempt:
     def _unplaced(
         self,
         obstacles: Obstacles,
-        left: dict[Lot, list[Pod]],
-        refused: Sequence[tuple[Pod, Group]],
+        left: dict[PodBatch, list[Pod]],
+        refused: Sequence[tuple[Pod, PodGroup]],
     ) -> Iterator[Unplaced]:
         verdicts: dict[object, Verdict] = {}  # by tally, for the pods that wait on these
         for lot, pods in left.items():
@@ -126,7 +132,7 @@ class Attempt:
             yield f"Static pool {pool} lacks {count} of its replicas, which cannot be launched now"
 
 
-def _hand_out(purchase: Purchase) -> tuple[dict[Bin, list[Pod]], dict[Lot, list[Pod]]]:
+def _hand_out(purchase: CappedPacking) -> tuple[dict[Bin, list[Pod]], dict[PodBatch, list[Pod]]]:
     """Names the pods of each bin. Those that are left over are the youngest."""
     queues = {lot: iter(lot.pods) for lot in purchase.left}
     bins = {

@@ -7,7 +7,7 @@ from dunnage.model.pods import PodShape
 from dunnage.model.resources import CPU, MEMORY, PODS, STORAGE, Resources
 
 Vector = tuple[float, ...]
-CORES, BYTES, SCRATCH, SLOTS = range(4)
+CPU_AXIS, MEMORY_AXIS, STORAGE_AXIS, PODS_AXIS = range(4)
 EBS_DRIVER = "ebs.csi.aws.com"
 
 

@@ -10,7 +10,7 @@ from dunnage.model.claims import Reason
 from dunnage.planning.removal import savings
 from dunnage.planning.removal.candidates import Candidate, in_turn
 from dunnage.planning.removal.replacement import replace_first
-from dunnage.planning.removal.state import Draft, Move
+from dunnage.planning.removal.state import Command, RemovalState
 
 LARGEST_GROUP = 64
 GROUP_TRIALS = 12
@@ -19,7 +19,7 @@ _TOO_SOON = "the saving would not yet repay the move"
 
 
 class Consolidator:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: RemovalState) -> None:
         self._draft = draft
         self._worth = cache(lambda shape: draft.provisioner.worth(shape))
         self._trials = 0
@@ -93,7 +93,7 @@ class Consolidator:
                 break
             self._trials -= 1
             outcome = self._trial(group)
-            if isinstance(outcome, Move):
+            if isinstance(outcome, Command):
                 moves.append(outcome)
             elif len(group) == 1:
                 self._keep(group[0], outcome)
@@ -103,12 +103,12 @@ class Consolidator:
         self._draft.accept(best, Reason.UNDERUTILIZED, self._message(best))
         return True
 
-    def _trial(self, group: Sequence[Candidate]) -> Move | str:
+    def _trial(self, group: Sequence[Candidate]) -> Command | str:
         draft = self._draft
         move = replace_first(draft, group, draft.what_if(group))
-        if isinstance(move, Move):
+        if isinstance(move, Command):
             move = savings.priced(draft, move)
-        if isinstance(move, Move) and savings.gain(draft, move, self._worth) <= 0:
+        if isinstance(move, Command) and savings.gain(draft, move, self._worth) <= 0:
             return _TOO_SOON
         return move
 
@@ -116,7 +116,7 @@ class Consolidator:
         half_used = self._usefulness(candidate) < 0.5
         self._draft.keep(candidate, why, although="it is under half used" if half_used else "")
 
-    def _message(self, move: Move) -> str:
+    def _message(self, move: Command) -> str:
         saved = savings.saving(self._draft, move)
         whose = "its pods" if len(move.leaving) == 1 else f"the pods of {len(move.leaving)} nodes"
         where = "cheaper" if move.plan.launches else "other"

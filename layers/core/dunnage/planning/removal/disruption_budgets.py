@@ -9,16 +9,16 @@ from dunnage.model.claims import ARRIVING, LEAVING, Reason, State
 from dunnage.model.cluster import PodBudget
 from dunnage.model.pods import Pod
 from dunnage.model.situation import Situation
-from dunnage.planning.provisioning.topology.selectors import Census
+from dunnage.planning.provisioning.topology.selectors import SelectorIndex
 from dunnage.planning.removal.blockers import evictions, movable
 from dunnage.planning.removal.budgets import allowance
 from dunnage.planning.removal.candidates import Candidate
 
 
-class Allowances:
+class DisruptionBudgets:
     def __init__(self, situation: Situation) -> None:
         self._now = situation.now
-        self._census = Census((budget.selector for budget in situation.cluster.budgets), {})
+        self._census = SelectorIndex((budget.selector for budget in situation.cluster.budgets), {})
         self._budgets: dict[int, list[PodBudget]] = defaultdict(list)  # by their selector's number
         for budget in situation.cluster.budgets:
             self._budgets[self._census.numbers[budget.selector]].append(budget)

@@ -3,10 +3,10 @@
 from dunnage.model.claims import Reason
 from dunnage.planning.removal.expiration import renewal_cause
 from dunnage.planning.removal.replacement import replace_first
-from dunnage.planning.removal.state import Draft, Move
+from dunnage.planning.removal.state import Command, RemovalState
 
 
-def remove_empty(draft: Draft) -> None:
+def remove_empty(draft: RemovalState) -> None:
     empty = [one for one in draft.staying if one.node.ready and not one.moving]
     for candidate in sorted(empty, key=lambda one: -one.cost):
         if candidate.policy_blocker:
@@ -19,10 +19,10 @@ def remove_empty(draft: Draft) -> None:
         if why:
             draft.keep(candidate, why, although="it is empty")
         else:
-            draft.accept(Move((candidate,)), Reason.EMPTY, "it runs no pods but daemons")
+            draft.accept(Command((candidate,)), Reason.EMPTY, "it runs no pods but daemons")
 
 
-def remove_surplus(draft: Draft) -> None:
+def remove_surplus(draft: RemovalState) -> None:
     """Only ready nodes count, so that the pool never has fewer working nodes than it asks for."""
     for pool in draft.situation.config.pools.values():
         if pool.replicas is None:

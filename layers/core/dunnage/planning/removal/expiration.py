@@ -4,13 +4,13 @@ from dunnage.model.claims import Notice, Reason
 from dunnage.planning.removal.candidates import Candidate, in_turn
 from dunnage.planning.removal.drift import drift
 from dunnage.planning.removal.replacement import class_trouble, replace_anyhow
-from dunnage.planning.removal.state import Draft, Move
+from dunnage.planning.removal.state import Command, RemovalState
 
 MOST_MOVES = 50
 MOST_FAILED_TRIALS = 10
 
 
-def renew(draft: Draft) -> None:
+def renew(draft: RemovalState) -> None:
     due = {
         candidate: cause
         for candidate in draft.staying
@@ -20,7 +20,7 @@ def renew(draft: Draft) -> None:
     moves = failures = 0
     for candidate in in_turn(by_urgency, MOST_FAILED_TRIALS // 2, draft.situation.now):
         reason, message = due[candidate]
-        outcome: Move | str = draft.hold(candidate, reason) or class_trouble(
+        outcome: Command | str = draft.hold(candidate, reason) or class_trouble(
             draft, candidate.pool.node_class
         )
         if not outcome:
@@ -36,7 +36,7 @@ def renew(draft: Draft) -> None:
             moves += 1
 
 
-def renewal_cause(draft: Draft, candidate: Candidate) -> tuple[Reason, str] | None:
+def renewal_cause(draft: RemovalState, candidate: Candidate) -> tuple[Reason, str] | None:
     if candidate.claim.notice is Notice.REBALANCE:
         return Reason.INTERRUPTED, "EC2 expects to reclaim its spot instance"
     if candidate.pool.name not in draft.situation.config.pools:

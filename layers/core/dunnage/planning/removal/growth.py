@@ -7,20 +7,20 @@ from dunnage.model.claims import Reason
 from dunnage.model.plan import Obstacle
 from dunnage.planning.removal.candidates import Candidate, in_turn
 from dunnage.planning.removal.replacement import replace_in_slot
-from dunnage.planning.removal.state import Draft, Move
+from dunnage.planning.removal.state import Command, RemovalState
 
 MOST_TRIALS = 8
 # A node's pods are down before EC2 says whether it has the larger type.
 REST_AFTER_REFUSAL = timedelta(hours=1)
 
 
-def grow(draft: Draft) -> None:
+def grow(draft: RemovalState) -> None:
     """Replaces at most one node: the one that seats the most pods, and then evicts the fewest."""
     unplaced = draft.provisioned.unplaced
     waiting = [left.pod for left in unplaced if left.reason is Obstacle.CAP_REACHED]
     if not waiting:
         return
-    best: Move | None = None
+    best: Command | None = None
     best_score = (0, 0)
     for candidate in _worth_trying(draft)[:MOST_TRIALS]:
         if not draft.keep_going():
@@ -38,7 +38,7 @@ def grow(draft: Draft) -> None:
         draft.accept(best, Reason.GROW_AT_CAP, message)
 
 
-def _worth_trying(draft: Draft) -> list[Candidate]:
+def _worth_trying(draft: RemovalState) -> list[Candidate]:
     """Small nodes first, and one of each pool and zone before a second: either may be capped."""
     resting = _resting(draft)
     ranks: dict[Candidate, int] = {}
@@ -56,7 +56,7 @@ def _worth_trying(draft: Draft) -> list[Candidate]:
     return in_turn(sorted(ranks, key=ranks.__getitem__), MOST_TRIALS // 2, draft.situation.now)
 
 
-def _resting(draft: Draft) -> dict[str, str]:
+def _resting(draft: RemovalState) -> dict[str, str]:
     """The pools in which EC2 has lately refused a replacement, each with the words for that."""
     resting = {}
     for claim in draft.situation.claims:

@@ -10,7 +10,7 @@ from dunnage.planning.removal.emptiness import remove_empty, remove_surplus
 from dunnage.planning.removal.expiration import renew
 from dunnage.planning.removal.growth import grow
 from dunnage.planning.removal.repair import obey_notices, repair
-from dunnage.planning.removal.state import Draft
+from dunnage.planning.removal.state import RemovalState
 
 
 def plan_removals(
@@ -24,14 +24,14 @@ def plan_removals(
     """The nodes to remove, with the launches that replace them.
 
     Once `keep_going` says no, nothing further is tried and what has been decided is returned."""
-    draft = Draft(situation, provisioner, provisioned, keep_going)
+    draft = RemovalState(situation, provisioner, provisioned, keep_going)
     return _decided(draft, consolidate=consolidate).plan()
 
 
 def why_kept(situation: Situation, node: str) -> str:
     """Why the node of this name stays; empty when it is to go, or is not a ready node of ours."""
     provisioner = Provisioner(situation)
-    draft = _decided(Draft(situation, provisioner, provisioner.plan(), lambda: True))
+    draft = _decided(RemovalState(situation, provisioner, provisioner.plan(), lambda: True))
     candidate = draft.candidates.get(node)
     if candidate is None or node in draft.removals:
         return ""
@@ -41,7 +41,7 @@ def why_kept(situation: Situation, node: str) -> str:
     return draft.verdicts.get(node, "it costs nothing to keep")
 
 
-def _decided(draft: Draft, *, consolidate: bool = True) -> Draft:
+def _decided(draft: RemovalState, *, consolidate: bool = True) -> RemovalState:
     """The order is that in which budgets and free slots are handed out."""
     obey_notices(draft)
     repair(draft)

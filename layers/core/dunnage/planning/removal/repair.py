@@ -6,7 +6,7 @@ from dunnage.model.claims import Notice, Reason
 from dunnage.model.labels import DO_NOT_DISRUPT
 from dunnage.planning.removal.candidates import Candidate
 from dunnage.planning.removal.replacement import replace_anyhow, waits_its_turn
-from dunnage.planning.removal.state import Draft, Move
+from dunnage.planning.removal.state import Command, RemovalState
 
 REPAIR_AFTER = timedelta(minutes=30)
 _NOTICES = {
@@ -15,7 +15,7 @@ _NOTICES = {
 }
 
 
-def obey_notices(draft: Draft) -> None:
+def obey_notices(draft: RemovalState) -> None:
     for candidate in draft.staying:
         if candidate.claim.notice not in _NOTICES:
             continue
@@ -26,7 +26,7 @@ def obey_notices(draft: Draft) -> None:
             _remove(draft, candidate, reason, message)
 
 
-def repair(draft: Draft) -> None:
+def repair(draft: RemovalState) -> None:
     for candidate in draft.staying:
         if candidate.node.ready:
             continue
@@ -45,13 +45,13 @@ def repair(draft: Draft) -> None:
             _remove(draft, candidate, Reason.UNHEALTHY, f"NotReady for over {minutes} minutes")
 
 
-def _remove(draft: Draft, candidate: Candidate, reason: Reason, message: str) -> None:
+def _remove(draft: RemovalState, candidate: Candidate, reason: Reason, message: str) -> None:
     """Without a replacement it goes all the same: once it drains, its pods count as demand."""
     move = replace_anyhow(draft, candidate) if draft.keep_going() else ""
-    if isinstance(move, Move):
+    if isinstance(move, Command):
         draft.accept(move, reason, message)
     elif why := waits_its_turn(draft, candidate):
         # Draining now, it would hold the very slot that its pods wait for.
         draft.keep(candidate, why, although=f"it is due to go as {reason}")
     else:
-        draft.accept(Move((candidate,)), reason, message)
+        draft.accept(Command((candidate,)), reason, message)

@@ -13,10 +13,10 @@ from dunnage.model.supply import Subnet
 from dunnage.planning.allocatable import disk_for, machine_of, make_option
 from dunnage.planning.removal.blockers import budget_blocker
 from dunnage.planning.removal.candidates import Candidate
-from dunnage.planning.removal.state import Draft, Move
+from dunnage.planning.removal.state import Command, RemovalState
 
 
-def replace_first(draft: Draft, leaving: Sequence[Candidate], plan: Plan) -> Move | str:
+def replace_first(draft: RemovalState, leaving: Sequence[Candidate], plan: Plan) -> Command | str:
     """The move for a what-if, whose new nodes are ready before the old ones are drained."""
     moving = {pod.key for one in leaving for pod in one.moving}
     for left in plan.unplaced:
@@ -28,13 +28,13 @@ def replace_first(draft: Draft, leaving: Sequence[Candidate], plan: Plan) -> Mov
     for launch in plan.launches:
         if why := class_trouble(draft, draft.situation.config.pools[launch.pool].node_class):
             return why
-    return Move(tuple(leaving), plan)
+    return Command(tuple(leaving), plan)
 
 
-def replace_anyhow(draft: Draft, candidate: Candidate) -> Move | str:
+def replace_anyhow(draft: RemovalState, candidate: Candidate) -> Command | str:
     """Replacement first where the caps leave room for that, or else in the node's own slot."""
     if candidate.pool.replicas is None and not candidate.moving:
-        return Move((candidate,))
+        return Command((candidate,))
     plan = draft.what_if([candidate])
     lacks_replica = candidate.pool.replicas is not None and not any(
         launch.pool == candidate.pool.name for launch in plan.launches
@@ -44,7 +44,9 @@ def replace_anyhow(draft: Draft, candidate: Candidate) -> Move | str:
     return replace_first(draft, [candidate], plan)
 
 
-def replace_in_slot(draft: Draft, candidate: Candidate, pods: Sequence[Pod] = ()) -> Move | str:
+def replace_in_slot(
+    draft: RemovalState, candidate: Candidate, pods: Sequence[Pod] = ()
+) -> Command | str:
     """At a cap: the node ends, and then one launch, for its pods and some of `pods`, has its slot.
 
     Its pods are down in between, which is why so much must hold first."""
@@ -71,15 +73,15 @@ def replace_in_slot(draft: Draft, candidate: Candidate, pods: Sequence[Pod] = ()
     options = tuple(one for one in launch.options if not _short_of(draft, one.charges, credit))
     if launch.planned not in options:
         return "no one node that the caps allow can take its place"
-    return Move(move.leaving, replace(plan, launches=(replace(launch, options=options),)))
+    return Command(move.leaving, replace(plan, launches=(replace(launch, options=options),)))
 
 
-def waits_its_turn(draft: Draft, candidate: Candidate) -> str:
+def waits_its_turn(draft: RemovalState, candidate: Candidate) -> str:
     """Why the node's slot may not be handed on just yet; empty when it may."""
     return _turnover(draft, [cap for cap in candidate.claim.charges if draft.room(cap) == 0])
 
 
-def _turnover(draft: Draft, caps: Sequence[Cap]) -> str:
+def _turnover(draft: RemovalState, caps: Sequence[Cap]) -> str:
     """Says so while nodes come or go under these caps. One that leaves is about to free a slot,
     and one that arrives may be the last replacement, which has yet to prove itself."""
     now = draft.situation.now
@@ -97,7 +99,7 @@ def _turnover(draft: Draft, caps: Sequence[Cap]) -> str:
     return ""
 
 
-def class_trouble(draft: Draft, node_class: str) -> str:
+def class_trouble(draft: RemovalState, node_class: str) -> str:
     """Why no working node may be traded for one of this class; empty when one may."""
     supply = draft.situation.supply
     if node_class in supply.blocked:
@@ -107,7 +109,7 @@ def class_trouble(draft: Draft, node_class: str) -> str:
     return ""
 
 
-def _overdrawn(draft: Draft, candidate: Candidate) -> str:
+def _overdrawn(draft: RemovalState, candidate: Candidate) -> str:
     """Names a cap that was lowered below use, under which a node's going frees no slot."""
     for cap in candidate.claim.charges:
         used, limit = draft.situation.used.get(cap, 0), draft.situation.limit(cap)
@@ -128,7 +130,7 @@ def _sole_launch(candidate: Candidate, plan: Plan) -> Launch | None:
     return launch
 
 
-def _short_of(draft: Draft, charges: Charges, credit: Charges) -> list[Cap]:
+def _short_of(draft: RemovalState, charges: Charges, credit: Charges) -> list[Cap]:
     """The counters that lack room for these charges, of which `credit` is held already."""
     return [
         cap
@@ -137,7 +139,7 @@ def _short_of(draft: Draft, charges: Charges, credit: Charges) -> list[Cap]:
     ]
 
 
-def _fallback(draft: Draft, candidate: Candidate, launch: Launch) -> Option | None:
+def _fallback(draft: RemovalState, candidate: Candidate, launch: Launch) -> Option | None:
     """The old type, which held the node's pods, should EC2 have none of the new ones."""
     situation, claim = draft.situation, candidate.claim
     pool = situation.config.pools[launch.pool]

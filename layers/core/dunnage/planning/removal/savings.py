@@ -11,7 +11,7 @@ from dunnage.model.pods import Pod, PodShape
 from dunnage.model.pools import Consolidation
 from dunnage.planning.provisioning import meets_min_values
 from dunnage.planning.removal.candidates import Candidate
-from dunnage.planning.removal.state import Draft, Move
+from dunnage.planning.removal.state import Command, RemovalState
 
 Worth = Callable[[PodShape], float]
 
@@ -30,12 +30,12 @@ BALANCE = 0.5
 SPOT_TYPES = 5
 
 
-def saving(draft: Draft, move: Move) -> float:
+def saving(draft: RemovalState, move: Command) -> float:
     """Dollars an hour."""
     return _old_cost(move) - _new_cost(draft, move) - _prolonged_cost(draft, move)
 
 
-def gain(draft: Draft, move: Move, worth: Worth) -> float:
+def gain(draft: RemovalState, move: Command, worth: Worth) -> float:
     """The dollars that the move is expected to save, less those that it costs to make.
 
     This is what keeps young nodes from being replaced for crumbs."""
@@ -68,7 +68,7 @@ def _setback(one: Candidate, now: datetime, worth: Worth) -> float:
     return lost
 
 
-def _prolonged_cost(draft: Draft, move: Move) -> float:
+def _prolonged_cost(draft: RemovalState, move: Command) -> float:
     """Spare room is not free on a node that was about to go, and that the move would keep."""
     arrivals: dict[str, list[Pod]] = defaultdict(list)
     for placement in move.plan.placed:
@@ -82,7 +82,7 @@ def _prolonged_cost(draft: Draft, move: Move) -> float:
     return cost
 
 
-def priced(draft: Draft, move: Move) -> Move | str:
+def priced(draft: RemovalState, move: Command) -> Command | str:
     """The move, cut down to options that save enough whichever EC2 picks; or why none do."""
     minimum = draft.situation.config.settings.minimum_saving
     most = _old_cost(move) * (1 - minimum) - _prolonged_cost(draft, move)
@@ -101,7 +101,7 @@ def priced(draft: Draft, move: Move) -> Move | str:
     return replace(move, plan=replace(move.plan, launches=tuple(launches)))
 
 
-def _too_few_types(draft: Draft, move: Move, launch: Launch) -> str:
+def _too_few_types(draft: RemovalState, move: Command, launch: Launch) -> str:
     pool = draft.situation.config.pools[launch.pool]
     if not meets_min_values(pool, launch.options):
         return f"too few cheaper types meet the minValues of pool {pool.name}"
@@ -111,7 +111,7 @@ def _too_few_types(draft: Draft, move: Move, launch: Launch) -> str:
     return ""
 
 
-def _is_balanced(draft: Draft, move: Move) -> bool:
+def _is_balanced(draft: RemovalState, move: Command) -> bool:
     pools = {one.pool.name for one in move.leaving}
     if all(one.pool.consolidation is not Consolidation.BALANCED for one in move.leaving):
         return True
@@ -121,15 +121,15 @@ def _is_balanced(draft: Draft, move: Move) -> bool:
     return saving(draft, move) >= BALANCE * share_disrupted * sum(one.cost for one in members)
 
 
-def _old_cost(move: Move) -> float:
+def _old_cost(move: Command) -> float:
     return sum(one.cost for one in move.leaving)
 
 
-def _new_cost(draft: Draft, move: Move) -> float:
+def _new_cost(draft: RemovalState, move: Command) -> float:
     return sum(_cost(draft, launch) for launch in move.plan.launches)
 
 
-def _cost(draft: Draft, launch: Launch) -> float:
+def _cost(draft: RemovalState, launch: Launch) -> float:
     prepaid = launch.planned.price if launch.reservation else 0.0
     node_cost = draft.situation.config.pools[launch.pool].node_cost
     return launch.planned.hourly_cost - prepaid + node_cost

@@ -14,7 +14,7 @@ from dunnage.planning.provisioning import Provisioner
 from dunnage.planning.removal.blockers import blocker, movable
 from dunnage.planning.removal.budgets import next_easing
 from dunnage.planning.removal.candidates import Candidate, outage, survey
-from dunnage.planning.removal.disruption_budgets import Allowances
+from dunnage.planning.removal.disruption_budgets import DisruptionBudgets
 
 NEW_FOR = timedelta(minutes=10)
 MOST_NOTES = 10
@@ -22,14 +22,14 @@ NAMES_IN_A_NOTE = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
+class Command:
     """Nodes that go together, and where their pods go."""
 
     leaving: tuple[Candidate, ...]
     plan: Plan = field(default_factory=Plan)
 
 
-class Draft:
+class RemovalState:
     def __init__(
         self,
         situation: Situation,
@@ -40,7 +40,7 @@ class Draft:
         self.situation = situation
         self.provisioned = provisioned
         self.keep_going = keep_going
-        self.allowances = Allowances(situation)
+        self.allowances = DisruptionBudgets(situation)
         self.launches: list[Launch] = []
         self.removals: dict[str, Removal] = {}  # by node
         self.verdicts: dict[str, str] = {}  # why a node stays
@@ -52,7 +52,7 @@ class Draft:
         known = {None, *(node.name for node in situation.cluster.nodes if not node.deleting)}
         self._has_strays = bool(movable(p for p in situation.cluster.pods if p.node not in known))
         self._provisioner = provisioner
-        self._unassumed: list[Move] = []
+        self._unassumed: list[Command] = []
         self._reserved = summed(launch.charges for launch in provisioned.launches)
         self._awaited = {placement.node for placement in provisioned.placed} | {
             waited for c in situation.claims if c.leaving for waited in c.leaving.waits_for
@@ -104,7 +104,7 @@ class Draft:
         return f"a drain of it was called off, which spares it until {until:%H:%M %Z}"
 
     def hold(
-        self, candidate: Candidate, reason: Reason, allowances: Allowances | None = None
+        self, candidate: Candidate, reason: Reason, allowances: DisruptionBudgets | None = None
     ) -> str:
         """Why the node may not go by choice, wherever its pods would go; empty when it may."""
         allowances = allowances or self.allowances
@@ -125,7 +125,7 @@ class Draft:
                 self.review(pod.protected_until)
         return why
 
-    def accept(self, move: Move, reason: Reason, message: str) -> None:
+    def accept(self, move: Command, reason: Reason, message: str) -> None:
         names = tuple(one.name for one in move.leaving)
         for one in move.leaving:
             self.removals[one.name] = Removal(

@@ -11,28 +11,32 @@ from itertools import groupby
 import numpy as np
 
 from dunnage.model.pods import Pod
-from dunnage.planning.provisioning.existing.nodes import Host
-from dunnage.planning.provisioning.pod_groups import Group, Lot
+from dunnage.planning.provisioning.existing.nodes import ExistingNode
+from dunnage.planning.provisioning.pod_groups import PodBatch, PodGroup
 from dunnage.planning.provisioning.topology.constraints import Kind
 from dunnage.planning.provisioning.topology.counts import Topology, covers
 from dunnage.planning.provisioning.topology.domains import Domains
 from dunnage.planning.provisioning.vectors import times_within
 
 
-class Seating:
-    def __init__(self, hosts: Sequence[Host], topology: Topology, *, by_choice: bool) -> None:
+class ExistingNodeAssignment:
+    def __init__(
+        self, hosts: Sequence[ExistingNode], topology: Topology, *, by_choice: bool
+    ) -> None:
         """Pods that move `by_choice` keep their preferences, and new nodes may come before them.
         Others go wherever kube-scheduler would let them."""
-        self.seated: list[tuple[Pod, Host]] = []
-        self.journal: list[tuple[Pod, Group, Host | None]] = []  # the pods that wide rules count
-        self.stuck: dict[Group, deque[Pod]] = {}
+        self.seated: list[tuple[Pod, ExistingNode]] = []
+        self.journal: list[
+            tuple[Pod, PodGroup, ExistingNode | None]
+        ] = []  # the pods that wide rules count
+        self.stuck: dict[PodGroup, deque[Pod]] = {}
         self._hosts = hosts
         self._companies = topology.companies
         self._by_choice = by_choice
         self._free = np.array([host.free for host in hosts], dtype=float)
         self._admitting: dict[object, np.ndarray] = {}
 
-    def seat(self, groups: Sequence[Group], domains: Domains) -> list[Lot]:
+    def seat(self, groups: Sequence[PodGroup], domains: Domains) -> list[PodBatch]:
         """Returns the pods that need new nodes."""
         waiting = {group: deque(group.pods) for group in groups}
         domains.prepare()
@@ -49,7 +53,7 @@ class Seating:
         self.stuck = {group: waiting[group] for group in left}
         return domains.lots
 
-    def _keep_promises(self, waiting: Mapping[Group, deque[Pod]]) -> None:
+    def _keep_promises(self, waiting: Mapping[PodGroup, deque[Pod]]) -> None:
         """Puts pods on the nodes that were bought for them. Any other arrangement could leave
         some over, and they would be bought for twice. Their spread was checked at the purchase."""
         promises = [
@@ -57,7 +61,7 @@ class Seating:
             for number, host in enumerate(self._hosts)
             if host.arriving and host.takes_pods
         ]
-        alike: dict[str, list[Group]] = defaultdict(list)
+        alike: dict[str, list[PodGroup]] = defaultdict(list)
         for group in waiting if promises else ():
             alike[group.shape.digest].append(group)
         for groups in alike.values():
@@ -75,7 +79,7 @@ class Seating:
                         self._sit(group, pods, number, seats)
                         count -= seats
 
-    def _take_turn(self, group: Group, pods: deque[Pod], domains: Domains) -> bool:
+    def _take_turn(self, group: PodGroup, pods: deque[Pod], domains: Domains) -> bool:
         """Places as many of the group's pods as its rules allow for now. Says whether any."""
         before = len(pods)
         hosts = self._with_room(group) if pods else []
@@ -102,7 +106,7 @@ class Seating:
                 break
         return len(pods) < before
 
-    def _seats(self, group: Group, by_domain: Mapping[object, deque[int]]) -> Iterator[int]:
+    def _seats(self, group: PodGroup, by_domain: Mapping[object, deque[int]]) -> Iterator[int]:
         for hosts in by_domain.values():
             if hosts and group.ties.allow(self._hosts[hosts[0]].labels, soft=self._by_choice):
                 while hosts and not self._space(group, hosts[0], 1):
@@ -110,7 +114,7 @@ class Seating:
                 if hosts:
                     yield hosts[0]
 
-    def _with_room(self, group: Group) -> list[int]:
+    def _with_room(self, group: PodGroup) -> list[int]:
         if not self._hosts:
             return []
         shape = group.shape
@@ -128,7 +132,7 @@ class Seating:
                 fits = fits & (self._free[:, axis] >= amount)
         return np.flatnonzero(fits).tolist()
 
-    def _space(self, group: Group, number: int, most: int) -> int:
+    def _space(self, group: PodGroup, number: int, most: int) -> int:
         if group.ties.minds_company:
             company, soft = self._companies[number], self._by_choice
             if not company.satisfies(group.ties, soft=soft):
@@ -137,7 +141,7 @@ class Seating:
         free = tuple(self._free[number].tolist())
         return most and times_within(group.need, [0.0] * len(free), free, most)
 
-    def _sit(self, group: Group, pods: deque[Pod], number: int, count: int) -> None:
+    def _sit(self, group: PodGroup, pods: deque[Pod], number: int, count: int) -> None:
         if not count:
             return
         host, ties, soft = self._hosts[number], group.ties, self._by_choice
@@ -153,11 +157,11 @@ class Seating:
                 self.journal.append((pod, group, host))
 
 
-def _turn(group: Group) -> tuple[int, ...]:
+def _turn(group: PodGroup) -> tuple[int, ...]:
     """By rank, then pods with wide rules before the pods that those count."""
     must, priority = group.rank
     return -must, -priority, not group.ties.keys, bool(group.ties.needs)
 
 
-def _is_welcome(group: Group, host: Host) -> bool:
+def _is_welcome(group: PodGroup, host: ExistingNode) -> bool:
     return not any(host.labels.get(tally.key) in tally.shunned for tally in group.ties.tallies)

@@ -18,7 +18,7 @@ from dunnage.model.situation import Situation
 from dunnage.model.taints import TRANSIENT_KEYS, Taint, untolerated
 from dunnage.planning.allocatable import attachment_limit
 from dunnage.planning.disks import size_disk
-from dunnage.planning.provisioning.topology.selectors import Census, Matches
+from dunnage.planning.provisioning.topology.selectors import Matches, SelectorIndex
 from dunnage.planning.provisioning.vectors import EBS_DRIVER, Axes, Vector
 
 
@@ -32,13 +32,13 @@ class Residents:
 
 
 @dataclass(frozen=True, eq=False)
-class Host:
+class ExistingNode:
     name: str  # a node's, or the id of a claim that is still arriving
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
     free: Vector
     pods: tuple[Pod, ...]
-    census: Census
+    census: SelectorIndex
     takes_pods: bool = True
     arriving: Claim | None = None
 
@@ -52,7 +52,7 @@ class Host:
             and untolerated(self.taints, shape.tolerations) is None
         )
 
-    def joined_by(self, pods: Sequence[Pod], axes: Axes) -> "Host":
+    def joined_by(self, pods: Sequence[Pod], axes: Axes) -> "ExistingNode":
         free = tuple(map(sub, self.free, axes.total(pod.shape for pod in pods)))
         return replace(self, free=free, pods=(*self.pods, *pods))
 
@@ -77,13 +77,15 @@ def leaving_nodes(situation: Situation) -> list[Node]:
     return [nodes[instance] for instance in leaving if instance in nodes]
 
 
-def hosts_of(situation: Situation, axes: Axes, census: Census) -> Iterator[Host]:
+def existing_nodes(
+    situation: Situation, axes: Axes, census: SelectorIndex
+) -> Iterator[ExistingNode]:
     """Nodes by name, then arriving claims by id. Those that are leaving are not among them."""
     cluster = situation.cluster
     unsettled = {claim.instance_id for claim in situation.claims if claim.state is not State.READY}
     for node in sorted(cluster.nodes, key=lambda node: node.name):
         if node.instance_id is None or node.instance_id not in unsettled:
-            host = Host(
+            host = ExistingNode(
                 node.name,
                 {labels.HOSTNAME: node.name, **node.labels, labels.NODE_NAME: node.name},
                 node.taints,
@@ -98,7 +100,9 @@ def hosts_of(situation: Situation, axes: Axes, census: Census) -> Iterator[Host]
             yield _arriving(situation, axes, census, claim)
 
 
-def _arriving(situation: Situation, axes: Axes, census: Census, claim: Claim) -> Host:
+def _arriving(
+    situation: Situation, axes: Axes, census: SelectorIndex, claim: Claim
+) -> ExistingNode:
     """As it will be once ready: its passing taints gone, its devices and daemons there."""
     catalog, cluster = situation.catalog, situation.cluster
     pool = situation.config.pools.get(claim.pool) or Pool(claim.pool, claim.node_class)
@@ -120,7 +124,7 @@ def _arriving(situation: Situation, axes: Axes, census: Census, claim: Claim) ->
         running = cluster.pods_on(node.name)
         passing = TRANSIENT_KEYS | {taint.key for taint in pool.startup_taints}
         taints += tuple(taint for taint in node.taints if taint.key not in passing)
-    host = Host(
+    host = ExistingNode(
         claim.id,
         known | dict(claim.labels),
         taints,

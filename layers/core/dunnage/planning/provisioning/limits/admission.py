@@ -8,12 +8,12 @@ from dunnage.model.disks import Disk
 from dunnage.model.plan import Option
 from dunnage.model.supply import Subnet
 from dunnage.planning.allocatable import disk_for, make_option
-from dunnage.planning.provisioning.limits.headroom import Allowance, stock_charges
+from dunnage.planning.provisioning.limits.headroom import CapHeadroom, stock_charges
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, members
-from dunnage.planning.provisioning.offerings.index import Menu
+from dunnage.planning.provisioning.offerings.index import OfferingIndex
 from dunnage.planning.provisioning.offerings.min_values import varied_enough
-from dunnage.planning.provisioning.packing.bins import Bin, Ticket
-from dunnage.planning.provisioning.vectors import SCRATCH
+from dunnage.planning.provisioning.packing.bins import Bin, Grant
+from dunnage.planning.provisioning.vectors import STORAGE_AXIS
 
 # The offers that one bin tries once its disk or its pods' addresses have ruled out the cheapest.
 MOST_TRIES = 12
@@ -22,7 +22,7 @@ MOST_TRIES = 12
 class Options:
     """Makes each option once. Many launches share theirs."""
 
-    def __init__(self, menu: Menu) -> None:
+    def __init__(self, menu: OfferingIndex) -> None:
         self._menu = menu
         self._disks: dict[object, Disk | None] = {}
         self._made: dict[object, Option | None] = {}
@@ -48,8 +48,10 @@ class Options:
         return self._made[key]
 
 
-class Checkout:
-    def __init__(self, allowance: Allowance, options: Options, nodes_by_zone: Counter[str]) -> None:
+class CapAdmission:
+    def __init__(
+        self, allowance: CapHeadroom, options: Options, nodes_by_zone: Counter[str]
+    ) -> None:
         self.allowance = allowance
         self.options = options
         self.refusals: dict[Cap, None] = {}  # what has turned a bin away, in order
@@ -69,12 +71,12 @@ class Checkout:
             self.affordable = self.allowance.affordable()
         return False
 
-    def grant(self, one: Bin, ticket: Ticket) -> None:
+    def grant(self, one: Bin, ticket: Grant) -> None:
         one.ticket = ticket
         self.allowance.spend(ticket.charges)
         self._nodes[ticket.subnet.zone] += 1
 
-    def release(self, one: Bin) -> Ticket:
+    def release(self, one: Bin) -> Grant:
         ticket, one.ticket = one.ticket, None
         assert ticket is not None
         self.allowance.refund(ticket.charges)
@@ -91,12 +93,12 @@ class Checkout:
             offers &= self.affordable
             if not offers:
                 return
-            first = menu.cheapest(offers, one.load[SCRATCH])
+            first = menu.cheapest(offers, one.load[STORAGE_AXIS])
             offer = menu.in_emptiest_zone(first, offers, self._nodes)
             yield offer
             offers &= ~(1 << offer)
 
-    def _ticket(self, one: Bin, offer: int) -> Ticket | None:
+    def _ticket(self, one: Bin, offer: int) -> Grant | None:
         _, _, market, model = self._menu.offers[offer]
         reservation = market.reservation.id if market.reservation else None
         offers = self._with_fellows(one, offer)
@@ -104,7 +106,11 @@ class Checkout:
             options = {
                 number: option
                 for number in offers
-                if (option := self.options.make(number, subnet, one.load[SCRATCH], one.image_bytes))
+                if (
+                    option := self.options.make(
+                        number, subnet, one.load[STORAGE_AXIS], one.image_bytes
+                    )
+                )
             }
             if len(options) < len(offers):
                 return None
@@ -113,7 +119,7 @@ class Checkout:
             charges = largest(map(self.allowance.limited, parts))
             short = self.allowance.short_of(charges)
             if not short:
-                return Ticket(offer, subnet, options, charges)
+                return Grant(offer, subnet, options, charges)
             self.refusals |= dict.fromkeys(short)
         return None
 

@@ -11,8 +11,8 @@ from dunnage.model.catalog import InstanceType
 from dunnage.model.claims import ARRIVING, State
 from dunnage.model.supply import Stock, Subnet
 from dunnage.planning.provisioning.offerings.bitsets import Bits, Ladder, members
-from dunnage.planning.provisioning.offerings.enumerate import Market
-from dunnage.planning.provisioning.offerings.index import Menu
+from dunnage.planning.provisioning.offerings.enumerate import LaunchTarget
+from dunnage.planning.provisioning.offerings.index import OfferingIndex
 
 # `slotValue` applies in full once a node cap has this few slots left, and fades above that.
 LAST_SLOTS = 10
@@ -34,8 +34,8 @@ def stock_charges(
     return charges | {Cap(RESERVED + reservation): 1} if reservation else charges
 
 
-class Allowance:
-    def __init__(self, menu: Menu) -> None:
+class CapHeadroom:
+    def __init__(self, menu: OfferingIndex) -> None:
         self.menu = menu
         self.spent: Counter[Cap] = Counter()  # by the plan, on top of the ledger's counts
         self._base = _rooms(menu)
@@ -47,7 +47,7 @@ class Allowance:
             (addresses_for(model.instance_type, 1), bits) for model, bits in menu.models.items()
         )
 
-    def fork(self) -> "Allowance":
+    def fork(self) -> "CapHeadroom":
         twin = copy(self)
         twin.spent = self.spent.copy()
         return twin
@@ -107,7 +107,7 @@ class Allowance:
         used = sum(charges.get(cap, 0) / max(1, self.room(cap)) for cap in tight)
         return self.menu.situation.config.settings.slot_value * scarcity + pressure * used
 
-    def _market_charges(self, market: Market, subnet: Subnet) -> dict[Cap, int]:
+    def _market_charges(self, market: LaunchTarget, subnet: Subnet) -> dict[Cap, int]:
         charges = self._charges(market, subnet, None, 0.0, 0)
         if market.reservation:
             charges[Cap(RESERVED + market.reservation.id)] = 1
@@ -119,7 +119,7 @@ class Allowance:
         return self._charges(market, market.subnets[0], model.instance_type, cost, model.least_gib)
 
     def _charges(
-        self, market: Market, subnet: Subnet, kind: InstanceType | None, cost: float, gib: int
+        self, market: LaunchTarget, subnet: Subnet, kind: InstanceType | None, cost: float, gib: int
     ) -> dict[Cap, int]:
         node_class = self.menu.situation.config.classes[market.pool.node_class]
         charges = node_charges(
@@ -138,7 +138,7 @@ class Allowance:
         return Ladder((self.of_offer(n).get(cap, 0), 1 << n) for n in members(counted))
 
 
-def _rooms(menu: Menu) -> dict[Cap, int]:
+def _rooms(menu: OfferingIndex) -> dict[Cap, int]:
     """Of everything that has a limit. Below zero where a cap was lowered past its count."""
     situation, rooms = menu.situation, {}
     for market in menu.markets:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 
 from dunnage.model.caps import MEASURES, Cap
-from dunnage.planning.provisioning.limits.admission import Checkout
+from dunnage.planning.provisioning.limits.admission import CapAdmission
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest
-from dunnage.planning.provisioning.offerings.compatibility import Shop
+from dunnage.planning.provisioning.offerings.compatibility import Compatibility
 from dunnage.planning.provisioning.packing.bins import Bin
 from dunnage.planning.provisioning.packing.search import pack
-from dunnage.planning.provisioning.pod_groups import Lot, Rank
-from dunnage.planning.provisioning.topology.constraints import Tally
+from dunnage.planning.provisioning.pod_groups import PodBatch, Rank
+from dunnage.planning.provisioning.topology.constraints import TopologyGroup
 from dunnage.planning.provisioning.vectors import times_within
 
 # The price put on all that is left of a cap that turned pods away, as a multiple of the first
@@ -23,19 +23,24 @@ MOST_ROUNDS = 64
 PATIENCE = 200
 
 
-def buy(
-    lots: Sequence[Lot], replicas: Sequence[Bits], shop: Shop, till: Callable[[], Checkout]
-) -> "Purchase":
+def pack_within_caps(
+    lots: Sequence[PodBatch],
+    replicas: Sequence[Bits],
+    shop: Compatibility,
+    till: Callable[[], CapAdmission],
+) -> "CappedPacking":
     """The cheapest purchase found among those that leave out the fewest pods, by rank."""
-    first = Purchase(lots, shop, till()).make(replicas, [lots])
+    first = CappedPacking(lots, shop, till()).make(replicas, [lots])
     tight = [cap for cap in first.checkout.refusals if cap.measure in MEASURES]
     if not first.is_short or not first.checkout.refusals:
         return first
     ranks = sorted({lot.group.rank for lot in lots}, reverse=True)
     tiers = [[lot for lot in lots if lot.group.rank == rank] for rank in ranks]
 
-    def pressed(pressure: float) -> Purchase:
-        return Purchase(lots, shop, till(), tight, pressure * first.wanted).make(replicas, tiers)
+    def pressed(pressure: float) -> CappedPacking:
+        return CappedPacking(lots, shop, till(), tight, pressure * first.wanted).make(
+            replicas, tiers
+        )
 
     tried = [first, pressed(PRESSURES[-1])]
     if not tried[-1].is_short:
@@ -46,12 +51,12 @@ def buy(
     return min(tried, key=lambda one: (one.left_out(ranks), one.cost))
 
 
-class Purchase:
+class CappedPacking:
     def __init__(
         self,
-        lots: Sequence[Lot],
-        shop: Shop,
-        checkout: Checkout,
+        lots: Sequence[PodBatch],
+        shop: Compatibility,
+        checkout: CapAdmission,
         tight: Collection[Cap] = (),
         pressure: float = 0.0,
     ) -> None:
@@ -78,7 +83,9 @@ class Purchase:
             counts[lot.group.rank] += count
         return [counts[rank] for rank in ranks]
 
-    def make(self, replicas: Sequence[Bits], tiers: Iterable[Sequence[Lot]]) -> "Purchase":
+    def make(
+        self, replicas: Sequence[Bits], tiers: Iterable[Sequence[PodBatch]]
+    ) -> "CappedPacking":
         for offers in replicas:
             self._admit(Bin(self._menu, offers, replica=True))
         for lots in tiers:
@@ -90,7 +97,7 @@ class Purchase:
             self._top_up(lots, grow=True)
         return self
 
-    def _round(self, lots: Sequence[Lot]) -> bool:
+    def _round(self, lots: Sequence[PodBatch]) -> bool:
         """Packs the lots as if there were no caps, and buys what the caps allow of that."""
         buyable = self.checkout.refresh() & ~self._menu.static
         offers = {
@@ -114,21 +121,21 @@ class Purchase:
                 self._grow(len(self.bins) - 1, lots)
         return len(self.bins) > before
 
-    def _narrowed(self, lot: Lot, buyable: Bits) -> Bits:
+    def _narrowed(self, lot: PodBatch, buyable: Bits) -> Bits:
         varied = self._menu.varied
         bits = varied(lot.offers & buyable)
         for wish in lot.wishes if bits else ():
             bits = varied(bits & wish) or bits
         return bits
 
-    def _alone_on(self, lot: Lot) -> Bits:
+    def _alone_on(self, lot: PodBatch) -> Bits:
         """The offers on which its pods need no other pod's company."""
         ties = lot.group.ties
         if all(rule.soft for rule in ties.needs):
             return self._menu.all
         return self._shop.with_company(ties)
 
-    def _bin_for(self, lots: dict[Lot, int], offers: Bits) -> Bin:
+    def _bin_for(self, lots: dict[PodBatch, int], offers: Bits) -> Bin:
         return Bin(self._menu, offers).holding(lots)
 
     def _admit(self, one: Bin) -> bool:
@@ -139,14 +146,14 @@ class Purchase:
             self.left[lot] -= count
         return True
 
-    def _gather(self, lots: Sequence[Lot]) -> None:
+    def _gather(self, lots: Sequence[PodBatch]) -> None:
         """Opens nodes for pods that must share one with others, each around one of those."""
         followers = [lot for lot in lots if lot.group.ties.needs]
         for lot in followers:
             while self.left[lot] and (seed := self._seed(lot)) and self._admit(seed):
                 self._grow(len(self.bins) - 1, [lot, *followers])
 
-    def _seed(self, follower: Lot) -> Bin | None:
+    def _seed(self, follower: PodBatch) -> Bin | None:
         """A bin with one of the lot's pods, and the company that it needs."""
         ties = follower.group.ties
         buyable = self.checkout.refresh() & ~self._menu.static
@@ -169,10 +176,10 @@ class Purchase:
         one.add(follower, 1)
         return one
 
-    def _has_begun(self, tally: Tally) -> bool:
+    def _has_begun(self, tally: TopologyGroup) -> bool:
         return bool(tally.counts) or any(one.company.counts.get(tally) for one in self.bins)
 
-    def _top_up(self, lots: Sequence[Lot], *, grow: bool) -> None:
+    def _top_up(self, lots: Sequence[PodBatch], *, grow: bool) -> None:
         waiting = [lot for lot in lots if self.left[lot] and lot.offers]
         waiting.sort(key=lambda lot: (lot.group.rank, lot.group.need), reverse=True)
         for number, one in enumerate(self.bins):
@@ -192,7 +199,7 @@ class Purchase:
                 ]
                 self._grow(number, fitting, 1 << one.ticket.offer)
 
-    def _grow(self, number: int, lots: Sequence[Lot], within: Bits = -1) -> None:
+    def _grow(self, number: int, lots: Sequence[PodBatch], within: Bits = -1) -> None:
         """Adds pods to a bin that has been bought, changing its offer if the caps allow."""
         old = self.bins[number]
         lots = [lot for lot in lots if self.left[lot] and lot.offers & old.offers]

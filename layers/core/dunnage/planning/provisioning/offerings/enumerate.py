@@ -20,7 +20,7 @@ from dunnage.planning.allocatable import attachment_limit, machine_of, storage_a
 from dunnage.planning.disks import largest_disk, largest_request, size_disk
 from dunnage.planning.provisioning.offerings.min_values import is_type_label, type_labels
 from dunnage.planning.provisioning.offerings.open_labels import pins_for
-from dunnage.planning.provisioning.vectors import EBS_DRIVER, SCRATCH, Axes, Vector
+from dunnage.planning.provisioning.vectors import EBS_DRIVER, STORAGE_AXIS, Axes, Vector
 
 # A reservation is paid for anyway. A token price still makes a plan take no more than it needs.
 RESERVED_SHARE = 0.001
@@ -28,7 +28,7 @@ _NO_TYPE = InstanceType("", 0, 0, "")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Market:
+class LaunchTarget:
     """All that a launch settles but its type and subnet."""
 
     pool: Pool
@@ -41,7 +41,7 @@ class Market:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Model:
+class NodeType:
     """An instance type as one class boots it."""
 
     instance_type: InstanceType
@@ -60,21 +60,23 @@ class Model:
         return any(name in self.instance_type.extended for name in ACCELERATORS)
 
 
-class Offer(NamedTuple):
+class Offering(NamedTuple):
     cost: float  # what plans minimise: instance, smallest disk and `nodeCost`
     price: float  # of the instance, as billed
-    market: Market
-    model: Model
+    market: LaunchTarget
+    model: NodeType
 
     @property
     def labels(self) -> dict[str, str]:
         return {**self.market.labels, **self.model.labels}
 
 
-def offers_of(situation: Situation, axes: Axes, shapes: Sequence[PodShape]) -> list[Offer]:
+def enumerate_offerings(
+    situation: Situation, axes: Axes, shapes: Sequence[PodShape]
+) -> list[Offering]:
     """Cheapest first. Whether they are in stock and within the caps is not asked here."""
-    offers: list[Offer] = []
-    models: dict[tuple[str, str], Model | None] = {}
+    offers: list[Offering] = []
+    models: dict[tuple[str, str], NodeType | None] = {}
     types = [(one, type_labels(one)) for _, one in sorted(situation.catalog.types.items())]
     for _, pool in sorted(situation.config.pools.items()):
         if pool.node_class not in situation.supply.classes:
@@ -88,15 +90,15 @@ def offers_of(situation: Situation, axes: Axes, shapes: Sequence[PodShape]) -> l
                     models[key] = _model(situation, axes, pool, instance_type)
                 if model := models[key]:
                     allowed.append(model)
-        for market in markets_of(situation, pool, shapes, len(allowed)):
+        for market in launch_targets(situation, pool, shapes, len(allowed)):
             offers += _sold_in(situation, market, allowed)
     offers.sort(key=lambda offer: offer.cost)
     return offers
 
 
-def markets_of(
+def launch_targets(
     situation: Situation, pool: Pool, shapes: Sequence[PodShape], types: int
-) -> Iterator[Market]:
+) -> Iterator[LaunchTarget]:
     catalog, supply = situation.catalog, situation.supply.classes[pool.node_class]
     of_market = Requirements(tuple(t for t in pool.requirements.terms if not is_type_label(t[0])))
     zones = sorted({subnet.zone for subnet in supply.subnets}.intersection(catalog.zones))
@@ -109,7 +111,9 @@ def markets_of(
                 if reservation:
                     known[labels.RESERVATION_ID] = reservation.id
                 if of_market.matches(known):
-                    yield Market(pool, zone, capacity_type, subnets, known, pinned, reservation)
+                    yield LaunchTarget(
+                        pool, zone, capacity_type, subnets, known, pinned, reservation
+                    )
 
 
 def _capacity_types(supply: ClassSupply, zone: str) -> list[tuple[str, Reservation | None]]:
@@ -117,19 +121,21 @@ def _capacity_types(supply: ClassSupply, zone: str) -> list[tuple[str, Reservati
     return [*reserved, (labels.SPOT, None), (labels.ON_DEMAND, None)]
 
 
-def _sold_in(situation: Situation, market: Market, models: list[Model]) -> Iterator[Offer]:
+def _sold_in(
+    situation: Situation, market: LaunchTarget, models: list[NodeType]
+) -> Iterator[Offering]:
     reserved = market.reservation
     for model in models:
         name = model.instance_type.name
         price = situation.catalog.price(name, market.zone, market.capacity_type)
         if price is not None and (reserved is None or reserved.instance_type == name):
             cost = price + model.disk_cost + market.pool.node_cost
-            yield Offer(cost * RESERVED_SHARE if reserved else cost, price, market, model)
+            yield Offering(cost * RESERVED_SHARE if reserved else cost, price, market, model)
 
 
 def _model(
     situation: Situation, axes: Axes, pool: Pool, instance_type: InstanceType
-) -> Model | None:
+) -> NodeType | None:
     node_class = situation.config.classes[pool.node_class]
     machine = machine_of(situation, node_class, instance_type)
     disks = _disks(node_class, instance_type)
@@ -139,8 +145,8 @@ def _model(
     volumes = {EBS_DRIVER: attachment_limit(instance_type, least)}
     room = list(axes.room(machine.allocatable, volumes))
     observed = storage_allocatable(situation, node_class, instance_type, machine.image, most)
-    room[SCRATCH] = max(0, min(scratch, observed))
-    return Model(
+    room[STORAGE_AXIS] = max(0, min(scratch, observed))
+    return NodeType(
         instance_type,
         node_class,
         machine.image,

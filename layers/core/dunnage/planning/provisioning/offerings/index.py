@@ -18,9 +18,13 @@ from dunnage.planning.provisioning.offerings.bitsets import (
     members,
     union,
 )
-from dunnage.planning.provisioning.offerings.enumerate import Market, Model, offers_of
+from dunnage.planning.provisioning.offerings.enumerate import (
+    LaunchTarget,
+    NodeType,
+    enumerate_offerings,
+)
 from dunnage.planning.provisioning.offerings.min_values import is_type_label, varied_enough
-from dunnage.planning.provisioning.vectors import BYTES, CORES, SCRATCH, Axes, Vector
+from dunnage.planning.provisioning.vectors import CPU_AXIS, MEMORY_AXIS, STORAGE_AXIS, Axes, Vector
 
 Images = Mapping[object, int]
 
@@ -32,11 +36,11 @@ def images_of(shape: PodShape, sizes: Mapping[str, int]) -> Images:
     return {image: sizes[image] for image in shape.images if image in sizes}
 
 
-class Menu:
+class OfferingIndex:
     def __init__(self, situation: Situation, axes: Axes, shapes: Sequence[PodShape]) -> None:
         self.situation = situation
         self.axes = axes
-        self.offers = offers_of(situation, axes, shapes)
+        self.offers = enumerate_offerings(situation, axes, shapes)
         self.all: Bits = (1 << len(self.offers)) - 1
         self.markets = grouped((offer.market, 1 << n) for n, offer in enumerate(self.offers))
         self.models = grouped((offer.model, 1 << n) for n, offer in enumerate(self.offers))
@@ -72,10 +76,10 @@ class Menu:
         self._disks = Ladder((model.most_bytes, bits) for model, bits in self.models.items())
         self.included = Ladder((model.included, bits) for model, bits in self.models.items())
 
-    def in_markets(self, test: Callable[[Market], bool]) -> Bits:
+    def in_markets(self, test: Callable[[LaunchTarget], bool]) -> Bits:
         return union(bits for market, bits in self.markets.items() if test(market))
 
-    def of_models(self, test: Callable[[Model], bool]) -> Bits:
+    def of_models(self, test: Callable[[NodeType], bool]) -> Bits:
         return union(bits for model, bits in self.models.items() if test(model))
 
     def admitting(self, shape: PodShape) -> Bits:
@@ -102,7 +106,10 @@ class Menu:
             if amount:
                 bits &= ladder.at_least(amount)
         if image_bytes:
-            bits &= self.ladders[SCRATCH].at_least(load[SCRATCH] + image_bytes) | self._fixed_disk
+            bits &= (
+                self.ladders[STORAGE_AXIS].at_least(load[STORAGE_AXIS] + image_bytes)
+                | self._fixed_disk
+            )
             bits &= self._disks.at_least(image_bytes)
         return bits
 
@@ -138,7 +145,7 @@ class Menu:
     def _no_smaller_than(self, offer: int) -> Bits:
         """Types of one size differ a little in what they keep for themselves."""
         cores, memory = (0.9 * amount for amount in self.room[offer][:2])
-        roomy = self.ladders[CORES].at_least(cores) & self.ladders[BYTES].at_least(memory)
+        roomy = self.ladders[CPU_AXIS].at_least(cores) & self.ladders[MEMORY_AXIS].at_least(memory)
         return roomy & self.costs.at_least(self.offers[offer].cost)
 
     def _by_value(self, key: str) -> dict[str | None, Bits]:
@@ -182,12 +189,12 @@ class Menu:
             taken = self.axes.total(pod.shape for pod in daemons)
             sizes = self.situation.cluster.image_sizes
             images = {k: v for pod in daemons for k, v in images_of(pod.shape, sizes).items()}
-            overhead = int(taken[SCRATCH]), sum(images.values())
+            overhead = int(taken[STORAGE_AXIS]), sum(images.values())
             for model, bits in self.models.items():
                 if bits := bits & running:
                     room = list(map(sub, model.room, taken))
                     if model.byte_cost:
-                        room[SCRATCH] -= min(overhead[1], max(0, room[SCRATCH]))
+                        room[STORAGE_AXIS] -= min(overhead[1], max(0, room[STORAGE_AXIS]))
                     # A daemon that wants a device which the type lacks takes nothing from it.
                     left = tuple(r if had else 0.0 for r, had in zip(room, model.room, strict=True))
                     for number in members(bits):

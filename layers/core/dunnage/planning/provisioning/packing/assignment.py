@@ -12,7 +12,7 @@ from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest
 from dunnage.planning.provisioning.packing.bins import Bin
 from dunnage.planning.provisioning.packing.patterns import Pattern
 from dunnage.planning.provisioning.packing.problem import Problem
-from dunnage.planning.provisioning.pod_groups import Lot
+from dunnage.planning.provisioning.pod_groups import PodBatch
 
 # How many lots of one size may refuse a node before its seats for that size stay empty.
 PATIENCE = 24
@@ -20,8 +20,11 @@ PATIENCE = 24
 Surcharge = Callable[[int], float]
 
 
-def deal(
-    problem: Problem, patterns: Sequence[Pattern], left: dict[Lot, int], offers: Mapping[Lot, Bits]
+def assign_pods(
+    problem: Problem,
+    patterns: Sequence[Pattern],
+    left: dict[PodBatch, int],
+    offers: Mapping[PodBatch, Bits],
 ) -> Iterator[tuple[Bin, int]]:
     """Each bin with its pattern's offer. Pods' rules and exact sizes may leave some in `left`."""
     menu = problem.menu
@@ -34,7 +37,7 @@ def deal(
         for size in problem.sizes
     ]
 
-    def seat(one: Bin, offer: int, queue: deque[Lot], seats: int, patience: int) -> int:
+    def seat(one: Bin, offer: int, queue: deque[PodBatch], seats: int, patience: int) -> int:
         """Returns the seats that stay empty."""
         refusals = 0
         while seats and refusals < patience and refusals < len(queue):

@@ -8,14 +8,14 @@ from dunnage.model.caps import Charges
 from dunnage.model.plan import Option
 from dunnage.model.supply import Subnet
 from dunnage.planning.provisioning.offerings.bitsets import Bits
-from dunnage.planning.provisioning.offerings.index import Menu
-from dunnage.planning.provisioning.pod_groups import Lot
-from dunnage.planning.provisioning.topology.constraints import Company
-from dunnage.planning.provisioning.vectors import SCRATCH, Vector, times_within
+from dunnage.planning.provisioning.offerings.index import OfferingIndex
+from dunnage.planning.provisioning.pod_groups import PodBatch
+from dunnage.planning.provisioning.topology.constraints import NodeOccupancy
+from dunnage.planning.provisioning.vectors import STORAGE_AXIS, Vector, times_within
 
 
 @dataclass(frozen=True, slots=True)
-class Ticket:
+class Grant:
     """What a bin has been granted under the caps."""
 
     offer: int
@@ -37,16 +37,16 @@ class Bin:
         "ticket",
     )
 
-    def __init__(self, menu: Menu, offers: Bits, *, replica: bool = False) -> None:
+    def __init__(self, menu: OfferingIndex, offers: Bits, *, replica: bool = False) -> None:
         self.menu = menu
         self.offers = offers  # by labels and taints alone
         self.replica = replica
-        self.lots: dict[Lot, int] = {}
+        self.lots: dict[PodBatch, int] = {}
         self.load: Vector = menu.axes.zero
         self.images: Mapping[object, int] = {}
         self.roomy: Bits | None = None  # the offers with room for its load, once asked for
-        self.company = Company()
-        self.ticket: Ticket | None = None
+        self.company = NodeOccupancy()
+        self.ticket: Grant | None = None
 
     @property
     def pods(self) -> int:
@@ -63,7 +63,7 @@ class Bin:
 
     def best_offer(self) -> int:
         """-1 if none holds it."""
-        return self.menu.cheapest(self.fitting(), self.load[SCRATCH])
+        return self.menu.cheapest(self.fitting(), self.load[STORAGE_AXIS])
 
     def zones_open(self) -> tuple[bool, ...]:
         """Sorts bins that are tied to one zone before those that may even the zones out."""
@@ -71,9 +71,9 @@ class Bin:
         return (sum(is_open) > 1, *is_open)
 
     def cost(self, offer: int) -> float:
-        return self.menu.cost(offer, self.load[SCRATCH])
+        return self.menu.cost(offer, self.load[STORAGE_AXIS])
 
-    def space_on(self, offer: int, among: Bits, lot: Lot, most: int) -> int:
+    def space_on(self, offer: int, among: Bits, lot: PodBatch, most: int) -> int:
         """How many of the lot's pods could join if the bin were this offer, one of `among`."""
         group = lot.group
         if group.ties.minds_company:
@@ -83,7 +83,9 @@ class Bin:
             return self.space_within(among, lot, most, offer)
         return most
 
-    def space_within(self, offers: Bits, lot: Lot, most: int, needing: int | None = None) -> int:
+    def space_within(
+        self, offers: Bits, lot: PodBatch, most: int, needing: int | None = None
+    ) -> int:
         """How many of the lot's pods could join, if the bin may be any of these offers."""
         group, menu = lot.group, self.menu
         allowed = self.offers & lot.offers & offers
@@ -101,7 +103,7 @@ class Bin:
             count = (fits + most + 1) // 2
         return fits
 
-    def add(self, lot: Lot, count: int) -> None:
+    def add(self, lot: PodBatch, count: int) -> None:
         group = lot.group
         self.lots[lot] = self.lots.get(lot, 0) + count
         self.offers &= lot.offers
@@ -112,7 +114,7 @@ class Bin:
         if group.ties.minds_company:
             self.company.add(group.ties, count)
 
-    def holding(self, lots: Mapping[Lot, int]) -> "Bin":
+    def holding(self, lots: Mapping[PodBatch, int]) -> "Bin":
         """A bin on the same terms with these pods instead."""
         other = Bin(self.menu, self.offers, replica=self.replica)
         for lot, count in lots.items():

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from dunnage.planning.provisioning.offerings.compatibility import Shop
+from dunnage.planning.provisioning.offerings.compatibility import Compatibility
 from dunnage.planning.provisioning.packing.bins import Bin
 from dunnage.planning.provisioning.packing.problem import Problem
-from dunnage.planning.provisioning.pod_groups import Lot
+from dunnage.planning.provisioning.pod_groups import PodBatch
 
 
-def lower_bound(bins: Sequence[Bin], shop: Shop) -> float:
+def lower_bound(bins: Sequence[Bin], shop: Compatibility) -> float:
     """Ignores caps, stock, weights, preferences and the choice of domains, which only add cost."""
     menu = shop.menu
-    counts: dict[Lot, int] = defaultdict(int)
+    counts: dict[PodBatch, int] = defaultdict(int)
     for one in bins:
         for lot, count in one.lots.items():
             counts[lot] += count

@@ -13,7 +13,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 
-def worth_of(need: Floats, counts: Floats, room: Floats, cost: Floats, allowed: Flags) -> Floats:
+def dual_prices(need: Floats, counts: Floats, room: Floats, cost: Floats, allowed: Flags) -> Floats:
     """`need` is by lot and axis, `room` by offer and axis, and `allowed` by offer and lot."""
     total = counts @ need
     used = total > 0

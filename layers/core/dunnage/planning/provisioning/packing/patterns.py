@@ -7,7 +7,7 @@ import numpy as np
 
 from dunnage.planning.provisioning.packing.lp import Flags, Floats
 from dunnage.planning.provisioning.packing.problem import Problem
-from dunnage.planning.provisioning.vectors import SCRATCH
+from dunnage.planning.provisioning.vectors import STORAGE_AXIS
 
 # An offer's fill seldom improves as pods run out, so only the best so far are filled again.
 REFILLED = 16
@@ -45,7 +45,7 @@ def refined(
         found = list(_patterns(problem, terms, worth))
         rows, nodes = np.array([(one.row, one.nodes) for one in found]).T
         pods = np.array([one.pods for one in found])
-        disks = problem.disk_cost(rows, pods @ problem.need[:, SCRATCH])
+        disks = problem.disk_cost(rows, pods @ problem.need[:, STORAGE_AXIS])
         results.append((nodes @ (terms.cost[rows] + disks), found, worth))
         markup = nodes * (problem.cost[rows] + disks) / (pods @ worth) @ pods / problem.counts
         worth = worth * (1 + markup) / 2
@@ -62,7 +62,7 @@ def _patterns(problem: Problem, terms: Terms, worth: Floats) -> Iterator[Pattern
     rows = np.flatnonzero(yields)
     while left.any() and len(rows):
         taken = _fill(problem, room[rows], allowed[rows] * left, worth)
-        disks = problem.disk_cost(rows, taken @ problem.need[:, SCRATCH])
+        disks = problem.disk_cost(rows, taken @ problem.need[:, STORAGE_AXIS])
         crowded = 1 + crowding * (spent[problem.zone[rows]] + problem.cost[rows] / 2)
         yields[rows] = taken @ worth / (cost[rows] * crowded + disks)
         least = max(yields.max() * NEAR, 1e-300)

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dunnage.planning.provisioning.offerings.bitsets import Bits, grouped, lowest, union
-from dunnage.planning.provisioning.offerings.index import Menu
-from dunnage.planning.provisioning.packing.lp import Flags, Floats, worth_of
-from dunnage.planning.provisioning.pod_groups import Lot
-from dunnage.planning.provisioning.topology.constraints import Rule, Tally, Ties
-from dunnage.planning.provisioning.vectors import SCRATCH, Vector
+from dunnage.planning.provisioning.offerings.index import OfferingIndex
+from dunnage.planning.provisioning.packing.lp import Flags, Floats, dual_prices
+from dunnage.planning.provisioning.pod_groups import PodBatch
+from dunnage.planning.provisioning.topology.constraints import PodConstraints, Rule, TopologyGroup
+from dunnage.planning.provisioning.vectors import STORAGE_AXIS, Vector
 
 # With more sizes than this, near ones are treated as one.
 MOST_SIZES = 160
@@ -26,20 +26,20 @@ MINOR = 4
 class Size:
     """Lots that the optimiser does not tell apart."""
 
-    lots: Sequence[Lot]
+    lots: Sequence[PodBatch]
     pods: int
     need: Vector  # on average
     offers: Bits
-    family: Tally | None  # of pods of which a node takes only so many
+    family: TopologyGroup | None  # of pods of which a node takes only so many
     limit: float
 
 
 class Problem:
     def __init__(
         self,
-        menu: Menu,
-        counts: Mapping[Lot, int],
-        offers: Mapping[Lot, Bits],
+        menu: OfferingIndex,
+        counts: Mapping[PodBatch, int],
+        offers: Mapping[PodBatch, Bits],
         cost: Callable[[int], float],
         *,
         relaxed: bool = False,
@@ -68,7 +68,7 @@ class Problem:
             for bits in {size.offers for size in self.sizes}
         }
         self.allowed: Flags = np.array([admitted[size.offers] for size in self.sizes]).T
-        families: dict[Tally | None, int] = {}
+        families: dict[TopologyGroup | None, int] = {}
         self.family = np.array([families.setdefault(s.family, len(families)) for s in self.sizes])
         self.limit: Floats = np.array([size.limit for size in self.sizes], dtype=float)
 
@@ -94,13 +94,15 @@ class Problem:
         room = np.column_stack([self.room, np.ones(len(self.offers))])
         # Every byte is charged at the lowest rate, and offers are credited with what they include.
         rate = min(self.byte_cost.min(), (self.cost / np.maximum(1, self.included)).min() / 2)
-        is_worthwhile = self.counts @ self.need[:, SCRATCH] > self.included.min()
+        is_worthwhile = self.counts @ self.need[:, STORAGE_AXIS] > self.included.min()
         rate = rate if is_worthwhile else 0.0
-        worth = worth_of(need, self.counts, room, self.cost - rate * self.included, self.allowed)
-        return np.maximum(worth + rate * need[:, SCRATCH], 1e-12)
+        worth = dual_prices(need, self.counts, room, self.cost - rate * self.included, self.allowed)
+        return np.maximum(worth + rate * need[:, STORAGE_AXIS], 1e-12)
 
 
-def undominated(menu: Menu, audiences: Iterable[Bits], total: Sequence[float]) -> list[int]:
+def undominated(
+    menu: OfferingIndex, audiences: Iterable[Bits], total: Sequence[float]
+) -> list[int]:
     """Leaves out an offer when one that is no dearer admits the same pods and has as much room."""
     audiences = list(audiences)
     left, kept = union(audiences), []
@@ -110,15 +112,17 @@ def undominated(menu: Menu, audiences: Iterable[Bits], total: Sequence[float]) -
         for ladder, room, wanted in zip(menu.ladders, menu.room[offer], total, strict=True):
             if room < wanted:
                 better |= ladder.above(room)
-        if total[SCRATCH] > (included := menu.offers[offer].model.included):
+        if total[STORAGE_AXIS] > (included := menu.offers[offer].model.included):
             better |= menu.included.above(included)
         left &= better
     return kept
 
 
-def _sizes(counts: Mapping[Lot, int], offers: Mapping[Lot, Bits], relaxed: bool) -> list[Size]:
+def _sizes(
+    counts: Mapping[PodBatch, int], offers: Mapping[PodBatch, Bits], relaxed: bool
+) -> list[Size]:
     families = _families(counts, relaxed)
-    exact: dict[tuple[Vector, Bits, Rule | None], list[Lot]] = defaultdict(list)
+    exact: dict[tuple[Vector, Bits, Rule | None], list[PodBatch]] = defaultdict(list)
     for lot in counts:
         exact[lot.group.need, offers[lot], families.get(lot)].append(lot)
     parts = [(lots, bits, rule) for (_, bits, rule), lots in exact.items()]
@@ -137,11 +141,11 @@ def _sizes(counts: Mapping[Lot, int], offers: Mapping[Lot, Bits], relaxed: bool)
 
 
 def _blurred(
-    exact: Mapping[tuple[Vector, Bits, Rule | None], list[Lot]], ratio: float, relaxed: bool
-) -> list[tuple[list[Lot], Bits, Rule | None]]:
+    exact: Mapping[tuple[Vector, Bits, Rule | None], list[PodBatch]], ratio: float, relaxed: bool
+) -> list[tuple[list[PodBatch], Bits, Rule | None]]:
     """Joins sizes within `ratio` of each other, if the largest offers suit both alike."""
     steps = np.log1p([need for need, _, _ in exact]) // math.log(ratio)
-    near: dict[object, tuple[list[Lot], Bits, Rule | None]] = {}
+    near: dict[object, tuple[list[PodBatch], Bits, Rule | None]] = {}
     for step, ((_, bits, rule), lots) in zip(steps.tolist(), exact.items(), strict=True):
         key = *step, bits.bit_length(), lots[0].group.shape.node_terms, rule
         joined, shared, _ = near.get(key, ([], bits, rule))
@@ -150,13 +154,13 @@ def _blurred(
     return list(near.values())
 
 
-def _families(counts: Mapping[Lot, int], relaxed: bool) -> dict[Lot, Rule]:
+def _families(counts: Mapping[PodBatch, int], relaxed: bool) -> dict[PodBatch, Rule]:
     """Each lot's tightest limit on pods like itself, if it is one that shapes the plan."""
     tightest = {}
     nodes: Counter[Rule] = Counter()
 
     @cache
-    def tightest_of(ties: Ties) -> Rule | None:
+    def tightest_of(ties: PodConstraints) -> Rule | None:
         own = (rule for rule in ties.limits if rule.own and not (relaxed and rule.soft))
         return min(own, key=lambda rule: rule.limit, default=None)
 

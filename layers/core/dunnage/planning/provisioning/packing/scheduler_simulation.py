@@ -16,9 +16,9 @@ from dunnage.model.labels import ZONE
 from dunnage.planning.provisioning.packing.bins import Bin
 from dunnage.planning.provisioning.packing.lp import Flags, Floats
 from dunnage.planning.provisioning.packing.problem import Problem
-from dunnage.planning.provisioning.pod_groups import Group, Lot
+from dunnage.planning.provisioning.pod_groups import PodBatch, PodGroup
 from dunnage.planning.provisioning.topology.constraints import Kind
-from dunnage.planning.provisioning.vectors import BYTES, CORES, SCRATCH
+from dunnage.planning.provisioning.vectors import CPU_AXIS, MEMORY_AXIS, STORAGE_AXIS
 
 # Orders are added until so many nodes are played at once, which costs little more than one.
 NODES_AT_ONCE = 4000
@@ -30,7 +30,7 @@ DISK_ROUNDING = 1.1
 
 
 def stranded(
-    problem: Problem, counts: Mapping[Lot, int], fleets: Sequence[Sequence[Bin]]
+    problem: Problem, counts: Mapping[PodBatch, int], fleets: Sequence[Sequence[Bin]]
 ) -> Floats:
     """The pods left over, by order, fleet and size."""
     stage = _Stage(problem, fleets)
@@ -52,7 +52,7 @@ class _Stage:
         menu, width = problem.menu, max(map(len, fleets))
         self.orders = min(MOST_ORDERS, max(1, NODES_AT_ONCE // (width * len(fleets))))
         self.order, self.fleet = np.arange(self.orders), np.arange(len(fleets))
-        self.axes = sorted({CORES, BYTES, *problem.binding.tolist()})
+        self.axes = sorted({CPU_AXIS, MEMORY_AXIS, *problem.binding.tolist()})
         self.offer = np.zeros((len(fleets), width), dtype=int)
         self.zone = np.full((len(fleets), width), -1)
         free = np.full((len(fleets), width, len(menu.axes.names)), -1.0)
@@ -67,10 +67,10 @@ class _Stage:
                 self.offer[row, column], self.zone[row, column] = offer, zones.index(market.zone)
                 free[row, column] = menu.room[offer]
                 if model.byte_cost:
-                    disk = max(one.load[SCRATCH], model.included) * DISK_ROUNDING
+                    disk = max(one.load[STORAGE_AXIS], model.included) * DISK_ROUNDING
                     disk += model.node_class.storage.image_headroom
-                    free[row, column, SCRATCH] = min(menu.room[offer][SCRATCH], disk)
-                whole[row, column] = model.room[CORES], model.room[BYTES]
+                    free[row, column, STORAGE_AXIS] = min(menu.room[offer][STORAGE_AXIS], disk)
+                whole[row, column] = model.room[CPU_AXIS], model.room[MEMORY_AXIS]
         self.free = self._staged(free[:, :, self.axes])
         self.share = 1 / self._staged(whole)
         self.shape = self.free.shape[1:]
@@ -93,7 +93,9 @@ class _Stage:
 class _Cast:
     """The pods, by lot, and where those that watch each other have gone."""
 
-    def __init__(self, problem: Problem, lots: Sequence[tuple[Lot, int]], stage: _Stage) -> None:
+    def __init__(
+        self, problem: Problem, lots: Sequence[tuple[PodBatch, int]], stage: _Stage
+    ) -> None:
         self.size = np.array([size for _, size in lots])
         self.need = np.array([lot.group.need for lot, _ in lots], dtype=np.float32).T[stage.axes]
         skews = [_zone_skew(lot.group) for lot, _ in lots]
@@ -128,7 +130,10 @@ def _schedule(stage: _Stage, cast: _Cast, lot: NDArray[np.intp]) -> Flags:
     after = stage.free - need[..., None]
     fits = (after >= 0).all(axis=0) & cast.admitted[cast.audience[lot]]
     # LeastAllocated and BalancedAllocation add up to the smaller free share of cpu and memory.
-    score = np.minimum(after[CORES] * stage.share[0], after[BYTES] * stage.share[1]) + stage.noise
+    score = (
+        np.minimum(after[CPU_AXIS] * stage.share[0], after[MEMORY_AXIS] * stage.share[1])
+        + stage.noise
+    )
     if cast.has_limits:
         fits &= cast.kin[cast.family[lot], order] < cast.limit[lot]
     if cast.spreads:
@@ -150,7 +155,7 @@ def _schedule(stage: _Stage, cast: _Cast, lot: NDArray[np.intp]) -> Flags:
     return placed
 
 
-def _zone_skew(group: Group) -> float:
+def _zone_skew(group: PodGroup) -> float:
     """Of a required spread over zones that counts the group's own pods."""
     return min(
         (
@@ -163,5 +168,5 @@ def _zone_skew(group: Group) -> float:
     )
 
 
-def _is_shy(group: Group) -> bool:
+def _is_shy(group: PodGroup) -> bool:
     return not group.shape.spreads and group.pods[0].owner_kind in SPREAD_BY_DEFAULT

@@ -12,14 +12,14 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, union
-from dunnage.planning.provisioning.offerings.enumerate import Model
-from dunnage.planning.provisioning.offerings.index import Menu
+from dunnage.planning.provisioning.offerings.enumerate import NodeType
+from dunnage.planning.provisioning.offerings.index import OfferingIndex
 from dunnage.planning.provisioning.packing.assignment import Surcharge, cost_of
 from dunnage.planning.provisioning.packing.bins import Bin
 from dunnage.planning.provisioning.packing.scheduler_simulation import stranded
-from dunnage.planning.provisioning.packing.strategies import TIGHT, Packer, Recipe
-from dunnage.planning.provisioning.pod_groups import Lot
-from dunnage.planning.provisioning.vectors import BYTES, CORES
+from dunnage.planning.provisioning.packing.strategies import TIGHT, Packer, PackingStrategy
+from dunnage.planning.provisioning.pod_groups import PodBatch
+from dunnage.planning.provisioning.vectors import CPU_AXIS, MEMORY_AXIS
 
 # Fewer pods than this get the cheapest packing on paper. If they strand, a node is left empty or
 # nearly so, and is soon removed; room bought against that would be paid for as long as they run.
@@ -48,9 +48,9 @@ MARGIN = 0.005
 
 
 def pack(
-    menu: Menu,
-    counts: Mapping[Lot, int],
-    offers: Mapping[Lot, Bits],
+    menu: OfferingIndex,
+    counts: Mapping[PodBatch, int],
+    offers: Mapping[PodBatch, Bits],
     surcharge: Surcharge,
     *,
     rehearse: bool,
@@ -63,7 +63,7 @@ def pack(
     return bins
 
 
-def _independent(offers: Mapping[Lot, Bits]) -> list[list[Lot]]:
+def _independent(offers: Mapping[PodBatch, Bits]) -> list[list[PodBatch]]:
     """Lots that could never share a node are packed apart."""
     parts: list[Bits] = []
     for bits in dict.fromkeys(offers.values()):
@@ -93,7 +93,7 @@ def _set_by_limits(packer: Packer) -> list[Bin] | None:
     problem = packer.problem
     if not problem.least_nodes:
         return None
-    alike = Recipe(0.0, frozenset(_all_rounders(packer, 1)[:2]), FULL, is_quick=True)
+    alike = PackingStrategy(0.0, frozenset(_all_rounders(packer, 1)[:2]), FULL, is_quick=True)
     bound = problem.worth @ problem.counts
     for recipe, most in ((alike, DEAREST * bound), (TIGHT, np.inf)):
         rows, _, nodes = map(np.array, zip(*packer.patterns(recipe), strict=True))
@@ -105,10 +105,10 @@ def _set_by_limits(packer: Packer) -> list[Bin] | None:
     return None
 
 
-def _best_recipe(packer: Packer) -> Recipe:
+def _best_recipe(packer: Packer) -> PackingStrategy:
     if len(packer.bins(TIGHT)) <= 1:
         return TIGHT
-    distinct: dict[object, Recipe] = {}
+    distinct: dict[object, PackingStrategy] = {}
     for recipe in _recipes(packer):
         bins = packer.bins(recipe)
         if sum(one.pods for one in bins) >= sum(one.pods for one in packer.bins(TIGHT)):
@@ -141,22 +141,22 @@ def _cheapest(packer: Packer, fleets: Sequence[Sequence[Bin]]) -> int:
     return int(costs.argmin())
 
 
-def _recipes(packer: Packer) -> Iterator[Recipe]:
+def _recipes(packer: Packer) -> Iterator[PackingStrategy]:
     """After the tightest, larger nodes and fewer types, which the scheduler fills better."""
-    yield from (TIGHT, Recipe(SMALL_GAP), Recipe(GAP), Recipe(LARGE_GAP))
+    yield from (TIGHT, PackingStrategy(SMALL_GAP), PackingStrategy(GAP), PackingStrategy(LARGE_GAP))
     if len(packer.bins(TIGHT)) <= FEW_NODES:
-        yield Recipe(FEWEST_NODES)
-    spent: Counter[Model] = Counter()
-    for row, _, nodes in packer.patterns(Recipe(GAP)):
+        yield PackingStrategy(FEWEST_NODES)
+    spent: Counter[NodeType] = Counter()
+    for row, _, nodes in packer.patterns(PackingStrategy(GAP)):
         spent[packer.models[row]] += nodes * packer.problem.cost[row]
     main = [model for model, _ in spent.most_common(3)]
     zones = sum(not is_free for is_free, *_ in {one.zones_open() for one in packer.bins(TIGHT)})
     for models in (main[:1], main[:2], main, *([one] for one in _all_rounders(packer, zones))):
-        yield Recipe(SMALL_GAP, frozenset(models), FULL)
-        yield Recipe(SMALL_GAP, frozenset(models), 0.0)
+        yield PackingStrategy(SMALL_GAP, frozenset(models), FULL)
+        yield PackingStrategy(SMALL_GAP, frozenset(models), 0.0)
 
 
-def _all_rounders(packer: Packer, zones: int) -> list[Model]:
+def _all_rounders(packer: Packer, zones: int) -> list[NodeType]:
     """The types that would hold the average mix most cheaply, with a node in each zone."""
     problem = packer.problem
     load = (problem.counts @ problem.need / np.maximum(problem.room, 1e-9)).max(axis=1)
@@ -171,11 +171,14 @@ def _enlarged(bins: Sequence[Bin]) -> Iterator[list[Bin]]:
     for number, one in enumerate(bins):
         menu, offer = one.menu, one.best_offer()
         roomy = one.fitting() & menu.no_smaller_than(offer)
-        more = (menu.ladders[axis].above(1.2 * menu.room[offer][axis]) for axis in (CORES, BYTES))
+        more = (
+            menu.ladders[axis].above(1.2 * menu.room[offer][axis])
+            for axis in (CPU_AXIS, MEMORY_AXIS)
+        )
         for larger in dict.fromkeys(lowest(roomy & bits) for bits in more if roomy & bits):
             yield [*bins[:number], one.no_smaller_than(larger), *bins[number + 1 :]]
 
 
-def _sample(counts: Mapping[Lot, int], share: float) -> dict[Lot, int]:
+def _sample(counts: Mapping[PodBatch, int], share: float) -> dict[PodBatch, int]:
     marks = [round(total * share) for total in accumulate(counts.values(), initial=0)]
     return {lot: b - a for lot, (a, b) in zip(counts, pairwise(marks), strict=True) if b > a}

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from dunnage.planning.provisioning.offerings.bitsets import Bits
-from dunnage.planning.provisioning.offerings.enumerate import Model
-from dunnage.planning.provisioning.offerings.index import Menu
-from dunnage.planning.provisioning.packing.assignment import Surcharge, deal, merged
+from dunnage.planning.provisioning.offerings.enumerate import NodeType
+from dunnage.planning.provisioning.offerings.index import OfferingIndex
+from dunnage.planning.provisioning.packing.assignment import Surcharge, assign_pods, merged
 from dunnage.planning.provisioning.packing.bins import Bin
 from dunnage.planning.provisioning.packing.lp import Floats
 from dunnage.planning.provisioning.packing.patterns import Pattern, Terms, refined
 from dunnage.planning.provisioning.packing.problem import Problem
-from dunnage.planning.provisioning.pod_groups import Lot
-from dunnage.planning.provisioning.vectors import BYTES, CORES, SCRATCH
+from dunnage.planning.provisioning.pod_groups import PodBatch
+from dunnage.planning.provisioning.vectors import CPU_AXIS, MEMORY_AXIS, STORAGE_AXIS
 
 # Tries at the tightest packing, and then at each other one, which starts from what those taught.
 TIGHT_TRIES, OTHER_TRIES = 3, 2
@@ -29,22 +29,22 @@ EVEN_DISKS = 1.2
 CROWDING = 0.2
 
 
-class Recipe(NamedTuple):
+class PackingStrategy(NamedTuple):
     gap: float = 0.0  # a charge on each node, as a multiple of a large pod's worth
-    models: frozenset[Model] | None = None  # for the pods that one of them holds
+    models: frozenset[NodeType] | None = None  # for the pods that one of them holds
     keeps: float | None = None  # a node this full keeps its type, though a cheaper one would do
     is_quick: bool = False  # one try, which does not wait to learn from the tightest packing
 
 
-TIGHT = Recipe()
+TIGHT = PackingStrategy()
 
 
 class Packer:
     def __init__(
         self,
-        menu: Menu,
-        counts: Mapping[Lot, int],
-        offers: Mapping[Lot, Bits],
+        menu: OfferingIndex,
+        counts: Mapping[PodBatch, int],
+        offers: Mapping[PodBatch, Bits],
         surcharge: Surcharge,
         tries: int = TIGHT_TRIES,
     ) -> None:
@@ -57,8 +57,8 @@ class Packer:
         self.large_pod = float(problem.worth**2 @ problem.counts / (problem.worth @ problem.counts))
         self._offers = offers
         self._tries = min(tries, OTHER_TRIES) if len(problem.sizes) > MANY_SIZES else tries
-        self._patterns: dict[Recipe, list[Pattern]] = {}
-        self._bins: dict[Recipe, list[Bin]] = {}
+        self._patterns: dict[PackingStrategy, list[Pattern]] = {}
+        self._bins: dict[PackingStrategy, list[Bin]] = {}
 
     @cached_property
     def worth(self) -> Floats:
@@ -67,10 +67,10 @@ class Packer:
         self._patterns[TIGHT], worth = refined(self.problem, terms, first, self._tries)
         return worth
 
-    def of(self, counts: Mapping[Lot, int], tries: int = TIGHT_TRIES) -> "Packer":
+    def of(self, counts: Mapping[PodBatch, int], tries: int = TIGHT_TRIES) -> "Packer":
         return Packer(self.problem.menu, counts, self._offers, self.surcharge, tries)
 
-    def patterns(self, recipe: Recipe) -> list[Pattern]:
+    def patterns(self, recipe: PackingStrategy) -> list[Pattern]:
         recipe = recipe._replace(keeps=None)
         worth, tries = (self.problem.worth, 1) if recipe.is_quick else (self.worth, OTHER_TRIES)
         if recipe not in self._patterns:
@@ -78,13 +78,13 @@ class Packer:
             self._patterns[recipe], _ = refined(self.problem, terms, worth, tries)
         return self._patterns[recipe]
 
-    def bins(self, recipe: Recipe) -> list[Bin]:
+    def bins(self, recipe: PackingStrategy) -> list[Bin]:
         if recipe not in self._bins:
             left, bins = dict(self.counts), []
-            for one, offer in deal(self.problem, self.patterns(recipe), left, self._offers):
+            for one, offer in assign_pods(self.problem, self.patterns(recipe), left, self._offers):
                 room = one.menu.room[offer]
                 is_kept = recipe.keeps is not None and any(
-                    one.load[axis] >= recipe.keeps * room[axis] for axis in (CORES, BYTES)
+                    one.load[axis] >= recipe.keeps * room[axis] for axis in (CPU_AXIS, MEMORY_AXIS)
                 )
                 bins.append(one.no_smaller_than(offer) if is_kept else one)
             if bins and any(left.values()):
@@ -94,7 +94,7 @@ class Packer:
             self._bins[recipe] = bins[:-MERGED] + last
         return self._bins[recipe]
 
-    def _terms(self, recipe: Recipe, worth: Floats) -> Terms:
+    def _terms(self, recipe: PackingStrategy, worth: Floats) -> Terms:
         problem = self.problem
         allowed, room = problem.allowed, problem.room.copy()
         if recipe.models is not None:
@@ -102,9 +102,11 @@ class Packer:
             allowed = np.where(chosen.any(axis=0), chosen, allowed)
         if recipe != TIGHT:
             # A disk is sized for the pods of the plan, but will get the average mix.
-            scratch = problem.need[:, SCRATCH]
+            scratch = problem.need[:, STORAGE_AXIS]
             fair = problem.cost * (scratch @ problem.counts) / (worth @ problem.counts)
             most = np.maximum(EVEN_DISKS * fair + scratch.max() / 2, scratch.max())
-            room[:, SCRATCH] = np.minimum(room[:, SCRATCH], np.maximum(most, problem.included))
+            room[:, STORAGE_AXIS] = np.minimum(
+                room[:, STORAGE_AXIS], np.maximum(most, problem.included)
+            )
         cost = problem.cost + recipe.gap * self.large_pod
         return Terms(allowed, room, cost, CROWDING if recipe != TIGHT else 0.0)

@@ -1,7 +1,7 @@
 """What ties a pod to other pods: spread, affinity, anti-affinity and host ports.
 
 Each rule reads a tally of the pods that it is about. Rules about one node are checked against
-that node's `Company`; rules about a wider domain, such as a zone, against the tally itself.
+that node's `NodeOccupancy`; rules about a wider domain, such as a zone, against the tally itself.
 """
 
 from collections.abc import Iterable, Mapping
@@ -38,7 +38,7 @@ class Scope(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Tally:
+class TopologyGroup:
     """Counts the pods that all of `selectors` pick, or that clash with `port`."""
 
     kind: Kind
@@ -52,7 +52,7 @@ class Tally:
 
 
 class Rule(NamedTuple):
-    tally: Tally
+    tally: TopologyGroup
     soft: bool = False
     skew: int = 0
     min_domains: int = 1
@@ -76,10 +76,10 @@ class Rule(NamedTuple):
         return counts.get(domain, 0) + self.own - least <= self.skew
 
 
-class Ties:
+class PodConstraints:
     """One kind of pod's rules, and the tallies that count it."""
 
-    def __init__(self, rules: Iterable[Rule], tallies: Iterable[Tally]) -> None:
+    def __init__(self, rules: Iterable[Rule], tallies: Iterable[TopologyGroup]) -> None:
         rules, tallies = list(rules), list(tallies)
         on_node = [rule for rule in rules if rule.tally.key == HOSTNAME]
         self.limits = [rule for rule in on_node if rule.tally.kind is not Kind.AFFINITY]
@@ -107,7 +107,7 @@ class Ties:
                 return False
         return True
 
-    def record(self, labels: Labels, within: Iterable[Tally]) -> None:
+    def record(self, labels: Labels, within: Iterable[TopologyGroup]) -> None:
         """Notes one pod on a node with these labels, which the tallies `within` count."""
         for tally in within:
             if (domain := labels.get(tally.key)) is not None:
@@ -117,7 +117,7 @@ class Ties:
                 (tally.disliked if soft else tally.shunned).add(domain)
 
 
-class Company:
+class NodeOccupancy:
     """The pods on one node, as rules about single nodes see them.
 
     A limit holds for as long as its pod is there, so the pods may arrive in any order."""
@@ -125,10 +125,12 @@ class Company:
     __slots__ = ("ceilings", "counts")
 
     def __init__(self) -> None:
-        self.counts: dict[Tally, int] = {}
-        self.ceilings: dict[Tally, int] = {}
+        self.counts: dict[TopologyGroup, int] = {}
+        self.ceilings: dict[TopologyGroup, int] = {}
 
-    def space_for(self, ties: Ties, most: int, *, soft: bool = True, floors: bool = False) -> int:
+    def space_for(
+        self, ties: PodConstraints, most: int, *, soft: bool = True, floors: bool = False
+    ) -> int:
         """With `floors`, a spread is measured from the emptiest node that exists, not from 0."""
         counts = self.counts
         for rule in ties.limits:
@@ -143,7 +145,7 @@ class Company:
                 most = min(most, self.ceilings[tally] - counts.get(tally, 0))
         return max(0, most)
 
-    def satisfies(self, ties: Ties, *, soft: bool = False) -> bool:
+    def satisfies(self, ties: PodConstraints, *, soft: bool = False) -> bool:
         """The first of a set of pods that want each other's company may go anywhere."""
         return all(
             self.counts.get(rule.tally) or (rule.own and not rule.tally.counts)
@@ -151,7 +153,9 @@ class Company:
             if soft or not rule.soft
         )
 
-    def add(self, ties: Ties, count: int, *, soft: bool = True, floors: bool = False) -> None:
+    def add(
+        self, ties: PodConstraints, count: int, *, soft: bool = True, floors: bool = False
+    ) -> None:
         for tally in ties.counted:
             self.counts[tally] = self.counts.get(tally, 0) + count
         for rule in ties.limits:
@@ -159,8 +163,8 @@ class Company:
                 limit = rule.limit + (floors and _floor(rule))
                 self.ceilings[rule.tally] = min(limit, self.ceilings.get(rule.tally, limit))
 
-    def copy(self) -> "Company":
-        twin = Company()
+    def copy(self) -> "NodeOccupancy":
+        twin = NodeOccupancy()
         twin.counts, twin.ceilings = dict(self.counts), dict(self.ceilings)
         return twin
 

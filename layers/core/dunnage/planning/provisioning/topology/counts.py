@@ -8,17 +8,17 @@ from dunnage.model.constraints import HostPort, Spread
 from dunnage.model.labels import HOSTNAME
 from dunnage.model.pods import PodShape
 from dunnage.model.requirements import Requirements, ValueSet
-from dunnage.planning.provisioning.existing.nodes import Host
+from dunnage.planning.provisioning.existing.nodes import ExistingNode
 from dunnage.planning.provisioning.topology.constraints import (
     EMPTIEST,
-    Company,
     Kind,
+    NodeOccupancy,
+    PodConstraints,
     Rule,
     Scope,
-    Tally,
-    Ties,
+    TopologyGroup,
 )
-from dunnage.planning.provisioning.topology.selectors import Census, Matches
+from dunnage.planning.provisioning.topology.selectors import Matches, SelectorIndex
 
 _PRESENT = ValueSet.of("Exists")
 
@@ -27,19 +27,19 @@ class Topology:
     def __init__(
         self,
         demand: Iterable[tuple[PodShape, Matches]],
-        hosts: Sequence[Host],
-        census: Census,
+        hosts: Sequence[ExistingNode],
+        census: SelectorIndex,
         *,
         preferences: bool,
     ) -> None:
         self._census = census
         self._hosts = hosts
         self.preferences = preferences
-        self._tallies: dict[object, Tally] = {}
-        self._by_selector: dict[int, list[Tally]] = defaultdict(list)
-        self._ports: list[tuple[HostPort, Tally]] = []
+        self._tallies: dict[object, TopologyGroup] = {}
+        self._by_selector: dict[int, list[TopologyGroup]] = defaultdict(list)
+        self._ports: list[tuple[HostPort, TopologyGroup]] = []
         self._rules: dict[PodShape, tuple[Rule, ...]] = {}
-        self._ties: dict[object, Ties] = {}
+        self._ties: dict[object, PodConstraints] = {}
         self._covered = cache(self._hosts_in)
         self._domains = cache(self._domains_in)
         picked: set[int] = set()
@@ -55,18 +55,18 @@ class Topology:
         self.companies = self.recount()
 
     @property
-    def tallies(self) -> Iterable[Tally]:
+    def tallies(self) -> Iterable[TopologyGroup]:
         return self._tallies.values()
 
-    def ties(self, shape: PodShape, matches: Matches) -> Ties:
+    def ties(self, shape: PodShape, matches: Matches) -> PodConstraints:
         key = self._rules[shape], matches, shape.host_ports
         if key not in self._ties:
             counted = self.counting(matches, shape.host_ports)
             rules = (rule._replace(own=rule.tally in counted) for rule in self._rules[shape])
-            self._ties[key] = Ties(rules, counted)
+            self._ties[key] = PodConstraints(rules, counted)
         return self._ties[key]
 
-    def counting(self, matches: Matches, ports: Iterable[HostPort] = ()) -> list[Tally]:
+    def counting(self, matches: Matches, ports: Iterable[HostPort] = ()) -> list[TopologyGroup]:
         """The tallies that count a pod."""
         picked = (tally for one in sorted(matches) for tally in self._by_selector.get(one, ()))
         return [
@@ -74,12 +74,12 @@ class Topology:
             *(tally for port, tally in self._ports if any(map(port.clashes, ports))),
         ]
 
-    def recount(self) -> list[Company]:
+    def recount(self) -> list[NodeOccupancy]:
         """Sets every tally to the pods that run, and returns the company on each host."""
         for tally in self.tallies:
             tally.counts, tally.shunned, tally.disliked = {}, set(), set()
         if not self._tallies:
-            return [Company() for _ in self._hosts]
+            return [NodeOccupancy() for _ in self._hosts]
         companies = [self._count(host) for host in self._hosts]
         for tally in self.tallies:
             if tally.kind is Kind.SPREAD and tally.key == HOSTNAME:
@@ -99,8 +99,8 @@ class Topology:
         labels = (self._hosts[number].labels for number in self._covered(scope))
         return list(dict.fromkeys(one[key] for one in labels if key in one))
 
-    def _count(self, host: Host) -> Company:
-        company, residents = Company(), host.residents
+    def _count(self, host: ExistingNode) -> NodeOccupancy:
+        company, residents = NodeOccupancy(), host.residents
         for (matches, terminating), pods in residents.kinds.items():
             if self._by_selector.keys().isdisjoint(matches):
                 continue
@@ -152,10 +152,12 @@ class Topology:
         selectors: Sequence[int],
         scope: Scope | None = None,
         port: HostPort | None = None,
-    ) -> Tally:
+    ) -> TopologyGroup:
         identity = kind, key, frozenset(selectors), scope, port
         if identity not in self._tallies:
-            tally = self._tallies[identity] = Tally(kind, key, frozenset(selectors), port, scope)
+            tally = self._tallies[identity] = TopologyGroup(
+                kind, key, frozenset(selectors), port, scope
+            )
             if port:
                 self._ports.append((port, tally))
             else:
@@ -163,7 +165,7 @@ class Topology:
         return self._tallies[identity]
 
 
-def covers(tally: Tally, host: Host) -> bool:
+def covers(tally: TopologyGroup, host: ExistingNode) -> bool:
     return tally.scope is None or tally.scope.covers(host.labels, host.taints)
 
 

@@ -5,9 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, union
-from dunnage.planning.provisioning.offerings.compatibility import Shop
-from dunnage.planning.provisioning.pod_groups import Group, Lot
-from dunnage.planning.provisioning.topology.constraints import Kind, Labels, Tally, Ties
+from dunnage.planning.provisioning.offerings.compatibility import Compatibility
+from dunnage.planning.provisioning.pod_groups import PodBatch, PodGroup
+from dunnage.planning.provisioning.topology.constraints import (
+    Kind,
+    Labels,
+    PodConstraints,
+    TopologyGroup,
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -22,26 +27,26 @@ class _Cell:
 
 
 class Domains:
-    def __init__(self, groups: Sequence[Group], shop: Callable[[], Shop]) -> None:
+    def __init__(self, groups: Sequence[PodGroup], shop: Callable[[], Compatibility]) -> None:
         self._groups = groups
         self._open_shop = shop
-        self._lots: dict[tuple[Group, _Cell | None], Lot] = {}
+        self._lots: dict[tuple[PodGroup, _Cell | None], PodBatch] = {}
         self._cells: dict[object, list[_Cell]] = {}
-        self._of_group: dict[Group, list[_Cell]] = {}
+        self._of_group: dict[PodGroup, list[_Cell]] = {}
 
     @property
-    def lots(self) -> list[Lot]:
+    def lots(self) -> list[PodBatch]:
         return list(self._lots.values())
 
     @cached_property
-    def _shop(self) -> Shop:
+    def _shop(self) -> Compatibility:
         """Opened by the first pod that finds no seat."""
         return self._open_shop()
 
-    def anywhere(self, group: Group) -> Lot:
+    def anywhere(self, group: PodGroup) -> PodBatch:
         return self._lot(group, None)
 
-    def choose(self, group: Group) -> Lot | None:
+    def choose(self, group: PodGroup) -> PodBatch | None:
         """Counts one pod in the best domains that its rules allow, if there are any."""
         ties, wanted, contested = group.ties, self._wanted, self._contested
         spreads = [rule.tally for rule in ties.rules if rule.tally.kind is Kind.SPREAD]
@@ -72,7 +77,7 @@ class Domains:
         ties.record(best.labels, within)
         return self._lot(group, best)
 
-    def cells(self, group: Group) -> list[_Cell]:
+    def cells(self, group: PodGroup) -> list[_Cell]:
         if group not in self._of_group:
             offers = self._shop.offers_for(group) & self._shop.buyable
             wishes = self._shop.wishes(group)
@@ -83,11 +88,11 @@ class Domains:
         return self._of_group[group]
 
     @cached_property
-    def _wanted(self) -> dict[Tally, set[str | None]]:
+    def _wanted(self) -> dict[TopologyGroup, set[str | None]]:
         """For each affinity, the domains in which all its followers could join a pod.
 
         On the way, a spread learns of the empty domains in which its pods could have nodes."""
-        wanted: dict[Tally, set[str | None]] = {}
+        wanted: dict[TopologyGroup, set[str | None]] = {}
         bound = (group for group in self._groups if group.ties.rules)
         for group in {(one.ties, id(self.cells(one))): one for one in bound}.values():
             for tally, *_ in group.ties.rules:
@@ -100,7 +105,7 @@ class Domains:
         return wanted
 
     @cached_property
-    def _contested(self) -> set[Tally]:
+    def _contested(self) -> set[TopologyGroup]:
         """The anti-affinities that set some of these pods against others of them."""
         all_ties = {group.ties for group in self._groups}
         held = {rule.tally for ties in all_ties for rule in ties.rules if not rule.own}
@@ -129,25 +134,25 @@ class Domains:
                     best = best & wish or best
                 yield _Cell(labels, bits, tuple(missed), menu.offers[lowest(best)].cost)
 
-    def _within(self, tally: Tally) -> Bits:
+    def _within(self, tally: TopologyGroup) -> Bits:
         menu, scope = self._shop.menu, tally.scope
         if scope is None:
             return menu.all
         bits = union(map(menu.matching, scope.terms))
         return bits if scope.tolerations is None else bits & menu.tolerating(scope.tolerations)
 
-    def _lot(self, group: Group, cell: _Cell | None) -> Lot:
+    def _lot(self, group: PodGroup, cell: _Cell | None) -> PodBatch:
         if (group, cell) not in self._lots:
             shop = self._shop
             offers = shop.offers_for(group)
             if cell:
                 for key, value in cell.labels.items():
                     offers &= shop.menu.by_value(key)[value]
-            self._lots[group, cell] = Lot(group, [], offers, shop.wishes(group))
+            self._lots[group, cell] = PodBatch(group, [], offers, shop.wishes(group))
         return self._lots[group, cell]
 
 
-def _newly_closed(ties: Ties, labels: Labels, contested: set[Tally]) -> int:
+def _newly_closed(ties: PodConstraints, labels: Labels, contested: set[TopologyGroup]) -> int:
     """How many domains a pod there would close to the other side. Each side keeps to a few."""
     held = [rule.tally for rule in ties.rules if rule.tally in contested]
     counted = [tally for tally in ties.tallies if tally in contested]

@@ -9,33 +9,33 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from dunnage.model.pods import Pod
 from dunnage.model.taints import Taint
-from dunnage.planning.provisioning.existing.nodes import Host
-from dunnage.planning.provisioning.offerings.index import Menu
-from dunnage.planning.provisioning.pod_groups import Group
-from dunnage.planning.provisioning.topology.constraints import Kind, Tally
+from dunnage.planning.provisioning.existing.nodes import ExistingNode
+from dunnage.planning.provisioning.offerings.index import OfferingIndex
+from dunnage.planning.provisioning.pod_groups import PodGroup
+from dunnage.planning.provisioning.topology.constraints import Kind, TopologyGroup
 from dunnage.planning.provisioning.topology.counts import Topology
 
 
 class _Place:
     def __init__(self, labels: Mapping[str, str], taints: Sequence[Taint]) -> None:
         self.labels, self._taints = labels, taints
-        self._covered: dict[Tally, bool] = {}
+        self._covered: dict[TopologyGroup, bool] = {}
 
-    def counts_for(self, tally: Tally) -> bool:
+    def counts_for(self, tally: TopologyGroup) -> bool:
         if tally not in self._covered:
             self._covered[tally] = not tally.scope or tally.scope.covers(self.labels, self._taints)
         return self._covered[tally]
 
-    def receive(self, group: Group) -> None:
+    def receive(self, group: PodGroup) -> None:
         group.ties.record(self.labels, filter(self.counts_for, group.ties.tallies))
 
 
 def held_back(
-    journal: Sequence[tuple[Pod, Group, Host | None]],
+    journal: Sequence[tuple[Pod, PodGroup, ExistingNode | None]],
     offer_of: Mapping[int, int],
     topology: Topology,
-    menu: Menu,
-) -> Iterator[tuple[Pod, Group]]:
+    menu: OfferingIndex,
+) -> Iterator[tuple[Pod, PodGroup]]:
     """The pods that their nodes would refuse. `offer_of` is by the `id` of a pod."""
     topology.recount()
     places = {
@@ -46,7 +46,7 @@ def held_back(
         for place in places.values() if tally.kind is Kind.SPREAD else ():
             if tally.key in place.labels and place.counts_for(tally):
                 tally.counts.setdefault(place.labels[tally.key], 0)
-    waiting: dict[tuple[Group, _Place], deque[Pod]] = defaultdict(deque)
+    waiting: dict[tuple[PodGroup, _Place], deque[Pod]] = defaultdict(deque)
     for pod, group, host in journal:
         if host is None and id(pod) not in offer_of:
             continue
@@ -61,7 +61,7 @@ def held_back(
     return ((pod, group) for (group, _), pods in waiting.items() for pod in pods)
 
 
-def _retry(group: Group, place: _Place, pods: deque[Pod]) -> bool:
+def _retry(group: PodGroup, place: _Place, pods: deque[Pod]) -> bool:
     before = len(pods)
     while pods and group.ties.allow(place.labels):
         pods.popleft()

@@ -10,7 +10,7 @@ Matches = frozenset[int]
 _NONE: Matches = frozenset()
 
 
-class Census:
+class SelectorIndex:
     """Numbers some selectors. Pods whose labels differ only in keys that no
     selector reads are matched once, and only against selectors that ask for one of their labels."""
 
