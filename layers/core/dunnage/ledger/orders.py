@@ -41,6 +41,7 @@ class Order:
     refusals: int = 0
     retry_at: datetime | None = None
     keep_until: datetime | None = None
+    last_error: str = ""  # why the last send has no certain outcome
 
 
 def unchanged(order: Order) -> Condition:

@@ -1,6 +1,7 @@
 """What the last pass found, for `dunnage status` and for the next pass."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 
 from dunnage.ledger.table import Table, Write, time_of
@@ -23,6 +24,13 @@ class Status:
     capped: int = 0  # pods that a cap leaves pending
     open_breakers: int = 0
     notes: tuple[str, ...] = ()
+    observed_at: datetime | None = None  # the end of the last pass that saw EC2 and the Nodes
+    outage_began_at: datetime | None = None  # of the last outage
+    outage_ended_at: datetime | None = None
+    # By workload, since when plans have put its unschedulable pods on nodes that are ready.
+    disputed: Mapping[str, datetime] = field(default_factory=dict)
+    backing_off: int = 0  # pods that a back-off leaves pending
+    impaired_zones: Mapping[str, str] = field(default_factory=dict)  # zone: the signs of it
 
 
 def read_status(table: Table) -> Status:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from dunnage.model.blame import Traits, traits_of
 from dunnage.model.caps import Cap, Charges
 from dunnage.model.resources import NOTHING, Resources
 
@@ -66,6 +67,9 @@ class Departure:
     evicted_at: datetime | None = None  # when a pod was last sent off
     emptied_at: datetime | None = None
     blocker: str = ""  # what it is waiting for
+    # Time that the drain could not use does not count toward its deadline.
+    paused_at: datetime | None = None  # set while a pause holds it up
+    extended_at: datetime | None = None  # the end of the last outage that the deadline allows for
 
     def is_stuck(self, now: datetime) -> bool:
         return bool(self.blocker) and now - (self.evicted_at or self.since) > STUCK_AFTER
@@ -114,6 +118,33 @@ class Claim:
     noticed_at: datetime | None = None
     leaving: Departure | None = None
     revision: int = 0
+
+    registered_at: datetime | None = None
+    could_vary: tuple[str, ...] = ()  # the traits in which its pool offered a choice
+    # Until it has delivered or failed: the workloads that it was bought for, each with its count
+    # of pods, and all those pods' requests.
+    demand: Mapping[str, int] = field(default_factory=dict, hash=False)
+    requests: Resources = NOTHING
+    for_pending: bool = False  # its pods were unschedulable, and not running on another node
+    deliver_by: datetime | None = None  # set from when it is ready until it has delivered or failed
+    is_trial: bool = False  # it was bought for pods that earlier nodes had failed
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether it is on its way, or is ready and has yet to take the pods it was bought for."""
+        return self.state in ARRIVING or (self.state is State.READY and self.deliver_by is not None)
+
+    @property
+    def traits(self) -> Traits:
+        """What a failure of this claim counts against."""
+        return traits_of(
+            instance_type=self.instance_type,
+            subnet=self.subnet,
+            zone=self.zone,
+            image=self.image,
+            capacity_type=self.capacity_type,
+            pool=self.pool,
+        )
 
     def charged(self, charges: Charges) -> "Claim":
         """The claim with these charges, and the one for its own Elastic IP."""

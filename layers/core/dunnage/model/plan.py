@@ -95,6 +95,7 @@ class Obstacle(StrEnum):
     TOO_LARGE = "TooLarge"
     NO_CAPACITY = "NoCapacity"
     CAP_REACHED = "CapReached"
+    BACKING_OFF = "BackingOff"
 
 
 @dataclass(frozen=True, slots=True)

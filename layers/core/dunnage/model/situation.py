@@ -8,6 +8,7 @@ from dunnage.model.catalog import Catalog
 from dunnage.model.claims import Claim
 from dunnage.model.cluster import Cluster
 from dunnage.model.configuration import Config, Pauses
+from dunnage.model.pods import EPOCH
 from dunnage.model.supply import Supply
 
 
@@ -21,6 +22,8 @@ class Situation:
     claims: tuple[Claim, ...] = ()
     used: Charges = field(default_factory=dict)  # with nodes that are not ours, for the cluster cap
     pauses: Pauses = field(default_factory=Pauses)
+    # When the last outage ended. Time before it counts toward no deadline.
+    usable_since: datetime = EPOCH
 
     def limit(self, cap: Cap) -> int | None:
         if not cap.addresses:

@@ -5,7 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from dunnage.model.backoff import Backoff
+from dunnage.model.blame import Suspect
+from dunnage.model.pods import EPOCH
 from dunnage.model.requirements import UNCONSTRAINED, Requirements
+from dunnage.model.resources import NOTHING, Resources
 
 ANY = "*"
 
@@ -86,7 +90,18 @@ class Build(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
+class Shortfall:
+    """How much less room a class's nodes have turned out to have than is estimated for them."""
+
+    allocatable: Resources = NOTHING  # what kubelet offers less, of cpu, memory and pods
+    daemons: Resources = NOTHING  # what pods that come with each node take, beyond the DaemonSets
+    learned_at: datetime = EPOCH
+
+
+@dataclass(frozen=True, slots=True)
 class Supply:
+    """What the classes can launch, and what earlier launches have taught."""
+
     classes: Mapping[str, ClassSupply] = field(default_factory=dict)
     # Classes that may not launch, and why: discovery failed, or the breaker is open.
     blocked: Mapping[str, str] = field(default_factory=dict)
@@ -94,6 +109,14 @@ class Supply:
     failing: frozenset[str] = frozenset()
     shortages: Mapping[Stock, Shortage] = field(default_factory=dict)  # only those in force
     observed: Mapping[Build, int] = field(default_factory=dict)  # allocatable bytes
+    suspects: tuple[Suspect, ...] = ()  # those in force, the one to avoid most first
+    shortfalls: Mapping[str, Shortfall] = field(default_factory=dict)  # by the class's digest
+    backoffs: Mapping[str, Backoff] = field(default_factory=dict)  # by workload, in force or not
+    # When each workload whose back-off is in force gets its next trial node. One that is not here
+    # has a trial under way.
+    trials: Mapping[str, datetime] = field(default_factory=dict)
+    # Workloads whose pods seem to fit ready nodes, and that kube-scheduler keeps refusing.
+    refused: frozenset[str] = frozenset()
 
     def shortage(self, stock: Stock) -> Shortage | None:
         if not self.shortages:

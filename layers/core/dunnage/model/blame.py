@@ -1,0 +1,61 @@
+"""What a failed launch is blamed on, so that the next launch can differ from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from dunnage.model.pods import EPOCH
+
+
+class Trait(StrEnum):
+    """A way in which one launch can differ from another. The narrowest come first."""
+
+    INSTANCE_TYPE = "instance type"
+    FAMILY = "family"
+    SUBNET = "subnet"
+    ZONE = "zone"
+    IMAGE = "image"
+    CAPACITY_TYPE = "capacity type"
+    POOL = "pool"
+
+
+# Avoiding one of these changes what a node costs or is for, so a pod's own preferences come first.
+BROAD_TRAITS = frozenset({Trait.IMAGE, Trait.CAPACITY_TYPE, Trait.POOL})
+
+Traits = Mapping[Trait, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    """A value that failed launches had, such as a zone. Launches avoid it where their pods allow."""
+
+    trait: Trait
+    value: str
+    why: str
+    node_class: str = ""  # the class whose launches avoid it; empty for every class
+    failures: int = 1  # rounds of launches, not nodes
+    failed_at: datetime = EPOCH  # when the last of those rounds was found to have failed
+    until: datetime | None = None  # None for as long as its cause can be seen
+
+    def covers(self, node_class: str, traits: Traits) -> bool:
+        """Whether a launch of this class with these traits would have the suspected value."""
+        return self.node_class in ("", node_class) and traits.get(self.trait) == self.value
+
+    def __str__(self) -> str:
+        return f"{self.trait} {self.value}"
+
+
+def traits_of(
+    *, instance_type: str, subnet: str, zone: str, image: str, capacity_type: str, pool: str
+) -> Traits:
+    """Returns a launch's value for each trait."""
+    return {
+        Trait.INSTANCE_TYPE: instance_type,
+        Trait.FAMILY: instance_type.partition(".")[0],
+        Trait.SUBNET: subnet,
+        Trait.ZONE: zone,
+        Trait.IMAGE: image,
+        Trait.CAPACITY_TYPE: capacity_type,
+        Trait.POOL: pool,
+    }
