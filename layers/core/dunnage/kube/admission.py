@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from dunnage.kube.metadata import METADATA, namespace_of
 from dunnage.kube.placement import TOLERATIONS
 from dunnage.kube.requests import AMOUNTS, Thousandths
-from dunnage.kube.rules import LABELS, fields, flag, list_of, text, whole
+from dunnage.kube.rules import LABELS, fields, flag, integer, list_of, text
 from dunnage.kube.transport import Json
 
-PRIORITY = whole(-(2**31))
+PRIORITY = integer(-(2**31))
 
 _BUILT_IN_PRIORITIES = {
     "system-cluster-critical": 2_000_000_000,

@@ -7,14 +7,14 @@ from datetime import datetime
 from dunnage.kube.lists import NODES, PODS, UNBOUND, Listing
 from dunnage.kube.metadata import condition
 from dunnage.kube.pods import is_unschedulable
-from dunnage.kube.rules import moment
+from dunnage.kube.rules import timestamp
 from dunnage.kube.transport import Json, KubeError, Stream, Transport
 from dunnage.model.pods import EPOCH
 from dunnage.model.taints import KARPENTER_UNREGISTERED, UNREGISTERED
 
 
 @dataclass(frozen=True, slots=True)
-class Interest:
+class WatchTarget:
     """A list to watch, and the test for which of its objects are waiting for Dunnage."""
 
     name: str
@@ -25,7 +25,7 @@ class Interest:
 
 def _time(value: str) -> datetime:
     try:
-        return moment(value)
+        return timestamp(value)
     except ValueError:  # the API server accepts the year 0
         return EPOCH
 
@@ -44,8 +44,8 @@ def _unregistered_since(node: Json) -> datetime | None:
     return _time(node["metadata"]["creationTimestamp"])
 
 
-UNSCHEDULABLE_PODS = Interest("unschedulable pods", PODS, UNBOUND, _unschedulable_since)
-JOINED_NODES = Interest("joined nodes", NODES, "", _unregistered_since)
+UNSCHEDULABLE_PODS = WatchTarget("unschedulable pods", PODS, UNBOUND, _unschedulable_since)
+JOINED_NODES = WatchTarget("joined nodes", NODES, "", _unregistered_since)
 
 
 class Arrivals:
@@ -57,7 +57,7 @@ class Arrivals:
     def __init__(
         self,
         transport: Transport,
-        interest: Interest,
+        interest: WatchTarget,
         horizon: datetime,
         check_time: Callable[[], None],
     ) -> None:

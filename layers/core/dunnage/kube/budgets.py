@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from dunnage.kube.metadata import METADATA, namespace_of
-from dunnage.kube.rules import Fault, Malformed, fields, one_of, whole
+from dunnage.kube.rules import Fault, Malformed, fields, integer, one_of
 from dunnage.kube.selectors import LABEL_SELECTOR
 from dunnage.kube.transport import Json
 from dunnage.model.cluster import PodBudget
@@ -26,8 +26,8 @@ class _Share(NamedTuple):
 
 def _share(value: Any) -> _Share:
     if isinstance(value, str) and value.endswith("%"):
-        return _Share(whole(most=100)(value[:-1]), is_percentage=True)
-    return _Share(whole()(value), is_percentage=False)
+        return _Share(integer(most=100)(value[:-1]), is_percentage=True)
+    return _Share(integer()(value), is_percentage=False)
 
 
 _SPEC = fields(
@@ -38,7 +38,7 @@ _SPEC = fields(
         "unhealthyPodEvictionPolicy": one_of("IfHealthyBudget", "AlwaysAllow"),
     }
 )
-_STATUS = fields({"disruptionsAllowed": whole(), "observedGeneration": whole(most=2**63)})
+_STATUS = fields({"disruptionsAllowed": integer(), "observedGeneration": integer(most=2**63)})
 _BUDGET = fields({"metadata": METADATA, "spec": _SPEC, "status": _STATUS}, required=["metadata"])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from dunnage.kube.metadata import condition, controller_of
 from dunnage.kube.pods import FINISHED
-from dunnage.kube.rules import moment
+from dunnage.kube.rules import timestamp
 from dunnage.kube.shapes import MIRROR
 from dunnage.kube.transport import Json
 
@@ -51,5 +51,5 @@ def _time(value: Any, *path: str) -> datetime | None:
     with suppress(KeyError, TypeError, ValueError):
         for field in path:
             value = value[field]
-        return moment(value)
+        return timestamp(value)
     return None

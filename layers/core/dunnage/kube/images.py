@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from dunnage.kube.rules import TEXTS, fields, list_of, whole
+from dunnage.kube.rules import TEXTS, fields, integer, list_of
 from dunnage.kube.transport import Json
 from dunnage.model.pods import Pod
 from dunnage.model.quantity import TIB
 
 MAX_IMAGE_BYTES = 4 * TIB  # no real image comes near, and every disk would be sized for it
 
-_IMAGE = fields({"names": TEXTS, "sizeBytes": whole(most=MAX_IMAGE_BYTES)})
+_IMAGE = fields({"names": TEXTS, "sizeBytes": integer(most=MAX_IMAGE_BYTES)})
 _NODE = fields({"status": fields({"images": list_of(_IMAGE)})})
 
 

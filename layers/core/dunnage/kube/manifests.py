@@ -14,7 +14,7 @@ from dunnage.kube.namespaces import name_label, namespace_from
 from dunnage.kube.nodes import attachment_limits_from, node_from, with_limits
 from dunnage.kube.pods import PodParser
 from dunnage.kube.rules import Fault, Malformed, Path
-from dunnage.kube.spelling import slips
+from dunnage.kube.spelling import misspelt_fields
 from dunnage.kube.templates import daemon_from
 from dunnage.kube.transport import Json
 from dunnage.kube.volumes import Volumes
@@ -124,7 +124,7 @@ class _Documents:
         parsed = []
         for raw in self._by_kind[kind].values():
             if kind in _WITH_PODS:
-                self.faults += (ManifestFault(raw, *fault) for fault in slips(raw))
+                self.faults += (ManifestFault(raw, *fault) for fault in misspelt_fields(raw))
             try:
                 if (value := parse(raw)) is not None:
                     parsed.append(value)
@@ -153,7 +153,7 @@ def _pods(
 
     def read_pod(raw: Json) -> Pod | None:
         pod = parser.parse(raw)
-        workloads.note_pod(pod, controller_of(raw["metadata"]))
+        workloads.add_pod(pod, controller_of(raw["metadata"]))
         finish_times.add_pod(raw)
         return None if has_finished(raw) else pod
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
-from dunnage.kube.rules import LABELS, fields, flag, list_of, mapping, moment, text, whole
+from dunnage.kube.rules import LABELS, fields, flag, integer, list_of, mapping, text, timestamp
 from dunnage.kube.transport import Json
 from dunnage.model.labels import DO_NOT_DISRUPT
 from dunnage.model.pods import FOREVER
@@ -16,11 +16,11 @@ METADATA_FIELDS = {
     "name": text,
     "namespace": text,
     "uid": text,
-    "generation": whole(most=2**63),
+    "generation": integer(most=2**63),
     "labels": LABELS,
     "annotations": mapping,
-    "creationTimestamp": moment,
-    "deletionTimestamp": moment,
+    "creationTimestamp": timestamp,
+    "deletionTimestamp": timestamp,
     "ownerReferences": list_of(fields({"kind": text, "name": text, "controller": flag})),
 }
 METADATA = fields(METADATA_FIELDS, required=["name"])
@@ -37,7 +37,7 @@ CONDITIONS = list_of(
             "status": _condition_status,
             "reason": text,
             "message": str,
-            "lastTransitionTime": moment,
+            "lastTransitionTime": timestamp,
         }
     )
 )
@@ -79,4 +79,4 @@ def protected_until(annotations: Json, started: Any) -> datetime | None:
     if started is None or not _DURATION.fullmatch(value):
         return FOREVER
     seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in _SPAN.findall(value))
-    return moment(started) + timedelta(seconds=seconds)
+    return timestamp(started) + timedelta(seconds=seconds)

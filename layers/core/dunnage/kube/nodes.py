@@ -7,7 +7,7 @@ from dataclasses import replace
 from dunnage.kube.metadata import CONDITIONS, METADATA, condition, protected_until
 from dunnage.kube.placement import TAINTS
 from dunnage.kube.requests import AMOUNTS, rounded
-from dunnage.kube.rules import Malformed, fields, flag, list_of, text, then, whole
+from dunnage.kube.rules import Malformed, fields, flag, integer, list_of, text, then
 from dunnage.kube.transport import Json
 from dunnage.kube.unreadable import parse_without_faults
 from dunnage.model.nodes import Node
@@ -28,7 +28,7 @@ _NODE = fields(
     },
     required=["metadata"],
 )
-_DRIVER = fields({"name": text, "allocatable": fields({"count": whole()})}, required=["name"])
+_DRIVER = fields({"name": text, "allocatable": fields({"count": integer()})}, required=["name"])
 _CSI_NODE = fields(
     {"metadata": METADATA, "spec": fields({"drivers": list_of(_DRIVER)})}, required=["metadata"]
 )

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from dunnage.kube.requests import is_sidecar
-from dunnage.kube.rules import TEXTS, Rule, fields, list_of, one_of, text, then, whole
+from dunnage.kube.rules import TEXTS, Rule, fields, integer, list_of, one_of, text, then
 from dunnage.kube.selectors import (
     LABEL_SELECTOR,
     NODE_TERM,
     NODE_TERMS,
-    both,
+    intersect_alternatives,
     invalid_label_value,
     node_key,
     node_labelled,
@@ -38,7 +38,7 @@ def _toleration(toleration: Json) -> Toleration:
 
 
 def _weighted(name: str, term: Rule[object]) -> Rule[tuple[Json, ...]]:
-    rules = {"weight": whole(1, 100), name: term}
+    rules = {"weight": integer(1, 100), name: term}
     return list_of(fields(rules, required=rules, closed=True))
 
 
@@ -52,7 +52,7 @@ _TOLERATION = fields(
         **_TAINT_FIELDS,
         "effect": one_of("", *_EFFECTS),
         "operator": one_of("", "Equal", "Exists"),
-        "tolerationSeconds": whole(-(2**63), 2**63),
+        "tolerationSeconds": integer(-(2**63), 2**63),
     },
     closed=True,
 )
@@ -92,8 +92,8 @@ SPREADS = list_of(
     fields(
         {
             **_TOPOLOGY,
-            "maxSkew": whole(1),
-            "minDomains": whole(1),
+            "maxSkew": integer(1),
+            "minDomains": integer(1),
             "whenUnsatisfiable": one_of("DoNotSchedule", "ScheduleAnyway"),
             "nodeAffinityPolicy": one_of("Honor", "Ignore"),
             "nodeTaintsPolicy": one_of("Honor", "Ignore"),
@@ -102,7 +102,7 @@ SPREADS = list_of(
         closed=True,
     )
 )
-_PORT = whole(0, 65535)
+_PORT = integer(0, 65535)
 PORTS = list_of(
     fields(
         {
@@ -122,7 +122,7 @@ def node_terms(selector: Mapping[str, str], node_affinity: Json) -> tuple[Requir
     """
     selected, _ = valid_terms([node_labelled(selector)])
     required, _ = valid_terms(node_affinity.get(_REQUIRED, (UNCONSTRAINED,)))
-    return both(selected, required)
+    return intersect_alternatives(selected, required)
 
 
 def invalid_node_selection(selector: Mapping[str, str], node_affinity: Json) -> str:
@@ -158,7 +158,7 @@ def _host_ports(spec: Json) -> Iterator[HostPort]:
 
 
 @dataclass(frozen=True, slots=True)
-class Viewpoint:
+class SelectorScope:
     """The namespace and labels of a pod, against which its pod selectors are resolved."""
 
     namespace: str

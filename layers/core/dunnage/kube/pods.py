@@ -10,17 +10,17 @@ from typing import Any
 
 from dunnage.kube.admission import Admission
 from dunnage.kube.metadata import condition, controller_of, namespace_of, protected_until
-from dunnage.kube.rules import LABELS, Malformed, moment, whole
-from dunnage.kube.shapes import MIRROR, POD, fingerprint, odd_shape, shape_of
+from dunnage.kube.rules import LABELS, Malformed, integer, timestamp
+from dunnage.kube.shapes import MIRROR, POD, fingerprint, shape_of, unreadable_shape
 from dunnage.kube.transport import Json
 from dunnage.kube.unreadable import parse_without_faults
-from dunnage.kube.volumes import IN_TREE_EBS, POD_VOLUMES, Needs, Volumes
+from dunnage.kube.volumes import IN_TREE_EBS, POD_VOLUMES, PodVolumeConstraints, Volumes
 from dunnage.model.labels import DELETION_COST
 from dunnage.model.pods import EPOCH, MAX_GRACE_SECONDS, Pod, PodShape
 
 FINISHED = ("Succeeded", "Failed")
 
-_SECONDS = whole(-(2**63), 2**63)
+_SECONDS = integer(-(2**63), 2**63)
 _DEFAULT_GRACE_SECONDS = 30
 _MAX_SCHEDULER_MESSAGE = 512
 _INT32 = re.compile(r"-?[0-9]{1,10}")
@@ -78,7 +78,7 @@ class PodParser:
         self._offline = offline
         self._by_fingerprint: dict[bytes, PodShape] = {}
         self._shapes: dict[PodShape, PodShape] = {}
-        self._with_volumes: dict[tuple[PodShape, Needs], PodShape] = {}
+        self._with_volumes: dict[tuple[PodShape, PodVolumeConstraints], PodShape] = {}
         self._labels: dict[tuple[tuple[Any, Any], ...], Mapping[str, str]] = {}
         self.daemon_pods: dict[tuple[str, str], Pod] = {}  # the newest, by namespace and DaemonSet
 
@@ -106,7 +106,7 @@ class PodParser:
         try:
             pod = parse_without_faults(raw, POD, error)
         except Malformed:
-            shape = self._shared(odd_shape(raw["spec"], error))
+            shape = self._shared(unreadable_shape(raw["spec"], error))
             return self._pod(raw, controller_of(raw["metadata"]), shape, ())
         shape = self._shared(replace(shape_of(pod, self._admission), unsupported=str(error)))
         return self._pod(pod, controller_of(pod["metadata"]), shape, pod["spec"].get("volumes", ()))
@@ -145,7 +145,7 @@ class PodParser:
             node=intern(node) if node else None,
             pending=pending,
             owner_kind="Node" if MIRROR in annotations else intern(owner[0]),
-            created_at=moment(created) if created else EPOCH,
+            created_at=timestamp(created) if created else EPOCH,
             ready=ready,
             terminating=bool(deleted),
             protected_until=protected_until(annotations, status.get("startTime")),
@@ -158,7 +158,7 @@ class PodParser:
             deletion_cost=_deletion_cost(annotations.get(DELETION_COST)),
             unschedulable_since=unschedulable_since,
             scheduler_message=scheduler_message,
-            deletion_deadline=moment(deleted) if deleted else None,
+            deletion_deadline=timestamp(deleted) if deleted else None,
         )
         if owner[0] == "DaemonSet":
             newest = self.daemon_pods.get((namespace, owner[1]))
@@ -166,7 +166,7 @@ class PodParser:
                 self.daemon_pods[namespace, owner[1]] = parsed
         return parsed
 
-    def _add_volumes(self, shape: PodShape, needs: Needs) -> PodShape:
+    def _add_volumes(self, shape: PodShape, needs: PodVolumeConstraints) -> PodShape:
         if (shape, needs) not in self._with_volumes:
             self._with_volumes[shape, needs] = self._shared(
                 replace(
@@ -199,7 +199,7 @@ def _refusal(status: Json) -> tuple[datetime | None, str]:
     if scheduled.get("status") not in ("False", False):
         return None, ""
     since, message = scheduled.get("lastTransitionTime"), str(scheduled.get("message") or "")
-    return moment(since) if since else None, intern(message[:_MAX_SCHEDULER_MESSAGE])
+    return timestamp(since) if since else None, intern(message[:_MAX_SCHEDULER_MESSAGE])
 
 
 def _grace_seconds(stated: Any) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dunnage.kube.metadata import METADATA, condition
 from dunnage.kube.placement import TAINTS
 from dunnage.kube.requests import AMOUNTS
-from dunnage.kube.rules import LABELS, TEXTS, fields, list_of, text, then, whole
+from dunnage.kube.rules import LABELS, TEXTS, fields, integer, list_of, text, then
 from dunnage.kube.selectors import expression_term, node_labelled, on_nodes
 from dunnage.kube.transport import Json
 from dunnage.model.cluster import Rival
@@ -27,7 +27,7 @@ _NODE_SPEC = fields(
 )
 _TEMPLATE = fields({"metadata": fields({"labels": LABELS}), "spec": _NODE_SPEC}, required=["spec"])
 _SPEC = fields(
-    {"template": _TEMPLATE, "limits": AMOUNTS, "replicas": whole()}, required=["template"]
+    {"template": _TEMPLATE, "limits": AMOUNTS, "replicas": integer()}, required=["template"]
 )
 _POOL = fields({"metadata": METADATA, "spec": _SPEC}, required=["metadata", "spec"])
 

@@ -116,7 +116,7 @@ def one_of(*choices: str) -> Rule[str]:
     return read
 
 
-def whole(least: int = 0, most: int = 2**31 - 1) -> Rule[int]:
+def integer(least: int = 0, most: int = 2**31 - 1) -> Rule[int]:
     """Returns a rule for an integer within these inclusive bounds, even one written as text."""
 
     def read(value: Any) -> int:
@@ -151,7 +151,7 @@ def flag(value: Any) -> bool:
     return _FLAGS[word]
 
 
-def moment(value: Any) -> datetime:
+def timestamp(value: Any) -> datetime:
     """Reads a time, kept between 1970 and 3000 so that arithmetic on it cannot overflow."""
     try:
         parsed = datetime.fromisoformat(str(value))

@@ -48,7 +48,7 @@ def node_labelled(labels: Mapping[str, str]) -> Requirements:
     return on_nodes(Requirements.from_labels(labels).terms)
 
 
-def both(
+def intersect_alternatives(
     first: Iterable[Requirements], second: tuple[Requirements, ...]
 ) -> tuple[Requirements, ...]:
     """Returns the alternatives that satisfy one of `first` and one of `second`."""

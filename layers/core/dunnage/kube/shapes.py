@@ -22,12 +22,12 @@ from dunnage.kube.rules import (
     Rule,
     fields,
     flag,
+    integer,
     list_of,
     mapping,
-    moment,
     one_of,
     text,
-    whole,
+    timestamp,
 )
 from dunnage.kube.transport import Json
 from dunnage.kube.volumes import POD_VOLUMES
@@ -71,7 +71,7 @@ _SPEC = fields(
         "nodeName": text,
         "restartPolicy": str,
         "schedulingGates": list_of(mapping),
-        "terminationGracePeriodSeconds": whole(-(2**63), 2**63),
+        "terminationGracePeriodSeconds": integer(-(2**63), 2**63),
     },
     required=["containers"],
 )
@@ -79,7 +79,7 @@ _STATUS = fields(
     {
         **ALLOCATION_FIELDS,
         "phase": text,
-        "startTime": moment,
+        "startTime": timestamp,
         "nominatedNodeName": text,
         "conditions": CONDITIONS,
         "containerStatuses": CONTAINER_STATUSES,
@@ -135,9 +135,9 @@ def fingerprint(metadata: Json, spec: Json, status: Json, is_daemon: bool) -> by
 def shape_of(pod: Json, admission: Admission) -> PodShape:
     """Returns the shape of a pod that `POD` has read, leaving out its volumes."""
     metadata, spec = pod["metadata"], admission.complete(pod["spec"])
-    viewpoint = placement.Viewpoint(namespace_of(metadata), metadata.get("labels", {}))
+    scope = placement.SelectorScope(namespace_of(metadata), metadata.get("labels", {}))
     # A pod with a uid has been admitted: a LimitRange made since then does not apply to it.
-    defaults = {} if "uid" in metadata else admission.default_requests(viewpoint.namespace)
+    defaults = {} if "uid" in metadata else admission.default_requests(scope.namespace)
     affinity = spec.get("affinity", {})
     # Each daemon pod is pinned to its node, which would make each a shape of its own.
     is_daemon = controller_of(metadata)[0] == "DaemonSet"
@@ -148,9 +148,9 @@ def shape_of(pod: Json, admission: Admission) -> PodShape:
         node_terms=placement.node_terms(spec["nodeSelector"], node_affinity),
         preferred_terms=placement.preferred_terms(node_affinity),
         tolerations=tuple(sorted(set(spec["tolerations"]))),
-        spreads=tuple(map(viewpoint.spread, spec.get("topologySpreadConstraints", ()))),
-        affinities=viewpoint.affinities(affinity.get("podAffinity", {})),
-        anti_affinities=viewpoint.affinities(affinity.get("podAntiAffinity", {})),
+        spreads=tuple(map(scope.spread, spec.get("topologySpreadConstraints", ()))),
+        affinities=scope.affinities(affinity.get("podAffinity", {})),
+        anti_affinities=scope.affinities(affinity.get("podAntiAffinity", {})),
         host_ports=placement.host_ports(spec),
         images=tuple(
             sorted({container["image"] for container in containers if container.get("image")})
@@ -165,7 +165,7 @@ def shape_of(pod: Json, admission: Admission) -> PodShape:
     )
 
 
-def odd_shape(spec: Json, error: Malformed) -> PodShape:
+def unreadable_shape(spec: Json, error: Malformed) -> PodShape:
     """Returns a shape for a live pod that cannot be read even without its faulty fields.
 
     No node is bought for it, but it still takes room on its own node.

@@ -26,7 +26,7 @@ _CONTAINER = ("ports", "resources", "restartPolicy")
 _MIN_SIMILARITY = 0.87
 
 
-def slips(raw: Json) -> Iterator[Fault]:
+def misspelt_fields(raw: Json) -> Iterator[Fault]:
     """Yields a fault for each misspelt field of a pod or workload that was written by hand.
 
     The object need not be valid. One with a uid came from an API server, and is not checked.

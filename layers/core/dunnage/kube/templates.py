@@ -38,7 +38,9 @@ _ADDED = _tolerating(NO_EXECUTE, "not-ready", "unreachable") | _tolerating(
 _ADDED_ON_HOST_NETWORK = _ADDED | _tolerating(NO_SCHEDULE, "network-unavailable")
 
 
-def stamp(parser: PodParser, template: Json, namespace: str, name: str, owner_kind: str) -> Pod:
+def pod_from_template(
+    parser: PodParser, template: Json, namespace: str, name: str, owner_kind: str
+) -> Pod:
     """Returns the pod that a workload's `spec.template` makes."""
     metadata = {**template.get("metadata", {}), "namespace": namespace, "name": name}
     try:
@@ -62,7 +64,7 @@ def daemon_from(raw: Json, parser: PodParser) -> Pod | None:
     if "deletionTimestamp" in metadata:
         return None
     namespace, name = namespace_of(metadata), metadata["name"]
-    pod = stamp(parser, template, namespace, name, "DaemonSet")
+    pod = pod_from_template(parser, template, namespace, name, "DaemonSet")
     requests = pod.shape.requests
     # Only a live pod shows what webhooks add. One made from an older template may ask too little.
     if live := parser.daemon_pods.get((namespace, name)):

@@ -7,7 +7,13 @@ from typing import NamedTuple
 
 from dunnage.kube.metadata import METADATA, namespace_of
 from dunnage.kube.rules import TEXTS, fields, list_of, mapping, one_of, text, then
-from dunnage.kube.selectors import NODE_TERMS, both, node_key, on_nodes, valid_terms
+from dunnage.kube.selectors import (
+    NODE_TERMS,
+    intersect_alternatives,
+    node_key,
+    on_nodes,
+    valid_terms,
+)
 from dunnage.kube.transport import Json
 from dunnage.model.labels import NODE_NAME, REGION, ZONE
 from dunnage.model.requirements import UNCONSTRAINED, Requirements, ValueSet
@@ -22,7 +28,7 @@ _OLD_CLASS_NAME = "volume.beta.kubernetes.io/storage-class"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
-class Need(NamedTuple):
+class VolumeConstraints(NamedTuple):
     """The constraints that one volume puts on a node, and the CSI driver that attaches it."""
 
     terms: tuple[Requirements, ...] = (UNCONSTRAINED,)
@@ -30,7 +36,7 @@ class Need(NamedTuple):
     obstacle: str = ""  # why no new node would help
 
 
-class Needs(NamedTuple):
+class PodVolumeConstraints(NamedTuple):
     """The constraints that all of a pod's volumes put on a node, and their attachments."""
 
     terms: tuple[Requirements, ...]
@@ -38,7 +44,7 @@ class Needs(NamedTuple):
     obstacle: str
 
 
-class Claim(NamedTuple):
+class VolumeClaim(NamedTuple):
     """A PersistentVolumeClaim, reduced to what scheduling depends on."""
 
     volume: str = ""  # empty until bound
@@ -47,12 +53,12 @@ class Claim(NamedTuple):
     deleting: bool = False
 
 
-def claim_from(found: Json) -> Claim:
+def claim_from(found: Json) -> VolumeClaim:
     """Returns the model of a claim, or of a claim template, whose fields have been validated."""
     metadata, spec = found.get("metadata", {}), found.get("spec", {})
     annotations = metadata.get("annotations", {})
     old_name = annotations.get(_OLD_CLASS_NAME)
-    return Claim(
+    return VolumeClaim(
         volume=spec.get("volumeName", ""),
         storage_class=spec.get("storageClassName") if old_name is None else str(old_name),
         node=str(annotations.get(_SELECTED_NODE, "")),
@@ -124,11 +130,11 @@ class Volumes:
 
     # Files seldom hold the classes that they name. Offline, such a class is EBS in any zone.
     offline: bool = False
-    _claims: dict[tuple[str, str], Claim] = field(default_factory=dict)
-    _volumes: dict[str, Need] = field(default_factory=dict)
-    _classes: dict[str, Need] = field(default_factory=dict)
+    _claims: dict[tuple[str, str], VolumeClaim] = field(default_factory=dict)
+    _volumes: dict[str, VolumeConstraints] = field(default_factory=dict)
+    _classes: dict[str, VolumeConstraints] = field(default_factory=dict)
     _defaults: list[tuple[str, str]] = field(default_factory=list)  # created at, class
-    _shared: dict[Need, Need] = field(default_factory=dict)
+    _shared: dict[VolumeConstraints, VolumeConstraints] = field(default_factory=dict)
     _unreadable: set[tuple[str, str]] = field(default_factory=set)  # kind, key
 
     def mark_unreadable(self, kind: str, key: str) -> None:
@@ -140,7 +146,7 @@ class Volumes:
         metadata = claim["metadata"]
         self._claims[namespace_of(metadata), metadata["name"]] = claim_from(claim)
 
-    def expect_claim(self, namespace: str, name: str, claim: Claim) -> None:
+    def expect_claim(self, namespace: str, name: str, claim: VolumeClaim) -> None:
         """Records a claim that a controller will make, unless that claim exists already."""
         self._claims.setdefault((namespace, name), claim)
 
@@ -155,8 +161,8 @@ class Volumes:
         )
         name = volume["metadata"]["name"]
         terms, fault = valid_terms(spec.get("nodeAffinity", {}).get("required", (UNCONSTRAINED,)))
-        need = Need(
-            terms=both([labelled], terms),
+        need = VolumeConstraints(
+            terms=intersect_alternatives([labelled], terms),
             obstacle=fault and f"is bound to volume {name}, whose node affinity compares {fault}",
             driver=EBS_DRIVER if IN_TREE_EBS in spec else spec.get("csi", {}).get("driver", ""),
         )
@@ -169,7 +175,7 @@ class Volumes:
         waits = storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
         terms, fault = valid_terms(storage_class.get("allowedTopologies") or (UNCONSTRAINED,))
         hindrance = (fault and f"compares {fault}") if waits else "binds immediately"
-        self._classes[name] = Need(
+        self._classes[name] = VolumeConstraints(
             terms=terms,
             driver=_DRIVERS.get(provisioner, provisioner),
             obstacle=hindrance and f"is not bound, and its class {name} {hindrance}",
@@ -177,14 +183,14 @@ class Volumes:
         if metadata.get("annotations", {}).get(_DEFAULT_CLASS) in (True, "true"):
             self._defaults.append((str(metadata.get("creationTimestamp", "")), name))
 
-    def needs(self, namespace: str, pod: str, volumes: Iterable[Json]) -> Needs:
+    def needs(self, namespace: str, pod: str, volumes: Iterable[Json]) -> PodVolumeConstraints:
         """Returns the constraints that a pod's volumes put on its node."""
-        needs: dict[str, Need] = {}  # by claim, for two volumes may name one
+        needs: dict[str, VolumeConstraints] = {}  # by claim, for two volumes may name one
         drivers: Counter[str] = Counter()
         for volume in volumes:
             name = _claim_name(pod, volume)
             if (CLAIM_KIND, f"{namespace}/{name}") in self._unreadable:
-                needs[name] = Need(obstacle="cannot be read")
+                needs[name] = VolumeConstraints(obstacle="cannot be read")
             elif "persistentVolumeClaim" in volume:
                 needs[name] = self._need(self._claims.get((namespace, name)))
             elif "ephemeral" in volume:
@@ -194,12 +200,12 @@ class Volumes:
                 drivers[EBS_DRIVER] += 1
         terms: tuple[Requirements, ...] = (UNCONSTRAINED,)
         for need in needs.values():
-            terms = both(terms, need.terms)
+            terms = intersect_alternatives(terms, need.terms)
         drivers.update(need.driver for need in needs.values() if need.driver)
         obstacles = (
             f"volume claim {name} {need.obstacle}" for name, need in needs.items() if need.obstacle
         )
-        return Needs(terms, tuple(sorted(drivers.items())), next(obstacles, ""))
+        return PodVolumeConstraints(terms, tuple(sorted(drivers.items())), next(obstacles, ""))
 
     def selected_node(self, namespace: str, pod: str, volumes: Iterable[Json]) -> str | None:
         """Returns the node that one of a pod's volumes is being made for, if there is one.
@@ -212,31 +218,35 @@ class Volumes:
                 return claim.node
         return None
 
-    def _need(self, claim: Claim | None) -> Need:
+    def _need(self, claim: VolumeClaim | None) -> VolumeConstraints:
         missing = "is not in the input" if self.offline else "does not exist"
         if claim is None:
-            return Need(obstacle=missing)
+            return VolumeConstraints(obstacle=missing)
         if claim.deleting:
-            return Need(obstacle="is being deleted")
+            return VolumeConstraints(obstacle="is being deleted")
         if (VOLUME_KIND, claim.volume) in self._unreadable:
-            return Need(obstacle=f"is bound to volume {claim.volume}, which cannot be read")
+            return VolumeConstraints(
+                obstacle=f"is bound to volume {claim.volume}, which cannot be read"
+            )
         if claim.volume:
-            unknown = Need(obstacle=f"is bound to volume {claim.volume}, which {missing}")
+            unknown = VolumeConstraints(
+                obstacle=f"is bound to volume {claim.volume}, which {missing}"
+            )
             return self._volumes.get(claim.volume, unknown)
         need = self._class_need(claim.storage_class)
         if claim.node:
             chosen = Requirements.from_labels({NODE_NAME: claim.node})
-            return need._replace(terms=both([chosen], need.terms))
+            return need._replace(terms=intersect_alternatives([chosen], need.terms))
         return need
 
-    def _class_need(self, name: str | None) -> Need:
+    def _class_need(self, name: str | None) -> VolumeConstraints:
         if name is None and self._defaults:
             _, name = max(self._defaults)  # the newest default wins
         if (CLASS_KIND, name) in self._unreadable:
-            return Need(obstacle=f"is not bound, and its class {name} cannot be read")
+            return VolumeConstraints(obstacle=f"is not bound, and its class {name} cannot be read")
         if name in self._classes:
             return self._classes[name]
         if self.offline and name != "":
-            return Need(driver=EBS_DRIVER)
+            return VolumeConstraints(driver=EBS_DRIVER)
         lack = f"its class {name} does not exist" if name else "has no storage class"
-        return Need(obstacle=f"is not bound, and {lack}")
+        return VolumeConstraints(obstacle=f"is not bound, and {lack}")

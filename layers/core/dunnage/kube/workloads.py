@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from dunnage.kube.metadata import CONDITIONS, METADATA_FIELDS, condition, namespace_of
 from dunnage.kube.pods import PodParser
-from dunnage.kube.rules import Fault, Malformed, fields, flag, list_of, text, whole
+from dunnage.kube.rules import Fault, Malformed, fields, flag, integer, list_of, text
 from dunnage.kube.selectors import LABEL_SELECTOR
-from dunnage.kube.templates import TEMPLATE, stamp
+from dunnage.kube.templates import TEMPLATE, pod_from_template
 from dunnage.kube.transport import Json
 from dunnage.kube.volumes import CLAIM, Volumes, claim_from
 from dunnage.model.pods import Pod
@@ -19,11 +19,11 @@ _SPEC = fields(
     {
         "template": TEMPLATE,
         "selector": LABEL_SELECTOR,
-        "replicas": whole(),
-        "ordinals": fields({"start": whole()}),
+        "replicas": integer(),
+        "ordinals": fields({"start": integer()}),
         "volumeClaimTemplates": list_of(CLAIM),
-        "parallelism": whole(),
-        "completions": whole(),
+        "parallelism": integer(),
+        "completions": integer(),
         "suspend": flag,
     },
     required=["template"],
@@ -63,7 +63,7 @@ class Workloads:
         self._unowned: dict[str, list[Pod]] = defaultdict(list)  # by namespace
         self._replicas_allowed = MAX_REPLICAS
 
-    def note_pod(self, pod: Pod, owner: tuple[str, str]) -> None:
+    def add_pod(self, pod: Pod, owner: tuple[str, str]) -> None:
         """Records a pod of the input, with the kind and name of its controller."""
         kind, name = owner
         if not kind:
@@ -84,7 +84,7 @@ class Workloads:
         template = _labelled(spec["template"], dict.fromkeys(_OWN_LABELS[kind], name))
         owner_kind = "ReplicaSet" if kind == "Deployment" else kind
         # One pod is made even when no replica is wanted, so that faults are reported.
-        first = stamp(self._parser, template, namespace, name, owner_kind)
+        first = pod_from_template(self._parser, template, namespace, name, owner_kind)
         if self._has_pods(namespace, kind, name, spec):
             return []
         start = spec.get("ordinals", {}).get("start", 0)
@@ -133,7 +133,7 @@ class Workloads:
                 self._volumes.expect_claim(first.namespace, f"{volume}-{name}", claim)
                 volumes.append({"persistentVolumeClaim": {"claimName": f"{volume}-{name}"}})
             own = {**template, "spec": {**template["spec"], "volumes": volumes}}
-            yield stamp(self._parser, own, first.namespace, name, first.owner_kind)
+            yield pod_from_template(self._parser, own, first.namespace, name, first.owner_kind)
 
 
 def _labelled(template: Json, labels: dict[str, str]) -> Json:
