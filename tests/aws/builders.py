@@ -34,10 +34,10 @@ def supply(account, **fields):
 
 
 def spec(account, of=None, **fields):
-    found = supply(account)
+    discovered = supply(account)
     defaults = {
-        "security_groups": found.security_groups,
-        "image": found.image_for({ARCH: "amd64"}).id,
+        "security_groups": discovered.security_groups,
+        "image": discovered.image_for({ARCH: "amd64"}).id,
         "disk": DISK,
         "user_data": "#!/bin/sh",
     }
@@ -45,14 +45,14 @@ def spec(account, of=None, **fields):
 
 
 def request(account, *types, count=1, token="token", capacity_type="on-demand", **of_template):
-    made = spec(account, **of_template)
-    template = Templates(account.client("ec2"), CLUSTER.name).ensure(made)
+    template_spec = spec(account, **of_template)
+    template = Templates(account.client("ec2"), CLUSTER.name).ensure(template_spec)
     order = FleetOrder(
         cluster_name=CLUSTER.name,
         launch_id="launch-1",
         token=token,
         pool="default",
-        node_class=made.node_class,
+        node_class=template_spec.node_class,
         subnet=account.network.subnet_in(ZONE_A).id,
         capacity_type=capacity_type,
         count=count,
@@ -66,7 +66,7 @@ def launch(account, *types, **fields):
 
 
 def launched(account, **fields):
-    return [each.id for each in launch(account, **fields).instances]
+    return [instance.id for instance in launch(account, **fields).instances]
 
 
 def stranger(account, tags=None):

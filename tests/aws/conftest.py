@@ -14,8 +14,8 @@ def clock():
 
 @pytest.fixture
 def account(clock):
-    with moto_account(clock, document_of(TYPES)) as made:
-        yield made
+    with moto_account(clock, document_of(TYPES)) as account:
+        yield account
 
 
 @pytest.fixture

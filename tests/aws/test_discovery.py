@@ -12,10 +12,14 @@ from tests.builders import ZONE_A, ZONE_B, ZONES
 
 
 def test_the_usual_tag_finds_a_subnet_in_each_zone_and_the_group(account):
-    found = supply(account)
+    discovered = supply(account)
 
-    assert sorted(subnet.zone for subnet in found.subnets) == list(ZONES)
-    assert (len(found.security_groups), found.addresses, found.reservations) == (1, None, ())
+    assert sorted(subnet.zone for subnet in discovered.subnets) == list(ZONES)
+    assert (len(discovered.security_groups), discovered.addresses, discovered.reservations) == (
+        1,
+        None,
+        (),
+    )
 
 
 def test_tags_of_one_term_must_all_match_and_terms_add_up(account):
@@ -49,9 +53,9 @@ def test_a_security_group_is_found_by_its_name_not_its_name_tag(account):
     named = account.network.add_security_group("web", {})
     account.network.add_security_group("other", {"Name": "web"})
 
-    found = supply(account, security_group_terms=(SelectorTerm(name="web"),))
+    discovered = supply(account, security_group_terms=(SelectorTerm(name="web"),))
 
-    assert found.security_groups == (named,)
+    assert discovered.security_groups == (named,)
 
 
 @pytest.mark.parametrize(
@@ -76,9 +80,9 @@ def test_an_address_that_a_stranger_holds_is_not_in_the_pool(account, ec2, clock
     for address, instance in holders.items():
         Instances(ec2, "demo").associate(instance, address)
 
-    found = supply(account, address_terms=(tagged(pool="egress"),))
+    discovered = supply(account, address_terms=(tagged(pool="egress"),))
 
-    assert set(found.addresses) == {free, ours}
+    assert set(discovered.addresses) == {free, ours}
 
 
 def test_only_reservations_that_an_ordinary_launch_can_use_are_found(account):
@@ -104,7 +108,7 @@ def test_reservations_are_narrowed_by_id_owner_and_criteria_and_may_all_have_lap
     )
 
     def found(term):
-        return [each.id for each in supply(account, reservation_terms=(term,)).reservations]
+        return [listed.id for listed in supply(account, reservation_terms=(term,)).reservations]
 
     assert found(SelectorTerm(id=mine)) == [mine]
     assert found(replace(tagged(use="eks"), owner="210987654321")) == [shared]

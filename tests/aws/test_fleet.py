@@ -12,7 +12,7 @@ from tests.builders import ZONE_A
 
 
 def kinds(result):
-    return [(each.kind, each.instance_type) for each in result.refusals]
+    return [(refused.kind, refused.instance_type) for refused in result.refusals]
 
 
 def test_a_launch_reaches_moto_with_its_type_subnet_and_tags(account):
@@ -20,7 +20,9 @@ def test_a_launch_reaches_moto_with_its_type_subnet_and_tags(account):
 
     groups = account.backend.client("ec2").describe_instances()["Reservations"]
     held = [instance for group in groups for instance in group["Instances"]]
-    assert {each["InstanceId"] for each in held} == {each.id for each in result.instances}
+    assert {instance["InstanceId"] for instance in held} == {
+        instance.id for instance in result.instances
+    }
     assert len(held) == 2
     assert held[0]["InstanceType"] == "m5.large"
     assert held[0]["SubnetId"] == account.network.subnet_in(ZONE_A).id
@@ -43,7 +45,7 @@ def test_on_demand_follows_our_order_and_spot_is_left_to_fleet(account):
 
     assert on_demand.instances[0].instance_type == "m5.xlarge"
     assert spot.instances[0].instance_type == "m5.large"
-    assert [each.capacity_type for each in account.ec2.live()] == ["on-demand", "spot"]
+    assert [machine.capacity_type for machine in account.ec2.live()] == ["on-demand", "spot"]
 
 
 def test_a_replay_launches_nothing_more(account, ec2):
@@ -66,7 +68,9 @@ def test_a_partly_filled_launch_gives_its_instances_and_what_ran_out(account):
 
     result = launch(account, "m5.large", "c5.large", count=5)
 
-    assert [each.instance_type for each in result.instances] == ["m5.large"] * 2 + ["c5.large"]
+    assert [instance.instance_type for instance in result.instances] == ["m5.large"] * 2 + [
+        "c5.large"
+    ]
     assert kinds(result) == [(Trouble.CAPACITY, "m5.large"), (Trouble.CAPACITY, "c5.large")]
 
 
@@ -101,8 +105,8 @@ def test_a_reserved_launch_takes_only_what_the_reservation_holds(account):
 
     result = launch(account, count=2, reservation=reservation)
 
-    assert [each.reservation for each in account.ec2.live()] == [reservation]
-    assert [each.code for each in result.refusals] == ["ReservationCapacityExceeded"]
+    assert [machine.reservation for machine in account.ec2.live()] == [reservation]
+    assert [refused.code for refused in result.refusals] == ["ReservationCapacityExceeded"]
 
 
 def test_a_template_that_has_been_removed_refuses_the_whole_request(account, ec2):

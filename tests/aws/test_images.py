@@ -61,7 +61,7 @@ def test_latest_moves_with_a_release_and_a_pinned_version_does_not(account):
     latest, pinned = ids()
     account.images.release()
 
-    assert [each in (latest, pinned) for each in ids()] == [False, True]
+    assert [image_id in (latest, pinned) for image_id in ids()] == [False, True]
 
 
 def test_a_release_that_does_not_exist_is_named_with_the_kubernetes_version(account):

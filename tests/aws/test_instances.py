@@ -44,7 +44,7 @@ def test_a_listing_lags_and_an_ended_instance_lingers(either, clock):
         clock.sleep(seconds)
         seen.append(instances.list().get(key))
 
-    states = [each and each.state for each in seen]
+    states = [instance and instance.state for instance in seen]
     assert states == [None, "pending", "running", "shutting-down", "terminated", None]
     assert (seen[4].subnet, seen[4].state_reason) == (
         "",
@@ -77,7 +77,7 @@ def test_an_unknown_id_does_not_save_the_others_from_termination(either, clock):
     instances_of(either).terminate([*ids[1:], "i-0ffffffffffffffff"])
 
     clock.sleep(30)
-    assert [each.id for each in either.ec2.live()] == ids[:1]
+    assert [machine.id for machine in either.ec2.live()] == ids[:1]
 
 
 def test_a_protected_instance_is_reported_once_the_others_have_been_ended(account, clock):
@@ -94,7 +94,7 @@ def test_a_protected_instance_is_reported_once_the_others_have_been_ended(accoun
         instances_of(account).terminate(ids)
 
     clock.sleep(30)
-    assert [each.id for each in account.ec2.live()] == [min(ids)]
+    assert [machine.id for machine in account.ec2.live()] == [min(ids)]
 
 
 def test_an_address_stays_with_its_instance_until_that_ends(either, clock):

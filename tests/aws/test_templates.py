@@ -19,7 +19,10 @@ def stored(account, **fields):
 
 
 def sizes(data):
-    return {each["DeviceName"]: each["Ebs"]["VolumeSize"] for each in data["BlockDeviceMappings"]}
+    return {
+        mapping["DeviceName"]: mapping["Ebs"]["VolumeSize"]
+        for mapping in data["BlockDeviceMappings"]
+    }
 
 
 def test_by_default_a_node_is_encrypted_and_keeps_pods_from_its_metadata(account):
@@ -67,8 +70,8 @@ def test_every_setting_of_a_class_and_its_volumes_reaches_the_template(account):
 def test_efa_gets_an_interface_on_each_card_and_ipv6_an_address(account):
     interfaces = stored(account, efa=4, ipv6=True)["NetworkInterfaces"]
 
-    assert [each.get("NetworkCardIndex", 0) for each in interfaces] == [0, 1, 2, 3]
-    assert {each["InterfaceType"] for each in interfaces} == {"efa"}
+    assert [interface.get("NetworkCardIndex", 0) for interface in interfaces] == [0, 1, 2, 3]
+    assert {interface["InterfaceType"] for interface in interfaces} == {"efa"}
     assert interfaces[0]["Ipv6AddressCount"] == 1
 
 

@@ -49,6 +49,6 @@ def node(name, kind="m5.xlarge", *, pool="default", zone="us-east-1a", spec=None
 
 
 def running(name, on, **pods):
-    made = pod(name, nodeName=on, **pods)
-    made["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": f"{name}-abc"}]
-    return made
+    document = pod(name, nodeName=on, **pods)
+    document["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": f"{name}-abc"}]
+    return document

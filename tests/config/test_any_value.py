@@ -25,7 +25,9 @@ def places(value, path=()):
 def spoilt(documents, draw):
     documents = copy.deepcopy(documents)
     for _ in range(draw.randint(1, 2)):
-        *above, last = draw.choice([p for p in places(documents) if p[1:] not in ((), ("kind",))])
+        *above, last = draw.choice(
+            [place for place in places(documents) if place[1:] not in ((), ("kind",))]
+        )
         dig(documents, *above)[last] = copy.deepcopy(draw.choice(JUNK))
     return documents
 
@@ -33,9 +35,9 @@ def spoilt(documents, draw):
 def test_junk_is_refused_at_a_named_object_or_else_can_be_stored():
     draw, refusals = random.Random(7), []
     folders = sorted(str(folder) for folder in EXAMPLES.iterdir() if folder.is_dir())
-    examples = [[found.document for found in read_objects([folder])[0]] for folder in folders]
+    examples = [[source.document for source in read_objects([folder])[0]] for folder in folders]
     for _ in range(ROUNDS):
-        objects = [Found(each, "f") for each in spoilt(draw.choice(examples), draw)]
+        objects = [Found(document, "f") for document in spoilt(draw.choice(examples), draw)]
         try:
             inputs = validated(objects, strict=True)
         except InvalidConfig as invalid:

@@ -18,7 +18,7 @@ def example(planned):
 
 
 def hosts(plan, workload):
-    return [each for each in plan["launches"] if any(workload in pod for pod in each["pods"])]
+    return [launch for launch in plan["launches"] if any(workload in pod for pod in launch["pods"])]
 
 
 def vcpus(launch):
@@ -76,7 +76,7 @@ def test_licence_caps(example):
     plan = example("licence-caps")
     assert len(plan["launches"]) <= 8
     assert sum(map(vcpus, hosts(plan, "database"))) <= 16
-    assert [(left["pod"], left["reason"]) for left in plan["unplaced"]] == [
+    assert [(unplaced["pod"], unplaced["reason"]) for unplaced in plan["unplaced"]] == [
         ("shop/database-2", "CapReached")
     ]
 
@@ -91,7 +91,8 @@ def test_static_ips(example):
 def test_gpus(example):
     plan = example("gpus")
     gpus = sum(
-        int(each["node"]["status"]["allocatable"]["nvidia.com/gpu"]) for each in plan["launches"]
+        int(launch["node"]["status"]["allocatable"]["nvidia.com/gpu"])
+        for launch in plan["launches"]
     )
     assert plan["unplaced"] == []
     assert 3 <= gpus <= 8

@@ -36,7 +36,9 @@ def test_own_keys_and_earlier_merges_win():
 
 
 def laughs(levels):
-    lines = [f"l{n + 1}: &l{n + 1} [{', '.join([f'*l{n}'] * 9)}]" for n in range(levels)]
+    lines = [
+        f"l{level + 1}: &l{level + 1} [{', '.join([f'*l{level}'] * 9)}]" for level in range(levels)
+    ]
     return "\n".join(["l0: &l0 lol", *lines])
 
 
@@ -70,7 +72,9 @@ UNREADABLE = [
 ]
 
 
-@pytest.mark.parametrize(("text", "place", "cause"), UNREADABLE, ids=[u[2] for u in UNREADABLE])
+@pytest.mark.parametrize(
+    ("text", "place", "cause"), UNREADABLE, ids=[case[2] for case in UNREADABLE]
+)
 def test_an_unreadable_file_is_refused_with_the_place_and_cause(refused, text, place, cause):
     [error] = refused(text).splitlines()
     assert place in error

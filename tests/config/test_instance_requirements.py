@@ -11,7 +11,7 @@ def allowed(requirements, families=("m5", "r5"), **labels):
         instanceRequirements=requirements, allowed={TRAIT + "family": families, **labels}
     )
     pool = load_config(documents).pools["default"]
-    return {each.name for each in allowed_types(pool, builtin_catalog())}
+    return {instance_type.name for instance_type in allowed_types(pool, builtin_catalog())}
 
 
 def test_ranges_are_inclusive():

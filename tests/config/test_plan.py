@@ -23,7 +23,7 @@ ANY_NUMBER = {"budgets": [{"nodes": "100%"}]}
 
 
 def reasons(plan, part="removals"):
-    return {each.get("node") or each["pod"]: each["reason"] for each in plan[part]}
+    return {entry.get("node") or entry["pod"]: entry["reason"] for entry in plan[part]}
 
 
 def test_a_launch_is_printed_in_full(planned):
@@ -50,11 +50,15 @@ def test_a_launch_is_printed_in_full(planned):
     assert {key: launch[key] for key in expected} == expected
     assert plan["placed"] == plan["removals"] == plan["unplaced"] == []
     assert 0 < plan["lowerBound"] <= plan["hourlyCost"] == launch["hourlyCost"]
-    made = launch["node"]
-    assert (made["apiVersion"], made["kind"], made["spec"]) == ("v1", "Node", {"taints": taints})
-    assert made["metadata"]["labels"]["kubernetes.io/hostname"] == made["metadata"]["name"]
-    assert made["status"]["capacity"]["cpu"] == "4"
-    assert made["status"]["allocatable"]["cpu"] == "3920m"
+    new_node = launch["node"]
+    assert (new_node["apiVersion"], new_node["kind"], new_node["spec"]) == (
+        "v1",
+        "Node",
+        {"taints": taints},
+    )
+    assert new_node["metadata"]["labels"]["kubernetes.io/hostname"] == new_node["metadata"]["name"]
+    assert new_node["status"]["capacity"]["cpu"] == "4"
+    assert new_node["status"]["allocatable"]["cpu"] == "3920m"
 
 
 def test_every_pending_pod_appears_once(planned):
@@ -74,18 +78,20 @@ def test_every_pending_pod_appears_once(planned):
         "NoMatchingPool",
         "TooLarge",
     ]
-    listed = [each["pod"] for each in plan["placed"] + plan["unplaced"]]
+    listed = [entry["pod"] for entry in plan["placed"] + plan["unplaced"]]
     listed += [name for launch in plan["launches"] for name in launch["pods"]]
     names = ["each-0", "each-1", "each-2", "huge", "picky"]
     assert sorted(listed) == [f"default/{name}" for name in names]
 
 
 def test_a_limit_of_three_nodes_with_two_running_buys_one(planned):
-    full = [each for n in "ab" for each in (node(n), running(n, n, cpu="3500m"))]
+    full = [
+        document for name in "ab" for document in (node(name), running(name, name, cpu="3500m"))
+    ]
     pool = with_pool(allowed={TYPE: ["m5.xlarge"]}, limits={"nodes": 3})
     plan = planned([*pool, *full, deployment("web", 3, alone=True)])
     assert len(plan["launches"]) == 1
-    assert [left["reason"] for left in plan["unplaced"]] == ["CapReached"] * 2
+    assert [unplaced["reason"] for unplaced in plan["unplaced"]] == ["CapReached"] * 2
     assert "3 of 3 nodes" in plan["unplaced"][0]["message"]
 
 
@@ -111,7 +117,7 @@ def test_an_interface_lost_to_custom_networking_costs_pod_slots(planned):
     plan = planned(
         [settings(reservedENIs=1), *pool, deployment("tiny", 25, cpu="1m", memory="1Mi")]
     )
-    assert [each["node"]["status"]["allocatable"]["pods"] for each in plan["launches"]] == [
+    assert [launch["node"]["status"]["allocatable"]["pods"] for launch in plan["launches"]] == [
         "20"
     ] * 2
 
@@ -259,9 +265,9 @@ def test_the_built_in_catalog_follows_a_pool_that_lists_no_zone_to_its_region(pl
 
 
 def daemon_pod():
-    made = running("logs-x", "a")
-    made["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "name": "logs"}]
-    return made
+    daemon_pod = running("logs-x", "a")
+    daemon_pod["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "name": "logs"}]
+    return daemon_pod
 
 
 @pytest.mark.parametrize(

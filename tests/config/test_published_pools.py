@@ -23,7 +23,9 @@ def test_each_loads_and_gives_a_plan_or_is_refused_for_its_reason(
     assert len(files) == 18
     for file in files:
         if file.name in REFUSED:
-            assert all(REFUSED[file.name] in e for e in refused(None, "-f", file).splitlines())
+            assert all(
+                REFUSED[file.name] in error for error in refused(None, "-f", file).splitlines()
+            )
         elif file.name == AUTO_MODE:
             assert "EKS Auto Mode" in warned(None, "-f", file)
         elif file.name not in PARTNERS.values():

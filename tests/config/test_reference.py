@@ -7,7 +7,7 @@ def test_the_field_reference_is_current():
 
 
 def test_the_reference_names_every_field():
-    sections = [each.get("properties", {}) for each in json_schema()["$defs"].values()]
+    sections = [definition.get("properties", {}) for definition in json_schema()["$defs"].values()]
     names = {name for fields in sections if "apiVersion" not in fields for name in fields}
     text = page()
     assert [name for name in names if f"{name}`" not in text and f"{name}." not in text] == []

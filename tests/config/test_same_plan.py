@@ -77,14 +77,16 @@ FORMS = {
     "JSON between dashes": "\n---\n".join(map(json.dumps, DOCUMENTS)),
     "typed lists": [
         {
-            "apiVersion": each["apiVersion"],
-            "kind": each["kind"] + "List",
-            "items": [{k: v for k, v in each.items() if k not in ("apiVersion", "kind")}],
+            "apiVersion": document["apiVersion"],
+            "kind": document["kind"] + "List",
+            "items": [
+                {key: value for key, value in document.items() if key not in ("apiVersion", "kind")}
+            ],
         }
-        for each in DOCUMENTS
+        for document in DOCUMENTS
     ],
     "quoted numbers": with_quoted_numbers(),
-    "status and managedFields": [as_served(each) for each in DOCUMENTS],
+    "status and managedFields": [as_served(document) for document in DOCUMENTS],
     "unrelated kinds": CLEAN + UNRELATED,
     "another order": DOCUMENTS[::-1],
 }

@@ -212,7 +212,7 @@ def test_an_unfilled_placeholder_is_a_warning_offline_and_otherwise_an_error(war
     assert "AZ is not filled in, so this is left out" in warnings
     assert "give --set ROLE=VALUE" in warnings
     with pytest.raises(InvalidConfig, match="ROLE is not filled in"):
-        validated([Found(each, "f") for each in documents], ["AZ=us-east-1a"], strict=True)
+        validated([Found(document, "f") for document in documents], ["AZ=us-east-1a"], strict=True)
 
 
 def test_a_placeholder_that_a_document_cannot_do_without_is_an_error(refused):
@@ -229,8 +229,10 @@ def test_a_value_that_fills_nothing_is_remarked_on(warned, refused):
 
 
 def test_what_is_stored_loads_to_the_same_configuration():
-    served = [each | {"status": {"instanceProfile": "karpenters"}} for each in with_pool(weight=2)]
-    inputs = validated([Found(each, "f") for each in served])
+    served = [
+        document | {"status": {"instanceProfile": "karpenters"}} for document in with_pool(weight=2)
+    ]
+    inputs = validated([Found(document, "f") for document in served])
     assert load_config(inputs.documents) == inputs.config
     assert inputs.config.classes["default"].instance_profile is None
 

@@ -37,8 +37,8 @@ def the_fault(node_class):
     ],
 )
 def test_a_volume_that_ebs_would_refuse_is_refused(gib, ebs, fault):
-    found = the_fault(a_class(volumes=[mapping("xvda", gib, **ebs)]))
-    assert found.startswith(f"spec.blockDeviceMappings[0].ebs.{fault}")
+    reported = the_fault(a_class(volumes=[mapping("xvda", gib, **ebs)]))
+    assert reported.startswith(f"spec.blockDeviceMappings[0].ebs.{fault}")
 
 
 @pytest.mark.parametrize(

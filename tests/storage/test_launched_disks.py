@@ -39,7 +39,10 @@ def classes(draw):
         devices = ["xvdb", "xvdc", "xvdd", "xvde"] if striped else ["xvda"]
     gibs = draw(st.lists(st.integers(8, 90), min_size=1, max_size=len(devices)))
     written = dict(zip(devices, gibs, strict=False))
-    volumes = [mapping(*each, **draw(st.sampled_from(VOLUME_KINDS))) for each in written.items()]
+    volumes = [
+        mapping(*device_and_size, **draw(st.sampled_from(VOLUME_KINDS)))
+        for device_and_size in written.items()
+    ]
     storage = {
         "aggregate": "RAID0" if striped else "None",
         "base": f"{draw(st.integers(0, 40))}Gi",
@@ -81,8 +84,10 @@ def largest_term(node_class, written, instance_type, requested):
 def test_every_alternative_holds_its_pods_on_a_disk_that_is_little_too_large(drawn, mibs, agents):
     node_class, written = drawn
     assume(not check_class(node_class))
-    pods = [builders.pod(f"job-{i}", "500m", storage=mib * MIB) for i, mib in enumerate(mibs)]
-    daemons = tuple(builders.daemon(f"agent-{i}", storage="3Gi") for i in range(agents))
+    pods = [
+        builders.pod(f"job-{index}", "500m", storage=mib * MIB) for index, mib in enumerate(mibs)
+    ]
+    daemons = tuple(builders.daemon(f"agent-{index}", storage="3Gi") for index in range(agents))
     situation = builders.situation(pods, classes=[node_class], catalog=CATALOG, daemons=daemons)
 
     plan = Provisioner(situation).plan()
@@ -96,12 +101,15 @@ def test_every_alternative_holds_its_pods_on_a_disk_that_is_little_too_large(dra
             node = node_for(Machine("i-1", "node", "us-east-1a", "az1", template, description))
             offered = Resources.parse(node["status"]["allocatable"])
             assert requests.fits(offered)
-            assert all(offered[r] == option.allocatable[r] for r in (CPU, MEMORY, STORAGE, PODS))
+            assert all(
+                offered[resource] == option.allocatable[resource]
+                for resource in (CPU, MEMORY, STORAGE, PODS)
+            )
 
             gib = sum(
-                each["Ebs"]["VolumeSize"]
-                for each in template["BlockDeviceMappings"]
-                if each["DeviceName"].removeprefix("/dev/") in written
+                mapped["Ebs"]["VolumeSize"]
+                for mapped in template["BlockDeviceMappings"]
+                if mapped["DeviceName"].removeprefix("/dev/") in written
             )
             term = largest_term(node_class, written, option.instance_type, requests[STORAGE])
             assert term <= gib * GIB <= 1.25 * term + len(written) * GIB

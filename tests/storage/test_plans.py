@@ -49,7 +49,7 @@ def test_each_alternative_of_one_launch_gets_the_disk_for_its_own_size():
     by_cpu = a_class(storage={"base": "20Gi", "perCPU": "10Gi"})
     assert disks(plan([pod(cpu="15")], by_cpu)) == [180]
     (small,) = plan([pod()], by_cpu, pools=[pool(capacity_types=["spot"])]).launches
-    sizes = {each.instance_type.vcpus: each.disk.filesystem_gib for each in small.options}
+    sizes = {option.instance_type.vcpus: option.disk.filesystem_gib for option in small.options}
     assert small.planned.disk.filesystem_gib == 40
     assert len(sizes) > 1
     assert sizes == {vcpus: 20 + 10 * vcpus for vcpus in sizes}
@@ -90,7 +90,9 @@ def test_local_disks_serve_the_pods_that_they_hold_and_ebs_the_rest():
 
 @pytest.mark.parametrize(("images", "expected"), [(["a", "a"], [32]), (["a", "b"], [56])])
 def test_each_distinct_image_counts_once_a_node(images, expected):
-    waiting = [pod(f"job-{i}", f"{i + 1}00m", images=(name,)) for i, name in enumerate(images)]
+    waiting = [
+        pod(f"job-{index}", f"{index + 1}00m", images=(name,)) for index, name in enumerate(images)
+    ]
     assert disks(plan(waiting, image_sizes={"a": 20 * GIB, "b": 20 * GIB})) == expected
 
 
@@ -144,5 +146,8 @@ def test_an_init_container_after_a_sidecar_needs_the_larger_node():
 def test_a_reserved_interface_costs_pod_slots_in_both_the_plan_and_kubelet():
     tiny = pods(25, cpu="10m", memory="10Mi")
     planned = plan(tiny, catalog=only("m5.large", 2, 8), settings=Settings(reserved_enis=1))
-    slots = [(one.node.allocatable[PODS], one.planned.kubelet.max_pods) for one in planned.launches]
+    slots = [
+        (launch.node.allocatable[PODS], launch.planned.kubelet.max_pods)
+        for launch in planned.launches
+    ]
     assert slots == [(20, 20)] * 2

@@ -31,9 +31,12 @@ def disk(node_class, gib=0, images=0, on=M5_LARGE):
     ],
 )
 def test_a_class_with_no_settings_gets_its_familys_volumes(family, volumes):
-    found = disk(a_class(family))
-    assert (sizes(found), found.filesystem_gib) == (volumes, 20)
-    assert all(v.encrypted and v.delete_on_termination and v.type == "gp3" for v in found.volumes)
+    sized = disk(a_class(family))
+    assert (sizes(sized), sized.filesystem_gib) == (volumes, 20)
+    assert all(
+        volume.encrypted and volume.delete_on_termination and volume.type == "gp3"
+        for volume in sized.volumes
+    )
 
 
 def test_pods_that_ask_for_no_storage_get_a_small_volume_as_written():
@@ -44,20 +47,24 @@ def test_pods_that_ask_for_no_storage_get_a_small_volume_as_written():
 def test_the_ratio_follows_each_types_cpus_and_memory():
     by_cpu = a_class(storage={"base": "20Gi", "perCPU": "10Gi"})
     by_memory = a_class(storage={"perMemoryGi": "1536Mi"})
-    assert [disk(by_cpu, on=t).filesystem_gib for t in (M5_LARGE, M5_4XLARGE)] == [40, 180]
-    assert [disk(by_memory, on=t).filesystem_gib for t in (M5_LARGE, M5_4XLARGE)] == [20, 96]
+    assert [
+        disk(by_cpu, on=instance_type).filesystem_gib for instance_type in (M5_LARGE, M5_4XLARGE)
+    ] == [40, 180]
+    assert [
+        disk(by_memory, on=instance_type).filesystem_gib for instance_type in (M5_LARGE, M5_4XLARGE)
+    ] == [20, 96]
 
 
 def test_the_ratio_is_held_to_the_maximum():
-    found = disk(a_class(storage={"perCPU": "100Gi", "max": "1Ti"}), on=M5_4XLARGE)
-    assert found.filesystem_gib == 1024
-    assert found.why == "base + perCPU + perMemoryGi = 1600Gi, held to the maximum"
+    sized = disk(a_class(storage={"perCPU": "100Gi", "max": "1Ti"}), on=M5_4XLARGE)
+    assert sized.filesystem_gib == 1024
+    assert sized.why == "base + perCPU + perMemoryGi = 1600Gi, held to the maximum"
 
 
 def test_a_grown_disk_says_how_its_size_came_about():
-    found = disk(a_class(), 100, images=8)
-    assert found.filesystem_gib == 160
-    assert found.why == (
+    sized = disk(a_class(), 100, images=8)
+    assert sized.filesystem_gib == 160
+    assert sized.why == (
         "112.2Gi to offer the 100Gi requested + 10Gi headroom + 8Gi of images = 130.2Gi, rounded up"
     )
 
@@ -76,8 +83,8 @@ def test_kubelets_reserves_are_allowed_for():
         "evictionHard": {"nodefs.available": "50%"},
         "systemReserved": {"ephemeral-storage": "9Gi"},
     }
-    found = disk(a_class(kubelet=kubelet, storage={"imageHeadroom": "0"}), 30)
-    assert found.filesystem_gib == 80
+    sized = disk(a_class(kubelet=kubelet, storage={"imageHeadroom": "0"}), 30)
+    assert sized.filesystem_gib == 80
 
 
 @pytest.mark.parametrize(
@@ -126,9 +133,9 @@ def test_the_largest_request_is_exactly_where_disks_end(storage):
 
 
 def test_stripes_grow_alike():
-    found = disk(a_class(storage=FOUR_STRIPES), 100)
-    assert sizes(found) == {"xvda": 20, "xvdb": 32, "xvdc": 32, "xvdd": 32, "xvde": 32}
-    assert found.striped == ("/dev/xvdb", "/dev/xvdc", "/dev/xvdd", "/dev/xvde")
+    sized = disk(a_class(storage=FOUR_STRIPES), 100)
+    assert sizes(sized) == {"xvda": 20, "xvdb": 32, "xvdc": 32, "xvdd": 32, "xvde": 32}
+    assert sized.striped == ("/dev/xvdb", "/dev/xvdc", "/dev/xvdd", "/dev/xvde")
 
 
 def test_the_smallest_members_of_a_mixed_array_grow_first():
@@ -139,8 +146,8 @@ def test_the_smallest_members_of_a_mixed_array_grow_first():
 
 def test_devices_pick_the_volumes_that_count():
     storage = {"aggregate": "External", "devices": ["/dev/xvdb", "/dev/xvdd"]}
-    found = disk(a_class(volumes=mappings(xvdb=10, xvdc=20, xvdd=80), storage=storage))
-    assert (found.filesystem_gib, found.striped) == (90, ())
+    sized = disk(a_class(volumes=mappings(xvdb=10, xvdc=20, xvdd=80), storage=storage))
+    assert (sized.filesystem_gib, sized.striped) == (90, ())
 
 
 def test_a_stated_capacity_is_taken_at_its_word():
@@ -151,8 +158,8 @@ def test_a_stated_capacity_is_taken_at_its_word():
 
 def test_stripes_share_a_stated_capacity_and_keep_the_users_key():
     volumes = [mapping("xvda", 20, kmsKeyID="ours")]
-    found = disk(a_class(volumes=volumes, storage=FOUR_STRIPES | {"capacity": "78Gi"}))
-    assert [(v.size_gib, v.kms_key) for v in found.volumes[1:]] == [(20, "ours")] * 4
+    sized = disk(a_class(volumes=volumes, storage=FOUR_STRIPES | {"capacity": "78Gi"}))
+    assert [(volume.size_gib, volume.kms_key) for volume in sized.volumes[1:]] == [(20, "ours")] * 4
 
 
 def test_types_with_local_disks_are_judged_by_them_and_others_by_ebs():

@@ -1,1 +1,1 @@
-"""Reading and validating what `-f` and `--catalog` name."""
+"""Reads and validates the files that `-f` and `--catalog` name."""

@@ -1,4 +1,4 @@
-"""The catalog for work on files: the one that `--catalog` names, or the built-in one."""
+"""Loads the catalog for work on files: the one that `--catalog` names, or the built-in one."""
 
 import json
 from collections import Counter
@@ -19,7 +19,7 @@ from dunnage_cli.inputs.syntax import Unreadable
 
 
 def read_catalog(file: str) -> Catalog:
-    """Raises InvalidConfig."""
+    """Returns the catalog in a JSON file. Raises InvalidConfig, naming the file."""
     try:
         return parse_catalog(json.loads(read_text(file)))
     except Unreadable as error:
@@ -32,7 +32,7 @@ def read_catalog(file: str) -> Catalog:
 
 
 def builtin_catalog(pools: Iterable[Pool] = (), nodes: Iterable[Node] = ()) -> Catalog:
-    """Its types and prices, moved to the zones that the input names."""
+    """Returns the built-in types and prices, moved to the zones that the input names."""
     catalog = _builtin()
     named = {zone: zone for pool in pools for zone in _zones_of(pool)}
     for node in nodes:
@@ -43,13 +43,15 @@ def builtin_catalog(pools: Iterable[Pool] = (), nodes: Iterable[Node] = ()) -> C
         return catalog
     [(region, _)] = regions.most_common(1)
     usual = catalog.zones if region == catalog.region else {}
-    zones = {z: named[z] for z in named if z[:-1] == region and ZONE_NAME.fullmatch(z)}
+    zones = {
+        name: named[name] for name in named if name[:-1] == region and ZONE_NAME.fullmatch(name)
+    }
     return _moved(catalog, region, {**zones, **usual})
 
 
 @cache
 def names_of_all_types() -> frozenset[str]:
-    """Every instance type that the installed AWS SDK has heard of, in any region."""
+    """Returns every instance type that the installed AWS SDK knows of, in any region."""
     from botocore.loaders import Loader
 
     shapes = Loader().load_service_model("ec2", "service-2")["shapes"]
@@ -62,7 +64,7 @@ def _builtin() -> Catalog:
 
 
 def _zones_of(pool: Pool) -> frozenset[str]:
-    """Those that it lists, or else the first three of a region that it gives away."""
+    """Returns the zones that a pool lists, or else the first three of a region that it implies."""
     zones, regions = pool.requirements.get(labels.ZONE), pool.requirements.get(labels.REGION)
     if not zones.complement:
         return zones.values

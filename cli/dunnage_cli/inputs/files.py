@@ -1,4 +1,4 @@
-"""From the paths that `-f` names to the Kubernetes objects in them."""
+"""Reads the Kubernetes objects in the files and folders that `-f` names."""
 
 import gzip
 import json
@@ -27,7 +27,7 @@ _IN_FOLDERS = re.compile(r".*\.(ya?ml|json)(\.gz)?", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    """An object, and where it was written."""
+    """A Kubernetes object of the input, with the file and place where it was written."""
 
     document: dict[str, Any]
     file: str
@@ -35,6 +35,7 @@ class Found:
     line_of: Callable[[FieldPath], int | None] = lambda path: None
 
     def locate(self, fault: Fault) -> Fault:
+        """Returns a fault of this object with its file, line and object name filled in."""
         metadata = (dig(self.document, "metadata", part) for part in ("namespace", "name"))
         names = (self.document.get("kind"), *metadata)
         subject = "/".join(str(name)[:253] for name in names if isinstance(name, str | int))
@@ -43,7 +44,7 @@ class Found:
 
 
 def read_objects(paths: Iterable[str]) -> tuple[list[Found], list[Fault]]:
-    """The objects of every file that can be read, and what is wrong with the rest."""
+    """Returns the objects of every file that can be read, and what is wrong with the rest."""
     objects: list[Found] = []
     faults: list[Fault] = []
     for path in dict.fromkeys(paths):
@@ -51,16 +52,16 @@ def read_objects(paths: Iterable[str]) -> tuple[list[Found], list[Fault]]:
         if not files:
             faults.append(Fault("this folder holds no .yaml, .yml or .json file", file=path))
         for file in files:
-            for each in _read_file(file, was_named=file == path):
-                if isinstance(each, Fault):
-                    faults.append(each)
+            for result in _read_file(file, was_named=file == path):
+                if isinstance(result, Fault):
+                    faults.append(result)
                 else:
-                    objects.append(each)
+                    objects.append(result)
     return objects, faults
 
 
 def read_text(file: str) -> str:
-    """Raises Unreadable."""
+    """Returns the text of a file, a gzip file or standard input. Raises Unreadable."""
     try:
         if file == STDIN:
             data = sys.stdin.buffer.read(_MAX_BYTES + 1)
@@ -135,6 +136,7 @@ def _is_list(value: dict[str, Any]) -> bool:
 
 
 def _unlisted(values: list[Any], root: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
+    """Yields the path and value of each item that is not empty, with Lists and arrays opened."""
     for index, value in enumerate(values):
         if isinstance(value, list):
             yield from _unlisted(value, (*root, index))
@@ -145,7 +147,7 @@ def _unlisted(values: list[Any], root: FieldPath) -> Iterator[tuple[FieldPath, A
 
 
 def _items(listing: dict[str, Any]) -> list[Any]:
-    """The API server leaves the kind off the items of a PodList."""
+    """Returns a List's items, each with its kind, which the API server omits in a PodList."""
     items = listing["items"] or []
     if not (kind := str(listing.get("kind", "")).removesuffix("List")):
         return items

@@ -1,4 +1,4 @@
-"""One JSON value, or several in a row as `jq '.items[]'` prints them."""
+"""Parses one JSON value, or several in a row as `jq '.items[]'` prints them."""
 
 import json
 import re
@@ -15,13 +15,14 @@ _PUNCTUATION = re.compile(r"[\s,:]*")
 
 
 class NotJson(Unreadable):
-    """It may yet be YAML."""
+    """The error for text that is not valid JSON, though it may still be valid YAML."""
 
 
 def read_json(text: str, *, by_hand: bool) -> Documents:
-    """`by_hand` looks for slips too, which doubles the time.
+    """Returns the JSON values in the text. As in YAML, a number with a fraction stays text.
 
-    As in YAML, a number with a fraction stays text.
+    For a file written `by_hand` it also refuses repeated keys and deep nesting, which doubles the
+    time.
     """
     hook = _without_repeats if by_hand else None
     decoder = json.JSONDecoder(parse_float=str, parse_constant=str, object_pairs_hook=hook)
@@ -56,7 +57,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _check_depth(level: list[Any]) -> None:
     for _ in range(MAX_DEPTH):
-        parts = (each.values() if isinstance(each, dict) else each for each in _containers(level))
+        parts = (
+            container.values() if isinstance(container, dict) else container
+            for container in _containers(level)
+        )
         level = [inner for part in parts for inner in part]
     if _containers(level):
         raise Unreadable(TOO_DEEP)
@@ -72,7 +76,7 @@ def _past(pattern: re.Pattern[str], text: str, offset: int) -> int:
 
 
 class _Locator:
-    """Finds lines on demand, so that a file with no fault pays nothing for them."""
+    """A map from paths to lines that is built on demand, so that a valid file pays nothing."""
 
     def __init__(self, text: str, starts: list[int]) -> None:
         self._text = text

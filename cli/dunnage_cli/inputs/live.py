@@ -1,7 +1,7 @@
-"""A live cluster's objects, cut down to what a plan reads.
+"""Lists a live cluster's objects, cut down to what a plan reads.
 
-What is kept is named, so that no field or annotation that could hold a secret gets through by
-being new: no env, command, args, volume source or `last-applied-configuration`.
+What is kept is named, so that no field or annotation that could hold a secret gets through by being
+new: no env, command, args, volume source or `last-applied-configuration`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,6 +18,7 @@ Kept = Mapping[str, Any]  # by field, what is kept of it: None for all
 
 
 def _only(*whole: str, **parts: Kept) -> Kept:
+    """Returns a rule that keeps the `whole` fields entirely, and each of `parts` by its rule."""
     return dict.fromkeys(whole) | parts
 
 
@@ -88,20 +89,21 @@ _KARPENTER = (("karpenter.sh/v1", "NodePool"), ("karpenter.k8s.aws/v1", "EC2Node
 
 
 def cluster_objects(transport: Transport) -> Iterator[Json]:
+    """Yields every object of the cluster that a plan reads, without the fields that it does not."""
     for version, kind, kept in _CLUSTER:
         yield from _listed(transport, version, kind, {"metadata": _METADATA, **kept})
 
 
 def karpenter_objects(transport: Transport) -> list[Json]:
-    """Its pools and classes, user data and all. None are found where it is not installed."""
-    found: list[Json] = []
+    """Returns Karpenter's pools and classes with their user data, or none if it is absent."""
+    objects: list[Json] = []
     for version, kind in _KARPENTER:
         try:
-            found += _listed(transport, version, kind, _only("spec", metadata=_only("name")))
+            objects += _listed(transport, version, kind, _only("spec", metadata=_only("name")))
         except KubeError as error:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
-    return found
+    return objects
 
 
 def _listed(transport: Transport, version: str, kind: str, kept: Kept) -> Iterator[Json]:
@@ -114,5 +116,5 @@ def _cut(value: Any, kept: Kept | None) -> Any:
     if kept is None or value is None:
         return value
     if isinstance(value, list):
-        return [_cut(each, kept) for each in value]
+        return [_cut(item, kept) for item in value]
     return {name: _cut(part, kept[name]) for name, part in value.items() if name in kept}

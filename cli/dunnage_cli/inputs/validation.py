@@ -1,4 +1,4 @@
-"""Everything that can be found wrong with an input before anything launches, all at once."""
+"""Finds, all at once, everything that can be known to be wrong with an input before a launch."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -30,6 +30,8 @@ _STORAGE_FIELDS = {"blockDeviceMappings", "ephemeralStorage", "amiFamily", "amiS
 
 @dataclass(frozen=True, slots=True)
 class Inputs:
+    """A valid input: its configuration, cluster and catalog, and the warnings about it."""
+
     config: Config
     documents: list[dict[str, Any]]  # of the configuration: filled in, and ready to store
     cluster: Cluster
@@ -45,7 +47,7 @@ def load(
     strict: bool = False,
     beside: Sequence[Found] = (),
 ) -> Inputs:
-    """What `-f`, `--set` and `--catalog` give. Raises InvalidConfig, with every fault."""
+    """Returns what `-f`, `--set` and `--catalog` give. Raises InvalidConfig, with every fault."""
     with collector_paused():
         objects, faults = read_objects(paths)
         return validated([*objects, *beside], values, catalog, strict=strict, faults=faults)
@@ -60,7 +62,11 @@ def validated(
     faults: Iterable[Fault] = (),
     supply: Mapping[str, ClassSupply] | None = None,
 ) -> Inputs:
-    """With `strict`, an unfilled placeholder is an error. `supply` is what discovery found."""
+    """Returns the input that the objects make up. Raises InvalidConfig, with every fault.
+
+    With `strict`, an unfilled placeholder is an error. `supply` is what each class's selectors
+    found in AWS; without it, that is assumed.
+    """
     faults = list(faults)
     is_whole = all(fault.warning for fault in faults)
     if is_whole and not objects:
@@ -72,9 +78,9 @@ def validated(
     for index, fault in conflicts([entry for _, entry in entries], is_whole=is_whole):
         faults.append(entries[index][0].locate(fault))
     catalog = _catalog(catalog, config, cluster, faults)
-    for found, entry in entries:
+    for source, entry in entries:
         if sound.get(entry.key) is entry:
-            faults += map(found.locate, _checked(entry, config, catalog, supply or {}))
+            faults += map(source.locate, _checked(entry, config, catalog, supply or {}))
     faults = sorted(dict.fromkeys(faults), key=lambda fault: (fault.file, fault.line or 0))
     if catalog is None or not all(fault.warning for fault in faults):
         raise InvalidConfig(faults)
@@ -97,14 +103,14 @@ def _entries(
     objects: Sequence[Found], values: Mapping[str, str], strict: bool, faults: list[Fault]
 ) -> list[tuple[Found, Entry]]:
     entries = []
-    for found in objects:
-        if found.document["kind"] in KINDS:
+    for source in objects:
+        if source.document["kind"] in KINDS:
             continue
-        if remark := remark_on(found.document, KINDS):
-            faults.append(found.locate(remark))
-        elif entry := entry_of(found.document, values, strict=strict):
-            entries.append((found, entry))
-            faults += map(found.locate, entry.faults)
+        if remark := remark_on(source.document, KINDS):
+            faults.append(source.locate(remark))
+        elif entry := entry_of(source.document, values, strict=strict):
+            entries.append((source, entry))
+            faults += map(source.locate, entry.faults)
     used = {name for _, entry in entries for name in entry.placeholders}
     for name in values.keys() - used:
         cause = f"--set {name} fills nothing outside userData{suggestion(name, used)}"
@@ -114,10 +120,13 @@ def _entries(
 
 def _cluster(objects: Sequence[Found], faults: list[Fault]) -> Cluster:
     try:
-        return cluster_from(found.document for found in objects)
+        return cluster_from(source.document for source in objects)
     except BadManifests as bad:
-        source = {id(found.document): found for found in objects}
-        faults += (source[id(f.document)].locate(Fault(f.cause, f.path)) for f in bad.faults)
+        sources = {id(source.document): source for source in objects}
+        faults += (
+            sources[id(fault.document)].locate(Fault(fault.cause, fault.path))
+            for fault in bad.faults
+        )
         return Cluster()
 
 
@@ -145,8 +154,10 @@ def _checked(
         pool = config.pools[entry.sound.metadata.name]
         node_class = config.classes.get(pool.node_class)
         assumed = assumed_supply(node_class, catalog) if node_class else None
-        found = supply.get(pool.node_class, assumed)
-        yield from PoolCheck(entry, pool, node_class, found, catalog, names_of_all_types).faults()
+        class_supply = supply.get(pool.node_class, assumed)
+        yield from PoolCheck(
+            entry, pool, node_class, class_supply, catalog, names_of_all_types
+        ).faults()
 
 
 def _class_faults(entry: Entry, config: Config, catalog: Catalog | None) -> list[Fault]:
@@ -154,11 +165,15 @@ def _class_faults(entry: Entry, config: Config, catalog: Catalog | None) -> list
     faults = [Fault(cause, path_of(field)) for field, cause in check_class(node_class)]
     if entry.left_out_of(*_STORAGE_FIELDS):
         # What remains of the volumes is not what was written, and would only mislead.
-        return [f for f in faults if _STORAGE_FIELDS.isdisjoint(f.path[1:2])]
+        return [fault for fault in faults if _STORAGE_FIELDS.isdisjoint(fault.path[1:2])]
     if faults:
         return faults
     pools = [pool for pool in config.pools.values() if pool.node_class == node_class.name]
     faults = [Fault(cause, path_of(field)) for field, cause in check_user_data(node_class, pools)]
-    types = {t for pool in pools for t in allowed_types(pool, catalog)} if catalog else set()
+    types = (
+        {instance_type for pool in pools for instance_type in allowed_types(pool, catalog)}
+        if catalog
+        else set()
+    )
     warnings = (Fault(cause, path_of(field)) for field, cause in disk_warnings(node_class, types))
     return faults + [replace(fault, warning=True) for fault in warnings]

@@ -1,4 +1,4 @@
-"""YAML to plain values, straight from the parser's events.
+"""Parses YAML into plain values, straight from the parser's events.
 
 PyYAML's own loader crashes on deep nesting, lets a repeated key hide the first, and reads `1.10`
 as 1.1 and `012` as 10. Here only true, false, null and plain integers stop being text, so a
@@ -44,6 +44,8 @@ _ADVICE = {
 
 
 def read_yaml(text: str) -> Documents:
+    """Returns the documents in YAML text. Raises Unreadable, with the line and advice."""
+
     @cache
     def located() -> _Builder:
         return _Builder(text, lines={})
@@ -53,12 +55,16 @@ def read_yaml(text: str) -> Documents:
 
 @dataclass(frozen=True, slots=True)
 class _Anchored:
+    """The value that a YAML anchor names, with its size and depth once aliases are expanded."""
+
     value: Any
     size: int
     height: int
 
 
 class _Builder:
+    """Builds plain values from the parser's events. Given `lines`, it records each one's line."""
+
     def __init__(self, text: str, lines: dict[tuple[int, str | int], int] | None = None) -> None:
         self.documents: list[Any] = []
         self._lines = lines  # by a container's identity and a step into it
@@ -139,7 +145,7 @@ class _Builder:
                 raise _at(event, f"{key} is given twice, with different values")
             if is_bare and key == "<<":
                 merged += value if isinstance(value, list) else [value]
-                if not all(isinstance(each, dict) for each in merged):
+                if not all(isinstance(source, dict) for source in merged):
                     raise _at(event, "<< merges only mappings")
             else:
                 fields[key] = value
@@ -172,6 +178,11 @@ def _at(event: Any, cause: str) -> Unreadable:
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
+    """Returns the parser's error with advice on its likely cause.
+
+    PyYAML's errors have no codes, so this is the one place that reads their wording. That decides
+    only what the message says: the file is refused either way.
+    """
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     if "nesting depth" in str(error.problem):  # the scanner reads ahead, and has a limit too
         return Unreadable(TOO_DEEP, line)
