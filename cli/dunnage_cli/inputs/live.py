@@ -12,7 +12,7 @@ from dunnage.kube.lists import Listing
 from dunnage.kube.shapes import MIRROR
 from dunnage.kube.transport import Json, KubeError, Transport
 from dunnage.kube.volumes import IN_TREE_EBS
-from dunnage.model.labels import DO_NOT_DISRUPT, IMAGE_SIZE
+from dunnage.model.labels import DELETION_COST, DO_NOT_DISRUPT, IMAGE_SIZE
 
 Kept = Mapping[str, Any]  # by field, what is kept of it: None for all
 
@@ -23,6 +23,7 @@ def _only(*whole: str, **parts: Kept) -> Kept:
 
 
 _ANNOTATIONS = _only(
+    DELETION_COST,
     DO_NOT_DISRUPT,
     IMAGE_SIZE,
     MIRROR,
@@ -39,13 +40,16 @@ _METADATA = _only(
 _CONDITIONS = _only("type", "status", "reason", "lastTransitionTime")
 _CLAIM = _only(metadata=_METADATA, spec=_only("volumeName", "storageClassName"))
 _CONTAINER = _only("name", "image", "resources", "ports", "restartPolicy")
-_ALLOCATED = _only("name", "resources", "allocatedResources")
+_CONTAINER_STATUS = _only(
+    "name", "resources", "allocatedResources", state=_only(terminated=_only("finishedAt"))
+)
 _POD = _only(
     metadata=_METADATA,
     spec=_only(
         *("nodeName", "nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"),
         *("overhead", "resources", "resourceClaims", "hostNetwork", "runtimeClassName"),
         *("priority", "priorityClassName", "schedulingGates", "terminationGracePeriodSeconds"),
+        "restartPolicy",
         containers=_CONTAINER,
         initContainers=_CONTAINER,
         volumes=_only(
@@ -58,8 +62,8 @@ _POD = _only(
     status=_only(
         *("phase", "startTime", "nominatedNodeName", "resources", "allocatedResources"),
         conditions=_CONDITIONS,
-        containerStatuses=_ALLOCATED,
-        initContainerStatuses=_ALLOCATED,
+        containerStatuses=_CONTAINER_STATUS,
+        initContainerStatuses=_CONTAINER_STATUS,
     ),
 )
 _NODE = _only(
