@@ -10,18 +10,24 @@ from dunnage.config.builtin_catalog import builtin_document
 from dunnage.config.catalog import parse_catalog
 from dunnage.config.checks_documents import ZONE_NAME
 from dunnage.config.faults import Fault, InvalidConfig
+from dunnage.config.surrogates import surrogate_faults
 from dunnage.model import labels
 from dunnage.model.catalog import Catalog
 from dunnage.model.nodes import Node
 from dunnage.model.pools import Pool
 from dunnage_cli.inputs.files import read_text
+from dunnage_cli.inputs.json_text import may_hold_lone_surrogate
 from dunnage_cli.inputs.syntax import Unreadable
 
 
 def read_catalog(file: str) -> Catalog:
     """Returns the catalog in a JSON file. Raises InvalidConfig, naming the file."""
     try:
-        return parse_catalog(json.loads(read_text(file)))
+        text = read_text(file)
+        document = json.loads(text)
+        if may_hold_lone_surrogate(text) and (faults := list(surrogate_faults(document))):
+            raise InvalidConfig(replace(fault, subject="catalog", file=file) for fault in faults)
+        return parse_catalog(document)
     except Unreadable as error:
         fault = Fault(str(error), line=error.line)
     except json.JSONDecodeError as error:

@@ -8,13 +8,16 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from dunnage.config.faults import Fault, FieldPath
 from dunnage.config.parsing import dig
-from dunnage_cli.inputs.json_text import NotJson, read_json
-from dunnage_cli.inputs.syntax import Documents, Unreadable
+from dunnage.config.surrogates import printable, surrogate_faults
+from dunnage_cli.inputs.json_text import NotJson, may_hold_lone_surrogate, read_json
+from dunnage_cli.inputs.size_limits import MAX_GZIP_RATIO, check_value_count, most_unpacked_bytes
+from dunnage_cli.inputs.syntax import MAX_OBJECTS, TOO_MANY_OBJECTS, Documents, Unreadable
 from dunnage_cli.inputs.yaml_text import read_yaml
 
 MAX_FILE_MIB = 1024
@@ -22,6 +25,7 @@ STDIN = "-"
 
 _MAX_BYTES = MAX_FILE_MIB * 2**20
 _MOST_TYPED = 2**20  # a longer file was written by a program
+_MOST_STRAYS_LISTED = 100  # of one file's values that are not objects
 _IN_FOLDERS = re.compile(r".*\.(ya?ml|json)(\.gz)?", re.IGNORECASE)
 
 
@@ -40,7 +44,7 @@ class Found:
         names = (self.document.get("kind"), *metadata)
         subject = "/".join(str(name)[:253] for name in names if isinstance(name, str | int))
         line = self.line_of(self.root + fault.path)
-        return replace(fault, subject=subject, file=self.file, line=line)
+        return replace(fault, subject=printable(subject), file=self.file, line=line)
 
 
 def read_objects(paths: Iterable[str]) -> tuple[list[Found], list[Fault]]:
@@ -67,17 +71,31 @@ def read_text(file: str) -> str:
             data = sys.stdin.buffer.read(_MAX_BYTES + 1)
         elif Path(file).stat().st_size > _MAX_BYTES:
             raise _too_large()
+        elif file.lower().endswith(".gz"):
+            data = _unpacked(Path(file))
         else:
-            with (gzip.open if file.lower().endswith(".gz") else open)(file, "rb") as stream:
+            with Path(file).open("rb") as stream:
                 data = stream.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise _too_large()
-        return data.decode(json.detect_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except (OSError, EOFError, zlib.error) as error:
         raise Unreadable(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise Unreadable("is not UTF-8 text; save it as UTF-8", line) from None
+    check_value_count(text)
+    return text
+
+
+def _unpacked(file: Path) -> bytes:
+    # A pipe has no size to compare with.
+    most_bytes = most_unpacked_bytes(file.stat().st_size) if file.is_file() else _MAX_BYTES
+    with gzip.open(file, "rb") as stream:
+        data = stream.read(min(most_bytes, _MAX_BYTES) + 1)
+    if most_bytes < len(data) <= _MAX_BYTES:
+        raise Unreadable(f"unpacks to more than {MAX_GZIP_RATIO} times its size")
+    return data
 
 
 def _too_large() -> Unreadable:
@@ -97,20 +115,42 @@ def _files_in(folder: Path) -> list[str]:
 def _read_file(file: str, *, was_named: bool) -> Iterator[Found | Fault]:
     name = "standard input" if file == STDIN else file
     try:
-        documents = _parse(read_text(file))
+        yield from _objects_in(read_text(file), name, was_named=was_named)
     except Unreadable as error:
         yield Fault(str(error), file=name, line=error.line)
-        return
+    except MemoryError:
+        yield Fault("needs more memory than there is to read it", file=name)
+
+
+def _objects_in(text: str, name: str, *, was_named: bool) -> Iterator[Found | Fault]:
+    documents = _parse(text)
     if all(value is None for value in documents.values):
         yield Fault("is empty", warning=True, file=name)
-    for root, value in _unlisted(documents.values, ()):
+    items = list(islice(_unlisted(documents.values, ()), MAX_OBJECTS + 1))
+    if len(items) > MAX_OBJECTS:
+        raise Unreadable(TOO_MANY_OBJECTS)
+    check_surrogates = may_hold_lone_surrogate(text)
+    strays = []
+    for root, value in items:
         if isinstance(value, dict) and _is_object(value):
-            yield Found(value, name, root, documents.line_of)
+            source = Found(value, name, root, documents.line_of)
+            faults = list(surrogate_faults(value)) if check_surrogates else []
+            yield from map(source.locate, faults) if faults else (source,)
         else:
-            # A folder may well hold a chart's values or a catalog beside its manifests.
-            is_meant = was_named or (isinstance(value, dict) and "spec" in value)
-            cause = _not_an_object(value) + ("" if is_meant else "; skipped")
-            yield Fault(cause, warning=not is_meant, file=name, line=documents.line_of(root))
+            strays.append((root, value))
+    for root, value in strays[:_MOST_STRAYS_LISTED]:
+        is_meant = was_named or _has_spec(value)
+        cause = _not_an_object(value) + ("" if is_meant else "; skipped")
+        yield Fault(cause, warning=not is_meant, file=name, line=documents.line_of(root))
+    if rest := strays[_MOST_STRAYS_LISTED:]:
+        is_meant = was_named or any(_has_spec(value) for _, value in rest)
+        cause = f"{len(rest):,} more values are not Kubernetes objects"
+        yield Fault(cause, warning=not is_meant, file=name)
+
+
+def _has_spec(value: Any) -> bool:
+    """Returns whether a value in a folder is meant as an object, unlike a chart's values."""
+    return isinstance(value, dict) and "spec" in value
 
 
 def _parse(text: str) -> Documents:

@@ -8,10 +8,21 @@ from functools import cached_property
 from typing import Any
 
 from dunnage.config.faults import FieldPath
-from dunnage_cli.inputs.syntax import MAX_DEPTH, TOO_DEEP, Documents, Unreadable
+from dunnage_cli.inputs.syntax import (
+    MAX_DEPTH,
+    MAX_OBJECTS,
+    TOO_DEEP,
+    TOO_MANY_OBJECTS,
+    Documents,
+    Unreadable,
+)
 
 _SPACE = re.compile(r"\s*")
 _PUNCTUATION = re.compile(r"[\s,:]*")
+# The escape of a high surrogate with no low one after it, or of a low one with no high one before.
+_LONE_SURROGATE = re.compile(
+    r"\\u[dD](?:[89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F](?<![^\\]\\u[dD][89abAB]..\\u[dD].))"
+)
 
 
 class NotJson(Unreadable):
@@ -26,9 +37,12 @@ def read_json(text: str, *, by_hand: bool) -> Documents:
     """
     hook = _without_repeats if by_hand else None
     decoder = json.JSONDecoder(parse_float=str, parse_constant=str, object_pairs_hook=hook)
-    values, starts = [], []
+    values: list[Any] = []
+    starts = []
     offset = _past(_SPACE, text, 0)
     while offset < len(text):
+        if len(values) == MAX_OBJECTS:
+            raise Unreadable(TOO_MANY_OBJECTS)
         starts.append(offset)
         try:
             value, end = decoder.raw_decode(text, offset)
@@ -45,6 +59,11 @@ def read_json(text: str, *, by_hand: bool) -> Documents:
     if by_hand:
         _check_depth(values)
     return Documents(values, _Locator(text, starts).line_of)
+
+
+def may_hold_lone_surrogate(text: str) -> bool:
+    """Returns False if no JSON escape in the text is a lone surrogate. It is a quick first test."""
+    return _LONE_SURROGATE.search(text) is not None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -7,6 +7,8 @@ from dunnage.config.faults import FieldPath
 
 MAX_DEPTH = 100
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
+MAX_OBJECTS = 2_000_000
+TOO_MANY_OBJECTS = f"holds more than {MAX_OBJECTS:,} objects"
 
 
 class Unreadable(Exception):  # noqa: N818

@@ -6,7 +6,7 @@ from typing import Any
 
 from dunnage.bootstrap.checks import check_user_data
 from dunnage.collector import collector_paused
-from dunnage.config.checks_documents import class_warnings, conflicts, zone_faults
+from dunnage.config.checks_documents import class_warnings, conflicts, excess_replicas, zone_faults
 from dunnage.config.checks_pools import PoolCheck, allowed_types
 from dunnage.config.checks_storage import check_class
 from dunnage.config.documents import Entry, entry_of, remark_on
@@ -75,7 +75,8 @@ def validated(
     sound = {entry.key: entry for _, entry in reversed(entries) if entry.sound}
     config = compile_config([entry.sound for entry in sound.values() if entry.sound])
     cluster = _cluster(objects, faults)
-    for index, fault in conflicts([entry for _, entry in entries], is_whole=is_whole):
+    written = [entry for _, entry in entries]
+    for index, fault in (*conflicts(written, is_whole=is_whole), *excess_replicas(written)):
         faults.append(entries[index][0].locate(fault))
     catalog = _catalog(catalog, config, cluster, faults)
     for source, entry in entries:
