@@ -15,6 +15,7 @@ USER_DATA = {
     "too many digits": {"userData": NODE_CONFIG + f"flags: [--max-pods={'9' * 5000}]"},
     "is not TOML": {"userData": f"{KUBERNETES}max-pods = {'9' * 5000}", **BOTTLEROCKET},
     "nested too deeply": {"userData": f"[settings.{'a.' * 1500}a]\nb = 1", **BOTTLEROCKET},
+    "MIME archive with no parts": {"userData": "Content-Type:message/x\n\n" * 680},
     "EC2 takes 16 KB": {"userData": f"[settings]\n{'a.' * 100_000}a = 1", **BOTTLEROCKET},
     "reservedSystemCPUs": {"userData": NODE_CONFIG + "config: {reservedSystemCPUs: 0-1}"},
 }

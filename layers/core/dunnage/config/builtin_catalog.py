@@ -89,11 +89,14 @@ _NETWORK_EXCEPTIONS = {"m4.large": (2, 10), "m4.16xlarge": (8, 30), "i4i.24xlarg
 
 
 class _Priced(NamedTuple):
+    """An item of DescribeInstanceTypes, with its on-demand price in dollars an hour."""
+
     item: dict[str, Any]
     price: float
 
 
 def builtin_document() -> dict[str, Any]:
+    """Returns the built-in catalog as a JSON document, in the form that `--catalog` reads."""
     types = [*_general(), *_storage(), *_burstable(), *_accelerated()]
     return {
         "region": "us-east-1",
@@ -161,8 +164,9 @@ def _name(family: str, vcpus: int) -> str:
 
 
 def _usual_network(vcpus: int) -> tuple[int, int]:
+    """Returns the interfaces, and the addresses on each, that most types of this size have."""
     interfaces = next(
-        n for most, n in ((1, 2), (2, 3), (12, 4), (48, 8), (192, 15)) if vcpus <= most
+        count for most, count in ((1, 2), (2, 3), (12, 4), (48, 8), (192, 15)) if vcpus <= most
     )
     return interfaces, _ADDRESSES_BY_INTERFACES[interfaces]
 

@@ -50,10 +50,7 @@ def mime_parts(user_data: str) -> tuple[Part, ...]:
     if not text:
         return ()
     if _MIME.match(text):
-        try:
-            return _archive(email.message_from_bytes(text.encode()))
-        except RecursionError:
-            raise BadUserData("is a MIME archive that is nested too deeply") from None
+        return _archive(email.message_from_bytes(text.encode()))
     for first_line, content_type in _BY_FIRST_LINE.items():
         if text.startswith(first_line):
             return (Part(content_type, text.encode()),)
