@@ -63,6 +63,8 @@ class StandIn(ThreadingHTTPServer):
         match resource:
             case "nodes":
                 return nodes, self._node
+            case "pods" if selector.startswith("spec.nodeName!="):  # the list of finished pods
+                return 0, self._pod
             case "pods":
                 running = 0 if "spec.nodeName=," in selector else nodes * PODS_A_NODE
                 return self.pending + running, self._pod

@@ -21,7 +21,6 @@ from dunnage.planning.provisioning.packing.problem import undominated
 from dunnage.planning.provisioning.pod_groups import has_preferences, kinds_of
 from dunnage.planning.provisioning.solve import Solver, SolveRequest
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS
-from dunnage.planning.removal.blockers import movable
 
 
 class Provisioner:
@@ -38,22 +37,29 @@ class Provisioner:
         return self._plan
 
     def what_if(
-        self, without: Sequence[str], *, free_slots: bool = False, pods: Sequence[Pod] = ()
+        self,
+        without: Sequence[str],
+        *,
+        free_slots: bool = False,
+        pods: Sequence[Pod] = (),
+        avoid: Collection[str] = (),
     ) -> Plan:
         """Where the pods of these nodes, and then `pods`, would go once `plan` has happened.
 
-        With `free_slots`, the nodes' own shares of the caps may be spent."""
+        With `free_slots`, the nodes' own shares of the caps may be spent. The nodes named
+        in `avoid` receive no pods, though their pods still count for topology rules."""
         cluster = self._situation.cluster
         claims = [claim for name in without if (claim := self._claim_of.get(name))]
         gone, plans = self._gone.union(without), (self._plan, *self._assumed)
         lacking = Counter(self._lacking(gone, plans)) & Counter(claim.pool for claim in claims)
         return self._solve(
-            [pod for name in without for pod in movable(cluster.pods_on(name))],
+            [pod for name in without for pod in _movable(cluster.pods_on(name))],
             pods,
             list(lacking.elements()),
             [host for host in self._hosts_now if host.name not in gone],
             plans,
             [claim.charges for claim in claims] if free_slots else [],
+            frozenset(avoid),
         )
 
     def after(self, without: Sequence[str], plan: Plan) -> "Provisioner":
@@ -85,7 +91,7 @@ class Provisioner:
     def _plan(self) -> Plan:
         cluster = self._situation.cluster
         leaving = (cluster.pods_on(node.name) for node in leaving_nodes(self._situation))
-        pods = [*cluster.pending, *(pod for pods in leaving for pod in movable(pods))]
+        pods = [*cluster.pending, *(pod for pods in leaving for pod in _movable(pods))]
         replicas = list(self._lacking((), ()))
         return self._solve((), pods, replicas, self._hosts, (), ()) if pods or replicas else Plan()
 
@@ -112,6 +118,7 @@ class Provisioner:
         hosts: Sequence[ExistingNode],
         plans: Sequence[Plan],
         refunds: Sequence[Charges],
+        avoid: frozenset[str] = frozenset(),
     ) -> Plan:
         verdict = cache(lambda shape: left_to_others(self._situation, shape))
         refused: list[Unplaced] = []
@@ -122,7 +129,9 @@ class Provisioner:
             else:
                 kinds[shape, matches, must] = pods
         allowance = cache(lambda: self._allowance(plans, refunds))
-        request = SolveRequest(kinds, replicas, hosts, lambda: allowance().fork(), bool(plans))
+        request = SolveRequest(
+            kinds, replicas, hosts, lambda: allowance().fork(), bool(plans), avoid
+        )
         plan = Solver(self._survey, request, preferences=True).plan(self._names(plans))
         short = (Obstacle.CAP_REACHED, Obstacle.NO_CAPACITY)
         if any(
@@ -180,6 +189,11 @@ class Provisioner:
                 for one in plan.launches
             ),
         ]
+
+
+def _movable(pods: Iterable[Pod]) -> Iterator[Pod]:
+    """Yields the pods that a drain evicts, and that then need a place elsewhere."""
+    return (pod for pod in pods if not (pod.terminating or pod.belongs_to_node))
 
 
 def _launches(plans: Iterable[Plan]) -> Iterator[Launch]:

@@ -33,6 +33,7 @@ class SolveRequest:
     hosts: Sequence[ExistingNode]
     allowance: Callable[[], CapHeadroom]
     by_choice: bool  # the pods run now, and would be moved
+    avoid: frozenset[str] = frozenset()  # the names of nodes that may not receive pods
 
 
 class Solver:
@@ -43,7 +44,7 @@ class Solver:
         demand = ((shape, matches) for shape, matches, _ in request.kinds)
         self._topology = Topology(demand, request.hosts, survey.census, preferences=preferences)
         self._seating = ExistingNodeAssignment(
-            request.hosts, self._topology, by_choice=request.by_choice
+            request.hosts, self._topology, by_choice=request.by_choice, avoid=request.avoid
         )
 
     def plan(self, names: Iterator[str]) -> Plan:

@@ -10,6 +10,7 @@ from itertools import groupby
 
 import numpy as np
 
+from dunnage.model.labels import NODE_NAME
 from dunnage.model.pods import Pod
 from dunnage.planning.provisioning.existing.nodes import ExistingNode
 from dunnage.planning.provisioning.pod_groups import PodBatch, PodGroup
@@ -21,7 +22,12 @@ from dunnage.planning.provisioning.vectors import times_within
 
 class ExistingNodeAssignment:
     def __init__(
-        self, hosts: Sequence[ExistingNode], topology: Topology, *, by_choice: bool
+        self,
+        hosts: Sequence[ExistingNode],
+        topology: Topology,
+        *,
+        by_choice: bool,
+        avoid: frozenset[str] = frozenset(),
     ) -> None:
         """Pods that move `by_choice` keep their preferences, and new nodes may come before them.
         Others go wherever kube-scheduler would let them."""
@@ -31,6 +37,9 @@ class ExistingNodeAssignment:
         ] = []  # the pods that wide rules count
         self.stuck: dict[PodGroup, deque[Pod]] = {}
         self._hosts = hosts
+        self._is_open = [
+            host.takes_pods and host.labels.get(NODE_NAME, host.name) not in avoid for host in hosts
+        ]
         self._companies = topology.companies
         self._by_choice = by_choice
         self._free = np.array([host.free for host in hosts], dtype=float)
@@ -59,7 +68,7 @@ class ExistingNodeAssignment:
         promises = [
             (number, host.arriving.bought_for)
             for number, host in enumerate(self._hosts)
-            if host.arriving and host.takes_pods
+            if host.arriving and self._is_open[number]
         ]
         alike: dict[str, list[PodGroup]] = defaultdict(list)
         for group in waiting if promises else ():
@@ -121,7 +130,12 @@ class ExistingNodeAssignment:
         wanted = shape.preferred_terms if self._by_choice else ()
         key = shape.node_terms, shape.volume_terms, shape.tolerations, wanted
         if key not in self._admitting:
-            admits = np.array([host.takes_pods and host.admits(shape) for host in self._hosts])
+            admits = np.array(
+                [
+                    is_open and host.admits(shape)
+                    for is_open, host in zip(self._is_open, self._hosts, strict=True)
+                ]
+            )
             for _, term in sorted(wanted, key=lambda weighted: -weighted[0]):
                 liked = admits & np.array([host.matches([term]) for host in self._hosts])
                 admits = liked if liked.any() else admits
