@@ -11,9 +11,10 @@ import boto3
 from dunnage.aws.calls import call
 from dunnage.aws.errors import AwsError
 from dunnage.aws.wake import wake
+from dunnage.controllers.report import PassReport
 from dunnage.controllers.runtime import Runtime
 from dunnage.controllers.situation import SituationReader
-from dunnage.controllers.state import Turn
+from dunnage.controllers.state import read_pass_state
 from dunnage.controllers.telemetry import Telemetry
 from dunnage.handlers.dependencies import Dependencies
 from dunnage.handlers.live import SessionClients, WallClock
@@ -80,12 +81,13 @@ class Deployment:
 
     def situation(self) -> Situation:
         """All that the reconciler would plan from just now."""
-        turn = Turn(self.runtime)
-        if not turn.is_configured:
+        report = PassReport(self.runtime.telemetry)
+        state = read_pass_state(self.runtime, report)
+        if not state.is_configured:
             raise Failure(_UNCONFIGURED)
-        if turn.nodes is None:
-            raise Failure(turn.problems[-1])
-        return SituationReader(turn, turn.reader.cluster(turn.nodes.values())).situation()
+        if state.nodes is None:
+            raise Failure(report.problems[-1])
+        return SituationReader(state, state.reader.cluster(state.nodes.values())).situation()
 
     def wake(self, why: str) -> None:
         """Only saves waiting for the next tick, so a failure is no more than a warning."""

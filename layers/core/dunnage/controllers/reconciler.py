@@ -13,8 +13,9 @@ from dunnage.controllers.plan_and_act import plan_and_act
 from dunnage.controllers.publish import publish
 from dunnage.controllers.removal.drain import call_off_lost_causes, step_drains
 from dunnage.controllers.removal.start import start_urgent
+from dunnage.controllers.report import PassReport
 from dunnage.controllers.runtime import OutOfTimeError, Runtime
-from dunnage.controllers.state import Turn
+from dunnage.controllers.state import PassState, read_pass_state
 from dunnage.ledger.lease import LeaseLostError
 from dunnage.ledger.table import ConflictError, LedgerError
 from dunnage.model.nodes import Node
@@ -60,9 +61,10 @@ def _pass(runtime: Runtime) -> float | None:
     while True:
         runtime.check_time()
         try:
-            turn = Turn(runtime)
-            _act(turn)
-            publish(turn)
+            report = PassReport(runtime.telemetry)
+            state = read_pass_state(runtime, report)
+            _act(state, report)
+            publish(state, report)
         except LedgerError as error:
             restarts += 1
             if restarts > _MOST_RESTARTS:
@@ -72,47 +74,47 @@ def _pass(runtime: Runtime) -> float | None:
             if not isinstance(error, ConflictError) and not runtime.lease.acquire():
                 raise LeaseLostError from error
         else:
-            if turn.crash:
-                raise turn.crash
-            return turn.pause
+            if report.crash:
+                raise report.crash
+            return report.next_pass_in
 
 
-def _act(turn: Turn) -> None:
-    nodes, instances = turn.nodes, turn.instances
-    if not turn.is_configured:
-        turn.problems.append("there is no configuration: run `dunnage apply -f`")
-        with turn.trying("fetch the catalog"):
-            _ = turn.runtime.catalog
+def _act(state: PassState, report: PassReport) -> None:
+    nodes, instances = state.nodes, state.instances
+    if not state.is_configured:
+        report.problems.append("there is no configuration: run `dunnage apply -f`")
+        with report.trying("fetch the catalog"):
+            _ = state.runtime.catalog
         return
-    if turn.config.settings.shadow:
+    if state.config.settings.shadow:
         if nodes is not None:
-            _review(turn, nodes)
+            _review(state, report, nodes)
         return
 
     is_settled, seating = False, None
     if instances is not None:
-        with turn.trying("settle the ledger"):
-            sync_instances(turn, instances)
+        with report.trying("settle the ledger"):
+            sync_instances(state, report, instances)
             is_settled = True
     if nodes is not None:
-        start_urgent(turn)
-        call_off_lost_causes(turn)
-        register(turn)
+        start_urgent(state, report)
+        call_off_lost_causes(state, report)
+        register(state, report)
         if instances is not None and is_settled:
-            clear_away(turn, nodes, instances)
-            seating = _review(turn, nodes)
-        step_drains(turn, seating)
-    terminate(turn)
+            clear_away(state, report, nodes, instances)
+            seating = _review(state, report, nodes)
+        step_drains(state, report, seating)
+    terminate(state, report)
 
 
-def _review(turn: Turn, nodes: Mapping[str, Node]) -> Plan | None:
+def _review(state: PassState, report: PassReport, nodes: Mapping[str, Node]) -> Plan | None:
     """Planning reads every object in the cluster. One that trips it must not stop the drains."""
     try:
-        with turn.trying("plan"):
-            return plan_and_act(turn, nodes)
+        with report.trying("plan"):
+            return plan_and_act(state, report, nodes)
     except (LeaseLostError, LedgerError, OutOfTimeError):
         raise
     except Exception as error:
-        turn.problems.append(f"cannot plan: {error!r}; the reconciler's log has the traceback")
-        turn.crash = error
+        report.problems.append(f"cannot plan: {error!r}; the reconciler's log has the traceback")
+        report.crash = error
     return None

@@ -7,7 +7,7 @@ from hashlib import sha256
 from dunnage.aws.discovery import Discovery
 from dunnage.aws.errors import AwsError
 from dunnage.controllers.launch.launcher import is_on_trial
-from dunnage.controllers.state import Turn
+from dunnage.controllers.state import PassState
 from dunnage.ledger.launch_history import FIRST_SHORTAGE
 from dunnage.model.caps import largest, summed
 from dunnage.model.claims import State
@@ -17,33 +17,33 @@ from dunnage.model.situation import Situation
 from dunnage.model.supply import ClassSupply, Shortage, Stock, Supply
 
 
-def fingerprint(turn: Turn, nodes: Mapping[str, Node]) -> str:
+def fingerprint(state: PassState, nodes: Mapping[str, Node]) -> str:
     """Of what is cheap to read. While it holds, there is no need to list the running pods."""
-    pod_count = turn.reader.pod_count()
+    pod_count = state.reader.pod_count()
     facts = (
-        sorted(turn.reader.pending_uids()),
-        turn.now if pod_count is None else pod_count,
-        [(claim.id, claim.state, claim.notice) for claim in turn.book.claims.values()],
+        sorted(state.reader.pending_uids()),
+        state.now if pod_count is None else pod_count,
+        [(claim.id, claim.state, claim.notice) for claim in state.ledger.claims.values()],
         [(n.name, n.ready, n.protected, n.cordoned, n.taints) for n in nodes.values()],
-        turn.switches.revision,
+        state.switches.revision,
     )
     return _digest(facts)
 
 
-def note_comings_and_goings(turn: Turn, cluster: Cluster) -> None:
+def note_comings_and_goings(state: PassState, cluster: Cluster) -> None:
     """`consolidateAfter` counts from the last change to a node's pods."""
-    for claim in turn.book.having(State.READY):
-        if node := turn.node_of(claim):
+    for claim in state.ledger.having(State.READY):
+        if node := state.node_of(claim):
             pods = cluster.pods_on(node.name)
             digest = _digest(sorted(pod.uid for pod in pods if not pod.belongs_to_node))
             if digest != claim.pods_digest:
-                turn.runtime.check_time()
-                turn.book.save(replace(claim, pods_digest=digest, quiet_since=turn.now))
+                state.runtime.check_time()
+                state.ledger.save(replace(claim, pods_digest=digest, quiet_since=state.now))
 
 
 class SituationReader:
-    def __init__(self, turn: Turn, cluster: Cluster) -> None:
-        self._turn = turn
+    def __init__(self, state: PassState, cluster: Cluster) -> None:
+        self._state = state
         self._cluster = cluster
         self._found: dict[str, ClassSupply] = {}
         self._set_aside: dict[Stock, Shortage] = {}
@@ -51,9 +51,9 @@ class SituationReader:
         self.discover()
 
     def discover(self) -> None:
-        runtime, config = self._turn.runtime, self._turn.config
+        runtime, config = self._state.runtime, self._state.config
         ec2, ssm = runtime.client("ec2"), runtime.client("ssm")
-        discovery = Discovery(ec2, ssm, runtime.cluster, self._turn.now)
+        discovery = Discovery(ec2, ssm, runtime.cluster, self._state.now)
         self._found, self.failures = {}, {}
         for name in sorted({pool.node_class for pool in config.pools.values()}):
             runtime.check_time()
@@ -64,33 +64,33 @@ class SituationReader:
 
     def set_aside(self, stock: Stock, code: str) -> None:
         """For this pass only: stored, one pod that cannot be served would shut out the next."""
-        self._set_aside[stock] = Shortage(code, self._turn.now + FIRST_SHORTAGE)
+        self._set_aside[stock] = Shortage(code, self._state.now + FIRST_SHORTAGE)
 
     def situation(self) -> Situation:
         """With the ledger as it stands now."""
-        turn, book = self._turn, self._turn.book
+        state, book = self._state, self._state.ledger
         claims = tuple(book.claims.values())
         return Situation(
-            now=turn.now,
+            now=state.now,
             cluster=self._cluster,
-            config=turn.config,
-            catalog=turn.runtime.catalog,
+            config=state.config,
+            catalog=state.runtime.catalog,
             supply=self._supply(),
             claims=claims,
             # The two agree, unless someone has edited the table.
             used=largest((book.used, summed(claim.charges for claim in claims))),
-            pauses=turn.switches.pauses,
+            pauses=state.switches.pauses,
         )
 
     def _supply(self) -> Supply:
-        turn, now = self._turn, self._turn.now
+        state, now = self._state, self._state.now
         blocked, failing = dict(self.failures), set()
-        for name, node_class in turn.config.classes.items():
-            breaker = turn.experience.breaker(name, node_class.digest)
+        for name, node_class in state.config.classes.items():
+            breaker = state.history.breaker(name, node_class.digest)
             if now < breaker.open_until:
                 until = f"{breaker.open_until:%H:%M} UTC"
                 blocked[name] = f"its breaker is open until {until}: {breaker.why}"
-            elif is_on_trial(turn, name, node_class.digest):
+            elif is_on_trial(state, name, node_class.digest):
                 blocked[name] = f"one node is on trial after this: {breaker.why}"
             if breaker.is_failing(now):
                 failing.add(name)
@@ -98,15 +98,17 @@ class SituationReader:
             classes={name: self._left_for(name, found) for name, found in self._found.items()},
             blocked=blocked,
             failing=frozenset(failing),
-            shortages=turn.experience.shortages(now) | self._set_aside,
-            observed=turn.experience.observed,
+            shortages=state.history.shortages(now) | self._set_aside,
+            observed=state.history.observed,
         )
 
     def _left_for(self, node_class: str, found: ClassSupply) -> ClassSupply:
         """Classes may select the same Elastic IPs."""
         if found.addresses is None:
             return found
-        taken = {c.address for c in self._turn.book.claims.values() if c.node_class != node_class}
+        taken = {
+            c.address for c in self._state.ledger.claims.values() if c.node_class != node_class
+        }
         return replace(found, addresses=tuple(one for one in found.addresses if one not in taken))
 
 

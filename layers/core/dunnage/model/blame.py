@@ -28,7 +28,7 @@ Traits = Mapping[Trait, str]
 
 @dataclass(frozen=True, slots=True)
 class Suspect:
-    """A value that failed launches had, such as a zone. Launches avoid it where their pods allow."""
+    """A value that failed launches had, such as a zone. Launches avoid it if their pods allow."""
 
     trait: Trait
     value: str

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dunnage.aws.fleet import FleetResult, Refusal, Trouble
-from dunnage.controllers.state import Turn
+from dunnage.controllers.lifecycle.failures import count_class_failure
+from dunnage.controllers.report import PassReport
+from dunnage.controllers.state import PassState
 from dunnage.model.claims import Claim
 from dunnage.model.supply import ANY, Stock
 
@@ -12,7 +14,13 @@ from dunnage.model.supply import ANY, Stock
 PASSING = (Trouble.THROTTLED, Trouble.TEMPLATE_MISSING)
 
 
-def learn(turn: Turn, claim: Claim, request: Mapping[str, Any], result: FleetResult) -> None:
+def learn(
+    state: PassState,
+    report: PassReport,
+    claim: Claim,
+    request: Mapping[str, Any],
+    result: FleetResult,
+) -> None:
     """`claim` is any of those that the request was for."""
     asked = [
         override["InstanceType"]
@@ -25,16 +33,16 @@ def learn(turn: Turn, claim: Claim, request: Mapping[str, Any], result: FleetRes
     )
     for refusal in result.refusals:
         for stock in _short(claim, refusal, asked, is_sound):
-            turn.experience.ran_short(stock, refusal.code, turn.now)
+            state.history.ran_short(stock, refusal.code, state.now)
     by_kind = {refusal.kind: refusal for refusal in result.refusals}
     for refusal in by_kind.values():
-        turn.telemetry.warn(
+        report.telemetry.warn(
             "Fleet refused", launch=claim.launch, code=refusal.code, error=refusal.message
         )
     if Trouble.TEMPLATE_MISSING in by_kind:
-        turn.runtime.forget_templates()
+        state.runtime.forget_templates()
     if (fault := by_kind.get(Trouble.OTHER)) and not is_sound:
-        turn.class_failed(claim, f"EC2 refused the launch: {fault.code}: {fault.message}")
+        count_class_failure(state, claim, f"EC2 refused the launch: {fault.code}: {fault.message}")
 
 
 def _short(claim: Claim, refusal: Refusal, asked: Sequence[str], is_sound: bool) -> list[Stock]:

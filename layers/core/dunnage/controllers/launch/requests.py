@@ -9,7 +9,7 @@ from dunnage.aws.fleet import FleetOrder, fleet_request
 from dunnage.aws.templates import TemplateSpec
 from dunnage.bootstrap.boot import Boot
 from dunnage.bootstrap.user_data import user_data
-from dunnage.controllers.state import Turn
+from dunnage.controllers.state import PassState
 from dunnage.ledger.ledger import batch_size
 from dunnage.ledger.orders import Order, Variant
 from dunnage.model import labels
@@ -29,20 +29,20 @@ class Batch:
     claims: tuple[Claim, ...]
 
 
-def batches(turn: Turn, situation: Situation, launches: Iterable[Launch]) -> Iterator[Batch]:
+def batches(state: PassState, situation: Situation, launches: Iterable[Launch]) -> Iterator[Batch]:
     """Claims are named here, so that a drain can wait for them before they exist."""
     kinds: dict[Hashable, list[Launch]] = {}
     for launch in launches:
         kinds.setdefault(_kind(launch), []).append(launch)
-    taken = {claim.address for claim in turn.book.claims.values()}
+    taken = {claim.address for claim in state.ledger.claims.values()}
     for alike in kinds.values():
         node_class = situation.config.pools[alike[0].pool].node_class
         addresses = situation.supply.classes[node_class].addresses
         size = batch_size(alike[0].charges, own_counters=int(addresses is not None))
         for start in range(0, len(alike), size):
-            launch_id = turn.runtime.new_id()
+            launch_id = state.runtime.new_id()
             some = alike[start : start + size]
-            claims = [_claim(turn, situation, launch_id, n, one) for n, one in enumerate(some)]
+            claims = [_claim(state, situation, launch_id, n, one) for n, one in enumerate(some)]
             if addresses is not None and not some[0].takes_slot_of:
                 # Classes may share addresses, so there can be fewer left than the plan counted.
                 free = [address for address in addresses if address not in taken]
@@ -56,18 +56,18 @@ def with_address(claim: Claim, address: str) -> Claim:
     return replace(claim, address=address).charged(claim.charges)
 
 
-def order_for(turn: Turn, situation: Situation, batch: Batch) -> Order:
+def order_for(state: PassState, situation: Situation, batch: Batch) -> Order:
     """Makes the launch templates that are not there yet. Raises AwsError."""
     launch = batch.launches[0]
     node_class = situation.config.classes[batch.claims[0].node_class]
     token = f"dunnage-{batch.id}"
     options = _with_fallback(launch)
-    templates = {one: _template(turn, situation, launch, one) for one in options}
+    templates = {one: _template(state, situation, launch, one) for one in options}
 
     def request(choices: Sequence[Option]) -> dict[str, Any]:
         return fleet_request(
             FleetOrder(
-                cluster_name=turn.runtime.cluster_name,
+                cluster_name=state.runtime.cluster_name,
                 launch_id=batch.id,
                 token=token,
                 pool=launch.pool,
@@ -114,7 +114,9 @@ def _variant(option: Option) -> Variant:
     return Variant(option.hourly_cost, disk_gib, option.image, option.allocatable, option.charges)
 
 
-def _claim(turn: Turn, situation: Situation, launch_id: str, number: int, launch: Launch) -> Claim:
+def _claim(
+    state: PassState, situation: Situation, launch_id: str, number: int, launch: Launch
+) -> Claim:
     pool, planned = situation.config.pools[launch.pool], launch.planned
     requested = {name for pod in launch.pods for name in pod.shape.requests}
     return Claim(
@@ -122,7 +124,7 @@ def _claim(turn: Turn, situation: Situation, launch_id: str, number: int, launch
         pool=pool.name,
         node_class=pool.node_class,
         state=State.RESERVED,
-        created_at=turn.now,
+        created_at=state.now,
         zone=launch.zone,
         subnet=launch.subnet,
         capacity_type=launch.capacity_type,
@@ -144,9 +146,9 @@ def _claim(turn: Turn, situation: Situation, launch_id: str, number: int, launch
     )
 
 
-def _template(turn: Turn, situation: Situation, launch: Launch, option: Option) -> str:
-    turn.runtime.check_time()
-    cluster, pool = turn.runtime.cluster, situation.config.pools[launch.pool]
+def _template(state: PassState, situation: Situation, launch: Launch, option: Option) -> str:
+    state.runtime.check_time()
+    cluster, pool = state.runtime.cluster, situation.config.pools[launch.pool]
     node_class = situation.config.classes[pool.node_class]
     # Labels that depend on Fleet's choice come with registration, so types can share a template.
     ours = {labels.POOL: pool.name, labels.NODE_CLASS: node_class.name}
@@ -168,4 +170,4 @@ def _template(turn: Turn, situation: Situation, launch: Launch, option: Option) 
         efa=option.instance_type.extended[EFA] if _needs_efa(launch) else 0,
         ipv6=":" in cluster.service_cidr,
     )
-    return turn.runtime.templates.ensure(spec)
+    return state.runtime.templates.ensure(spec)

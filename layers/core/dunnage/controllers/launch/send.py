@@ -8,7 +8,8 @@ from typing import Any
 from dunnage.aws import fleet
 from dunnage.aws.fleet import Doubt, Launched, Refusal, Trouble
 from dunnage.controllers.launch.refusals import learn
-from dunnage.controllers.state import Turn
+from dunnage.controllers.report import PassReport
+from dunnage.controllers.state import PassState
 from dunnage.ledger.orders import Order
 from dunnage.model.claims import Claim, State
 from dunnage.model.pods import EPOCH
@@ -26,74 +27,81 @@ def replayed(order: Order) -> dict[str, Any]:
     return {**order.request, "ClientToken": order.token}
 
 
-def attempted(turn: Turn, order: Order) -> Order:
+def attempted(state: PassState, order: Order) -> Order:
     """The order as it must be stored before a send."""
     return replace(
         order,
         attempt=order.attempt + 1,
-        first_sent_at=order.first_sent_at or turn.now,
-        senders_until=max(order.senders_until or EPOCH, turn.runtime.deadline),
+        first_sent_at=order.first_sent_at or state.now,
+        senders_until=max(order.senders_until or EPOCH, state.runtime.deadline),
     )
 
 
-def may_send(turn: Turn, order: Order) -> bool:
+def may_send(state: PassState, order: Order) -> bool:
     if order.first_sent_at is None:
-        return turn.now >= (order.retry_at or EPOCH)
-    in_time = turn.runtime.deadline <= order.first_sent_at + TOKEN_LIFE
+        return state.now >= (order.retry_at or EPOCH)
+    in_time = state.runtime.deadline <= order.first_sent_at + TOKEN_LIFE
     return in_time and not order.answered and order.attempt < MOST_ATTEMPTS
 
 
-def send_again(turn: Turn, order: Order) -> None:
-    recorded = attempted(turn, order)
+def send_again(state: PassState, report: PassReport, order: Order) -> None:
+    recorded = attempted(state, order)
     if order.keep_until and not order.attempt and not order.refusals:
-        recorded = replace(recorded, keep_until=turn.now + KEPT_FOR)
-    send(turn, turn.book.revise(order, recorded), others_until=order.senders_until or EPOCH)
+        recorded = replace(recorded, keep_until=state.now + KEPT_FOR)
+    send(
+        state,
+        report,
+        state.ledger.revise(order, recorded),
+        others_until=order.senders_until or EPOCH,
+    )
 
 
-def send(turn: Turn, order: Order, others_until: datetime = EPOCH) -> tuple[Refusal, ...]:
+def send(
+    state: PassState, report: PassReport, order: Order, others_until: datetime = EPOCH
+) -> tuple[Refusal, ...]:
     """Sends an attempt that has been recorded. Returns the refusals, if they freed any claim."""
-    sample = turn.book.unbound(order)[0]
+    sample = state.ledger.unbound(order)[0]
     try:
-        result = fleet.send(turn.runtime.client("ec2", retries=False), replayed(order))
+        result = fleet.send(state.runtime.client("ec2", retries=False), replayed(order))
     except Doubt as doubt:
-        turn.telemetry.warn("No answer from Fleet", launch=order.id, error=str(doubt))
-        turn.book.revise(order, replace(order, senders_until=max(others_until, turn.now)))
-        turn.again_in(2**order.attempt)
+        report.telemetry.warn("No answer from Fleet", launch=order.id, error=str(doubt))
+        state.ledger.revise(order, replace(order, senders_until=max(others_until, state.now)))
+        report.again_in(2**order.attempt)
         return ()
-    bind(turn, order, result.instances)
-    unfilled = turn.book.unbound(order)
+    bind(state, report, order, result.instances)
+    unfilled = state.ledger.unbound(order)
     if not unfilled:
-        turn.book.close(order)
+        state.ledger.close(order)
     elif order.attempt == 1:
-        give_up(turn, order)
+        give_up(state, report, order)
     else:
         # A refusal now says nothing of an earlier attempt, which may yet arrive.
         answered = any(refusal.kind is not Trouble.THROTTLED for refusal in result.refusals)
-        done = replace(order, answered=answered, senders_until=max(others_until, turn.now))
-        turn.book.revise(order, done)
-    learn(turn, sample, replayed(order), result)
+        done = replace(order, answered=answered, senders_until=max(others_until, state.now))
+        state.ledger.revise(order, done)
+    learn(state, report, sample, replayed(order), result)
     return result.refusals if unfilled and order.attempt == 1 else ()
 
 
-def bind(turn: Turn, order: Order, instances: Iterable[Launched]) -> None:
+def bind(state: PassState, report: PassReport, order: Order, instances: Iterable[Launched]) -> None:
     """Gives the order's open claims those of these instances that have no claim yet."""
-    known = {claim.instance_id for claim in turn.book.claims.values()}
+    known = {claim.instance_id for claim in state.ledger.claims.values()}
     new = [instance for instance in instances if instance.id not in known]
-    pairs = zip(turn.book.unbound(order), new, strict=False)
-    claims = [_launched(claim, order, instance, turn.now) for claim, instance in pairs]
-    turn.book.bind(claims)
-    turn.telemetry.count("Launched", len(claims))
+    pairs = zip(state.ledger.unbound(order), new, strict=False)
+    claims = [_launched(claim, order, instance, state.now) for claim, instance in pairs]
+    state.ledger.bind(claims)
+    report.telemetry.count("Launched", len(claims))
     for claim in claims:
         what = f"{claim.instance_type}, {claim.capacity_type}, in {claim.zone}"
-        turn.tell(claim, "Launched", f"{what}: {claim.why}")
+        report.claim_event(claim, state.node_of(claim), "Launched", f"{what}: {claim.why}")
 
 
-def give_up(turn: Turn, order: Order) -> None:
+def give_up(state: PassState, report: PassReport, order: Order) -> None:
     """For an order that is proven to launch no more. A kept slot is tried again instead."""
-    if order.keep_until is None or turn.now >= order.keep_until:
-        turn.book.close(order)
+    if order.keep_until is None or state.now >= order.keep_until:
+        state.ledger.close(order)
         return
-    token = f"dunnage-{turn.runtime.new_id()}"
+    token = f"dunnage-{state.runtime.new_id()}"
     pause = _BETWEEN_TRIES if order.refusals else timedelta(0)
     fresh = Order(
         id=order.id,
@@ -103,12 +111,12 @@ def give_up(turn: Turn, order: Order) -> None:
         variants=order.variants,
         templates=order.templates,
         refusals=order.refusals + 1,
-        retry_at=turn.now + pause,
+        retry_at=state.now + pause,
         keep_until=order.keep_until,
     )
-    turn.book.revise(order, fresh)
+    state.ledger.revise(order, fresh)
     if not pause:
-        turn.again_in(0)
+        report.again_in(0)
 
 
 def _launched(claim: Claim, order: Order, instance: Launched, now: datetime) -> Claim:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
-from dunnage.controllers.state import Turn
+from dunnage.controllers.report import PassReport
+from dunnage.controllers.state import PassState
 from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.table import ConflictError
 from dunnage.model import labels
@@ -26,19 +27,21 @@ def orphans(book: Ledger, listing: Mapping[str, Instance]) -> list[Instance]:
     ]
 
 
-def adopt_orphans(turn: Turn, listing: Mapping[str, Instance]) -> None:
+def adopt_orphans(state: PassState, report: PassReport, listing: Mapping[str, Instance]) -> None:
     """From then on it is like any other: it joins and works, or is ended at the deadline."""
-    for instance in orphans(turn.book, listing):
-        turn.runtime.check_time()
-        address = turn.runtime.instances.address_of(instance.id)
-        claim = claim_for(instance, turn.runtime.catalog, address, turn.now)
+    for instance in orphans(state.ledger, listing):
+        state.runtime.check_time()
+        address = state.runtime.instances.address_of(instance.id)
+        claim = claim_for(instance, state.runtime.catalog, address, state.now)
         try:
-            turn.book.adopt(claim)
+            state.ledger.adopt(claim)
         except ConflictError:
-            turn.drift += 1
-            turn.problems.append(f"cannot adopt {instance.id}: run `dunnage ledger check`")
+            report.drift += 1
+            report.problems.append(f"cannot adopt {instance.id}: run `dunnage ledger check`")
         else:
-            turn.tell(claim, "Adopted", "it had our tags and no row", warning=True)
+            report.claim_event(
+                claim, state.node_of(claim), "Adopted", "it had our tags and no row", warning=True
+            )
 
 
 def claim_for(instance: Instance, catalog: Catalog, address: str | None, now: datetime) -> Claim:

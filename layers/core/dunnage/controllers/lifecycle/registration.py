@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
 
-from dunnage.controllers.state import Turn
+from dunnage.controllers.lifecycle.departure import start_departure
+from dunnage.controllers.lifecycle.failures import count_class_failure
+from dunnage.controllers.report import PassReport
+from dunnage.controllers.state import PassState
 from dunnage.model import labels
 from dunnage.model.claims import Claim, Reason, State
 from dunnage.model.instances import Instance
@@ -21,20 +24,22 @@ READY_WITHIN = timedelta(minutes=30)  # drivers for accelerators can take a whil
 _STALE_AFTER = timedelta(minutes=10)
 
 
-def register(turn: Turn) -> None:
-    for claim in turn.book.having(State.LAUNCHED, State.REGISTERED, State.READY, State.DRAINING):
-        if node := turn.node_of(claim):
-            turn.runtime.check_time()
-            with turn.trying(f"register node {node.name}"):
-                _welcome(turn, claim, node)
+def register(state: PassState, report: PassReport) -> None:
+    for claim in state.ledger.having(State.LAUNCHED, State.REGISTERED, State.READY, State.DRAINING):
+        if node := state.node_of(claim):
+            state.runtime.check_time()
+            with report.trying(f"register node {node.name}"):
+                _welcome(state, report, claim, node)
 
 
-def clear_away(turn: Turn, nodes: Mapping[str, Node], listing: Mapping[str, Instance]) -> None:
+def clear_away(
+    state: PassState, report: PassReport, nodes: Mapping[str, Node], listing: Mapping[str, Instance]
+) -> None:
     """Takes both listings, because it removes things."""
-    for claim in turn.book.having(State.LAUNCHED, State.REGISTERED):
-        _check_deadline(turn, claim)
-    _notice_deleted_nodes(turn)
-    bound = {claim.instance_id for claim in turn.book.claims.values() if claim.instance_id}
+    for claim in state.ledger.having(State.LAUNCHED, State.REGISTERED):
+        _check_deadline(state, report, claim)
+    _notice_deleted_nodes(state, report)
+    bound = {claim.instance_id for claim in state.ledger.claims.values() if claim.instance_id}
     foreign = 0
     for node in list(nodes.values()):
         if node.instance_id in bound or node.is_fargate:
@@ -42,42 +47,44 @@ def clear_away(turn: Turn, nodes: Mapping[str, Node], listing: Mapping[str, Inst
         instance = listing.get(node.instance_id or "")
         if instance is None and labels.NODE_CLASS not in node.labels:
             foreign += 1
-        elif instance.has_ended if instance else _is_long_dead(turn, node):
-            turn.runtime.check_time()
-            with turn.trying(f"delete node {node.name}"):
-                turn.runtime.actions.delete_node(node)
-                turn.saw(replace(node, deleting=True))
-    turn.book.set_foreign(foreign)
+        elif instance.has_ended if instance else _is_long_dead(state, node):
+            state.runtime.check_time()
+            with report.trying(f"delete node {node.name}"):
+                state.runtime.actions.delete_node(node)
+                state.update_node(replace(node, deleting=True))
+    state.ledger.set_foreign(foreign)
 
 
-def _welcome(turn: Turn, claim: Claim, node: Node) -> None:
+def _welcome(state: PassState, report: PassReport, claim: Claim, node: Node) -> None:
     # A kubelet whose Node was deleted joins again, with the taint, when it restarts.
     if claim.state is State.LAUNCHED or UNREGISTERED in node.taints:
         if claim.state is State.DRAINING and claim.ready_at is None:
             return
-        if _lacks_address(turn, claim, node):
+        if _lacks_address(state, claim, node):
             return
-        node = _let_in(turn, claim, node)
+        node = _let_in(state, claim, node)
     if claim.state is State.LAUNCHED:
-        _observe(turn, claim, node)
-        claim = turn.book.save(replace(claim, state=State.REGISTERED, node=node.name))
-        turn.tell(claim, "Registered", claim.why)
-    if claim.state is State.REGISTERED and not _awaited(turn, claim, node):
-        claim = _declare_ready(turn, claim, node)
+        _observe(state, claim, node)
+        claim = state.ledger.save(replace(claim, state=State.REGISTERED, node=node.name))
+        report.claim_event(claim, state.node_of(claim), "Registered", claim.why)
+    if claim.state is State.REGISTERED and not _awaited(state, claim, node):
+        claim = _declare_ready(state, claim, node)
     if claim.state is State.READY and DISRUPTED in node.taints:
-        turn.book.save(claim)  # fails if the taint is that of a drain begun since the row was read
-        turn.runtime.actions.untaint(node, DISRUPTED)
-        turn.saw(replace(node, taints=tuple(t for t in node.taints if t != DISRUPTED)))
+        state.ledger.save(
+            claim
+        )  # fails if the taint is that of a drain begun since the row was read
+        state.runtime.actions.untaint(node, DISRUPTED)
+        state.update_node(replace(node, taints=tuple(t for t in node.taints if t != DISRUPTED)))
 
 
-def _lacks_address(turn: Turn, claim: Claim, node: Node) -> bool:
-    node_class = turn.config.classes.get(claim.node_class)
+def _lacks_address(state: PassState, claim: Claim, node: Node) -> bool:
+    node_class = state.config.classes.get(claim.node_class)
     wanted = node_class and node_class.address_terms and UNREGISTERED in node.taints
     return bool(claim.address or wanted) and not claim.has_address
 
 
-def _let_in(turn: Turn, claim: Claim, node: Node) -> Node:
-    catalog, pool = turn.runtime.catalog, turn.pool_of(claim)
+def _let_in(state: PassState, claim: Claim, node: Node) -> Node:
+    catalog, pool = state.runtime.catalog, state.pool_of(claim)
     if claim.pool_digest != pool.digest:
         # It was launched from another template, whose labels its user data has given it.
         pool = replace(pool, node_class=claim.node_class, labels={}, annotations={})
@@ -88,68 +95,79 @@ def _let_in(turn: Turn, claim: Claim, node: Node) -> Node:
     given |= claim.labels
     if claim.reservation:
         given[labels.RESERVATION_ID] = claim.reservation
-    turn.runtime.actions.register(node, given, pool.annotations)
+    state.runtime.actions.register(node, given, pool.annotations)
     taints = tuple(taint for taint in node.taints if taint != UNREGISTERED)
-    return turn.saw(replace(node, labels={**node.labels, **given}, taints=taints))
+    return state.update_node(replace(node, labels={**node.labels, **given}, taints=taints))
 
 
-def _awaited(turn: Turn, claim: Claim, node: Node) -> str:
+def _awaited(state: PassState, claim: Claim, node: Node) -> str:
     """What a node that has joined still lacks; empty when it can take its pods."""
     if not node.ready:
         return "it is NotReady"
-    passing = TRANSIENT_KEYS | {taint.key for taint in turn.pool_of(claim).startup_taints}
+    passing = TRANSIENT_KEYS | {taint.key for taint in state.pool_of(claim).startup_taints}
     for taint in node.taints:
         if taint.key in passing:
             return f"it still has the taint {taint}"
     return next((f"it offers no {name}" for name in claim.awaits if not node.allocatable[name]), "")
 
 
-def _declare_ready(turn: Turn, claim: Claim, node: Node) -> Claim:
-    _observe(turn, claim, node)
-    node_class = turn.config.classes.get(claim.node_class)
+def _declare_ready(state: PassState, claim: Claim, node: Node) -> Claim:
+    _observe(state, claim, node)
+    node_class = state.config.classes.get(claim.node_class)
     if node_class and node_class.digest == claim.class_digest:
-        breaker = turn.experience.breaker(claim.node_class, claim.class_digest)
-        turn.experience.set_breaker(claim.node_class, breaker.worked(claim.created_at))
-    ready = replace(claim, state=State.READY, ready_at=turn.now, quiet_since=turn.now)
-    return turn.book.save(replace(ready, allocatable=node.allocatable))
+        breaker = state.history.breaker(claim.node_class, claim.class_digest)
+        state.history.set_breaker(claim.node_class, breaker.worked(claim.created_at))
+    ready = replace(claim, state=State.READY, ready_at=state.now, quiet_since=state.now)
+    return state.ledger.save(replace(ready, allocatable=node.allocatable))
 
 
-def _observe(turn: Turn, claim: Claim, node: Node) -> None:
+def _observe(state: PassState, claim: Claim, node: Node) -> None:
     if claim.class_digest:
         build = Build(claim.class_digest, claim.instance_type, claim.image)
-        turn.experience.observe(build, node.allocatable[MEMORY], turn.now)
+        state.history.observe(build, node.allocatable[MEMORY], state.now)
         with_disk = build._replace(disk_gib=claim.disk_gib)
-        turn.experience.observe(with_disk, node.allocatable[STORAGE], turn.now)
+        state.history.observe(with_disk, node.allocatable[STORAGE], state.now)
 
 
-def _check_deadline(turn: Turn, claim: Claim) -> None:
+def _check_deadline(state: PassState, report: PassReport, claim: Claim) -> None:
     joined = claim.state is State.REGISTERED
     allowed = READY_WITHIN if joined else JOIN_WITHIN
     due = max(claim.created_at, claim.launched_at or claim.created_at) + allowed
-    if turn.now < max(due, claim.spared_until or due):
+    if state.now < max(due, claim.spared_until or due):
         return
-    node, minutes = turn.node_of(claim), allowed // timedelta(minutes=1)
+    node, minutes = state.node_of(claim), allowed // timedelta(minutes=1)
     if node is None:
         why = f"{claim.instance_id} has no Node {minutes} minutes after its launch"
     else:
-        lack = "it has no Elastic IP" if _lacks_address(turn, claim, node) else ""
-        why = f"after {minutes} minutes {lack or _awaited(turn, claim, node) or 'it is unlabelled'}"
-    turn.class_failed(claim, why)
-    turn.send_off(claim, State.DRAINING if node else State.TERMINATING, Reason.NEVER_JOINED, why)
+        lack = "it has no Elastic IP" if _lacks_address(state, claim, node) else ""
+        why = (
+            f"after {minutes} minutes {lack or _awaited(state, claim, node) or 'it is unlabelled'}"
+        )
+    count_class_failure(state, claim, why)
+    start_departure(
+        state,
+        report,
+        claim,
+        State.DRAINING if node else State.TERMINATING,
+        Reason.NEVER_JOINED,
+        why,
+    )
 
 
-def _notice_deleted_nodes(turn: Turn) -> None:
-    ready = turn.book.having(State.READY)
-    lost = [claim for claim in ready if turn.node_of(claim) is None]
+def _notice_deleted_nodes(state: PassState, report: PassReport) -> None:
+    ready = state.ledger.having(State.READY)
+    lost = [claim for claim in ready if state.node_of(claim) is None]
     if len(lost) > math.ceil(len(ready) * MOST_UNREADY):
-        turn.problems.append(
+        report.problems.append(
             f"{len(lost)} of {len(ready)} nodes have no Node object, which looks like an outage;"
             " their instances are kept until you terminate them"
         )
         return
     for claim in lost:
-        turn.send_off(claim, State.DRAINING, Reason.UNHEALTHY, "its Node has been deleted")
+        start_departure(
+            state, report, claim, State.DRAINING, Reason.UNHEALTHY, "its Node has been deleted"
+        )
 
 
-def _is_long_dead(turn: Turn, node: Node) -> bool:
-    return not node.ready and turn.now > max(node.created_at, node.ready_changed_at) + _STALE_AFTER
+def _is_long_dead(state: PassState, node: Node) -> bool:
+    return not node.ready and state.now > max(node.created_at, node.ready_changed_at) + _STALE_AFTER

@@ -7,7 +7,8 @@ from functools import cached_property
 
 from dunnage.controllers.removal.eviction import Evictor
 from dunnage.controllers.removal.start import is_urgent
-from dunnage.controllers.state import Turn
+from dunnage.controllers.report import PassReport
+from dunnage.controllers.state import PassState
 from dunnage.model.claims import ARRIVING, Claim, Departure, Notice, Reason, State
 from dunnage.model.labels import DO_NOT_DISRUPT
 from dunnage.model.nodes import Node
@@ -29,52 +30,60 @@ _VOLUNTARY = _OPTIONAL | {Reason.EXPIRED, Reason.DRIFTED}
 _BROKEN = frozenset({Reason.UNHEALTHY, Reason.NEVER_JOINED})
 
 
-def awaits_plan(turn: Turn, claim: Claim) -> bool:
+def awaits_plan(state: PassState, claim: Claim) -> bool:
     """Whether only a fresh plan, to show that its pods have room, stands before its evictions."""
     leaving = claim.leaving
-    if leaving is None or leaving.evicting_since or leaving.is_stuck(turn.now):
+    if leaving is None or leaving.evicting_since or leaving.is_stuck(state.now):
         return False
-    return not _arriving(turn, leaving)
+    return not _arriving(state, leaving)
 
 
-def call_off_if_buying(turn: Turn, plan: Plan) -> bool:
+def call_off_if_buying(state: PassState, report: PassReport, plan: Plan) -> bool:
     """A drain that was to save money must not end up buying nodes that it did not plan for."""
     bought_for = {pod.node: pod for launch in plan.launches for pod in launch.pods if pod.node}
     mistaken = [
         (claim, pod)
-        for claim in turn.book.having(State.DRAINING)
+        for claim in state.ledger.having(State.DRAINING)
         if claim.leaving
         and claim.leaving.reason in _TO_SAVE
         and not claim.leaving.evicting_since
         and (pod := bought_for.get(claim.node or ""))
     ]
     for claim, pod in mistaken:
-        _call_off(turn, claim, f"pod {pod.key} is on it, and fits on no other node")
+        _call_off(state, report, claim, f"pod {pod.key} is on it, and fits on no other node")
     return bool(mistaken)
 
 
-def call_off_lost_causes(turn: Turn) -> None:
+def call_off_lost_causes(state: PassState, report: PassReport) -> None:
     """Before planning, or the pods of these nodes would be bought for."""
-    for claim in turn.book.having(State.DRAINING):
-        if claim.leaving and (why := _lost_cause(turn, claim, claim.leaving)):
-            _call_off(turn, claim, why)
+    for claim in state.ledger.having(State.DRAINING):
+        if claim.leaving and (why := _lost_cause(state, claim, claim.leaving)):
+            _call_off(state, report, claim, why)
 
 
-def step_drains(turn: Turn, seating: Plan | None) -> None:
+def step_drains(state: PassState, report: PassReport, seating: Plan | None) -> None:
     """`seating` is this pass's plan for the pods of the nodes that were draining before it."""
-    call_off_lost_causes(turn)
-    evictor = Evictor(turn)
-    for claim in turn.book.having(State.DRAINING):
+    call_off_lost_causes(state, report)
+    evictor = Evictor(state)
+    for claim in state.ledger.having(State.DRAINING):
         # Without EC2's listing the pass knows too little to do anything that can wait.
-        if claim.leaving and (turn.instances is not None or is_urgent(claim)):
-            turn.runtime.check_time()
-            with turn.trying(f"drain node {claim.node or claim.instance_id}"):
-                _Drain(turn, evictor, claim, claim.leaving).step(seating)
+        if claim.leaving and (state.instances is not None or is_urgent(claim)):
+            state.runtime.check_time()
+            with report.trying(f"drain node {claim.node or claim.instance_id}"):
+                _Drain(state, report, evictor, claim, claim.leaving).step(seating)
 
 
 class _Drain:
-    def __init__(self, turn: Turn, evictor: Evictor, claim: Claim, leaving: Departure) -> None:
-        self._turn = turn
+    def __init__(
+        self,
+        state: PassState,
+        report: PassReport,
+        evictor: Evictor,
+        claim: Claim,
+        leaving: Departure,
+    ) -> None:
+        self._state = state
+        self._report = report
         self._evictor = evictor
         self._claim = claim
         self._leaving = leaving
@@ -82,53 +91,53 @@ class _Drain:
     @cached_property
     def _is_by_choice(self) -> bool:
         """`terminationGracePeriod` makes expiry and drift outlast whatever blocks them."""
-        has_grace = self._turn.pool_of(self._claim).termination_grace is not None
+        has_grace = self._state.pool_of(self._claim).termination_grace is not None
         return self._leaving.reason in (_OPTIONAL if has_grace else _VOLUNTARY)
 
     def step(self, seating: Plan | None) -> None:
-        turn, claim = self._turn, self._claim
-        node = turn.node_of(claim)
+        state, claim = self._state, self._claim
+        node = state.node_of(claim)
         if node is None:
             rejoins = self._leaving.reason is Reason.UNHEALTHY
-            if not rejoins or turn.now >= self._leaving.since + _TO_REJOIN:
+            if not rejoins or state.now >= self._leaving.since + _TO_REJOIN:
                 self._finish()
-        elif turn.switches.pauses.stops_removals(claim.pool) and not is_urgent(claim):
+        elif state.switches.pauses.stops_removals(claim.pool) and not is_urgent(claim):
             self._wait(f"removals are paused for pool {claim.pool}")
         elif self._is_closed(node):
-            pods = turn.reader.pods_on(node.name)
+            pods = state.reader.pods_on(node.name)
             if self._leaving.evicting_since or self._start_evicting(node, pods, seating):
                 self._evict(node, pods)
 
     def _is_closed(self, node: Node) -> bool:
-        turn = self._turn
+        state, report = self._state, self._report
         tainted_at = self._leaving.tainted_at
         if tainted_at is None or DISRUPTED not in node.taints:
-            turn.runtime.actions.taint(node, DISRUPTED)
-            tainted_at = turn.now
+            state.runtime.actions.taint(node, DISRUPTED)
+            tainted_at = state.now
             self._store(replace(self._leaving, tainted_at=tainted_at))
-        left = (tainted_at + TAINT_SETTLES - turn.now).total_seconds()
+        left = (tainted_at + TAINT_SETTLES - state.now).total_seconds()
         if left > 0:
-            turn.again_in(left)
+            report.again_in(left)
         return left <= 0 or is_urgent(self._claim)
 
     def _start_evicting(self, node: Node, pods: Sequence[Pod], seating: Plan | None) -> bool:
-        turn, reason = self._turn, self._leaving.reason
+        state, report, reason = self._state, self._report, self._leaving.reason
         if why := self._objection(node, pods):
-            _call_off(turn, self._claim, why)
+            _call_off(state, report, self._claim, why)
             return False
         if not is_urgent(self._claim) and reason not in _BROKEN:
             waiting, hopeless = self._lack_of_room(movable(pods), seating)
             if hopeless and reason in _VOLUNTARY:
-                _call_off(turn, self._claim, hopeless)
+                _call_off(state, report, self._claim, hopeless)
                 return False
             if waiting:
                 self._wait(waiting)
                 return False
-        grace = turn.pool_of(self._claim).termination_grace
+        grace = state.pool_of(self._claim).termination_grace
         if reason is Reason.UNHEALTHY and (grace is None or grace > _GRACE_WHEN_UNHEALTHY):
             grace = _GRACE_WHEN_UNHEALTHY
-        deadline = None if grace is None else turn.now + grace
-        self._store(replace(self._leaving, evicting_since=turn.now, deadline=deadline, blocker=""))
+        deadline = None if grace is None else state.now + grace
+        self._store(replace(self._leaving, evicting_since=state.now, deadline=deadline, blocker=""))
         return True
 
     def _objection(self, node: Node, pods: Sequence[Pod]) -> str:
@@ -138,11 +147,11 @@ class _Drain:
             return ""
         at_once = self._leaving.successor is not None
         budgets = self._evictor.budgets() if movable(pods) else ()
-        return blocker(node, pods, budgets, self._turn.now, all_at_once=at_once)
+        return blocker(node, pods, budgets, self._state.now, all_at_once=at_once)
 
     def _lack_of_room(self, pods: Sequence[Pod], seating: Plan | None) -> tuple[str, str]:
         """What its pods are waiting for, and why some will get no place at all."""
-        if arriving := _arriving(self._turn, self._leaving):
+        if arriving := _arriving(self._state, self._leaving):
             return f"its replacement {arriving} is not ready yet", ""
         if self._leaving.successor or not pods:
             return "", ""
@@ -153,16 +162,16 @@ class _Drain:
         for pod in pods:
             if pod.uid in refused:
                 hopeless = f"pod {pod.key} would have nowhere to go: {refused[pod.uid]}"
-            elif seats.get(pod.uid) not in (self._turn.nodes or {}):
+            elif seats.get(pod.uid) not in (self._state.nodes or {}):
                 waiting = f"there is no room yet for pod {pod.key}"
         return waiting, hopeless
 
     def _evict(self, node: Node, pods: Sequence[Pod]) -> None:
-        turn, claim = self._turn, self._claim
+        state, report, claim = self._state, self._report, self._claim
         spare_bare = self._leaving.reason in _VOLUNTARY
         leaving = self._evictor.empty(node, pods, self._leaving, spare_bare=spare_bare)
         is_closed = (
-            leaving.tainted_at is not None and turn.now >= leaving.tainted_at + TAINT_SETTLES
+            leaving.tainted_at is not None and state.now >= leaving.tainted_at + TAINT_SETTLES
         )
         if not leaving.blocker and is_closed:
             self._leaving = leaving
@@ -174,35 +183,41 @@ class _Drain:
         since = (
             claim.noticed_at if is_urgent(claim) else leaving.successor and leaving.evicting_since
         )
-        if since and turn.now < since + _HURRY_FOR:
-            turn.again_in(5)
+        if since and state.now < since + _HURRY_FOR:
+            report.again_in(5)
 
     def _wait(self, why: str) -> None:
         self._store(replace(self._leaving, blocker=why))
         self._tell_if_stuck()
 
     def _tell_if_stuck(self) -> None:
-        if self._leaving.is_stuck(self._turn.now):
-            self._turn.tell(self._claim, "DrainStuck", self._leaving.blocker, warning=True)
+        if self._leaving.is_stuck(self._state.now):
+            self._report.claim_event(
+                self._claim,
+                self._state.node_of(self._claim),
+                "DrainStuck",
+                self._leaving.blocker,
+                warning=True,
+            )
 
     def _store(self, leaving: Departure) -> None:
         if leaving != self._claim.leaving:
-            self._claim = self._turn.book.save(replace(self._claim, leaving=leaving))
+            self._claim = self._state.ledger.save(replace(self._claim, leaving=leaving))
         self._leaving = leaving
 
     def _finish(self) -> None:
         leaving = replace(self._leaving, blocker="")
-        self._turn.book.save(replace(self._claim, state=State.TERMINATING, leaving=leaving))
+        self._state.ledger.save(replace(self._claim, state=State.TERMINATING, leaving=leaving))
 
 
-def _arriving(turn: Turn, leaving: Departure) -> str:
+def _arriving(state: PassState, leaving: Departure) -> str:
     """A replacement that is still on its way."""
-    claims = turn.book.claims
+    claims = state.ledger.claims
     return next((c for c in leaving.waits_for if c in claims and claims[c].state in ARRIVING), "")
 
 
-def _lost_cause(turn: Turn, claim: Claim, leaving: Departure) -> str:
-    node = turn.node_of(claim)
+def _lost_cause(state: PassState, claim: Claim, leaving: Departure) -> str:
+    node = state.node_of(claim)
     if is_urgent(claim):
         return ""
     if claim.spared_until:
@@ -211,36 +226,36 @@ def _lost_cause(turn: Turn, claim: Claim, leaving: Departure) -> str:
         return "the node has recovered"
     if leaving.reason not in _VOLUNTARY:
         return ""
-    if turn.switches.pauses.stops_removals(claim.pool):
+    if state.switches.pauses.stops_removals(claim.pool):
         return f"removals are paused for pool {claim.pool}"
-    if leaving.reason in _OPTIONAL and leaving.is_stuck(turn.now) and not leaving.emptied_at:
+    if leaving.reason in _OPTIONAL and leaving.is_stuck(state.now) and not leaving.emptied_at:
         return leaving.blocker
     outlasts = (
-        leaving.reason is Reason.EXPIRED and turn.pool_of(claim).termination_grace is not None
+        leaving.reason is Reason.EXPIRED and state.pool_of(claim).termination_grace is not None
     )
     if node and node.protected and not outlasts:
         return f"the node is annotated {DO_NOT_DISRUPT}"
-    return "" if leaving.evicting_since else _lost_replacement(turn, leaving)
+    return "" if leaving.evicting_since else _lost_replacement(state, leaving)
 
 
-def _lost_replacement(turn: Turn, leaving: Departure) -> str:
+def _lost_replacement(state: PassState, leaving: Departure) -> str:
     for name in (*leaving.waits_for, *filter(None, [leaving.successor])):
-        coming = turn.book.claims.get(name)
+        coming = state.ledger.claims.get(name)
         if coming is None or coming.leaving:
             return "its replacement did not come"
-        if coming.state is State.HELD and turn.switches.pauses.stops_launches(coming.pool):
+        if coming.state is State.HELD and state.switches.pauses.stops_launches(coming.pool):
             return f"launches are paused for pool {coming.pool}"
     return ""
 
 
-def _call_off(turn: Turn, claim: Claim, why: str) -> None:
+def _call_off(state: PassState, report: PassReport, claim: Claim, why: str) -> None:
     """The next pass lifts the taint, and gives back what was held for a replacement."""
     staying = replace(
         claim,
         state=State.READY if claim.ready_at else State.REGISTERED,
         leaving=None,
-        spared_until=claim.spared_until or turn.now + SPARED_FOR,
+        spared_until=claim.spared_until or state.now + SPARED_FOR,
         notice=None if claim.notice is Notice.OPERATOR else claim.notice,
     )
-    turn.tell(turn.book.save(staying), "DrainCalledOff", why)
-    turn.again_in(0)
+    report.claim_event(state.ledger.save(staying), state.node_of(claim), "DrainCalledOff", why)
+    report.again_in(0)

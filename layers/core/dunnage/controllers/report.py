@@ -1,0 +1,80 @@
+"""What one pass of the reconciler has to report: problems, events, status and its next pass."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http import HTTPStatus
+
+from dunnage.aws.errors import AwsError
+from dunnage.controllers.runtime import OutOfTimeError
+from dunnage.controllers.telemetry import Telemetry
+from dunnage.kube.events import Note
+from dunnage.kube.transport import KubeError
+from dunnage.ledger.lease import LeaseLostError
+from dunnage.ledger.status import Status
+from dunnage.ledger.table import LedgerError
+from dunnage.model.claims import Claim
+from dunnage.model.nodes import Node
+
+_HINTS: dict[int, str] = {
+    HTTPStatus.UNAUTHORIZED: " (the functions have no EKS access entry)",
+    HTTPStatus.FORBIDDEN: " (RBAC is missing: run `kubectl apply -f rbac.yaml`)",
+}
+
+
+@dataclass
+class PassReport:
+    """Collects what a pass has to tell. `publish` writes it out when the pass ends."""
+
+    telemetry: Telemetry
+    status: Status = field(default_factory=Status)  # as stored, until the pass changes it
+    problems: list[str] = field(default_factory=list)  # any of these makes the pass a failure
+    isolated: list[str] = field(default_factory=list)  # the things that were set aside, and why
+    events: list[Note] = field(default_factory=list)
+    drift: int = 0  # instances that could not be given a row
+    next_pass_in: float | None = None  # seconds until another pass in this invocation
+    crash: Exception | None = None  # raised once the rest of the pass is done
+
+    def again_in(self, seconds: float) -> None:
+        """Asks for another pass in this invocation, at most this long after this one."""
+        self.next_pass_in = min(
+            seconds, seconds if self.next_pass_in is None else self.next_pass_in
+        )
+
+    def claim_event(
+        self, claim: Claim, node: Node | None, reason: str, message: str, *, warning: bool = False
+    ) -> None:
+        """Logs something that happened to a claim, and adds an event if it has a Node."""
+        write = self.telemetry.warn if warning else self.telemetry.log
+        write(reason, claim=claim.id, instance=claim.instance_id, node=claim.node, why=message)
+        if node:
+            self.events.append(Note(node, reason, message, warning))
+
+    def set_aside(self, what: str) -> None:
+        """Names an object, row or drain that cannot be handled, with the cause."""
+        self.isolated.append(what)
+
+    @contextmanager
+    def trying(self, what: str) -> Iterator[None]:
+        """Ends the block at a failed call to AWS or Kubernetes, and reports it as a problem."""
+        try:
+            yield
+        except (AwsError, KubeError) as error:
+            hint = _HINTS.get(error.status, "") if isinstance(error, KubeError) else ""
+            self.problems.append(f"cannot {what}{hint}: {error}")
+
+    @contextmanager
+    def isolating(self, what: str) -> Iterator[None]:
+        """Acts as `trying`, and sets the block aside if it raises an unforeseen error too.
+
+        The rest of the pass goes on. The invocation then fails with that error, so that its
+        traceback is logged.
+        """
+        try:
+            with self.trying(what):
+                yield
+        except (LeaseLostError, LedgerError, OutOfTimeError):
+            raise
+        except Exception as error:
+            self.set_aside(f"cannot {what}: {error!r}; the reconciler's log has the traceback")
+            self.crash = self.crash or error
