@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 
 from dunnage.ledger.table import Condition, Table, Write, at_revision
 from dunnage.model.caps import CLUSTER_NODES, HOURLY_COST, Cap, Charges
@@ -22,14 +23,19 @@ class Counter:
     revision: int = 0
 
 
+@lru_cache(maxsize=4096)
 def name_of(cap: Cap) -> str:
     return f"{cap.scope}: {cap.measure}"
 
 
+@lru_cache(maxsize=4096)
 def cap_named(name: str) -> Cap:
     scope, measure = name.split(": ")
     words = scope.split()
-    return Cap(measure, **dict(zip(words[::2], words[1::2], strict=False)))
+    named = dict(zip(words[::2], words[1::2], strict=False))
+    if not named.keys() <= set(Cap._fields[1:]):
+        raise ValueError(f"{name!r} is not the name of a counter")
+    return Cap(measure, **named)
 
 
 def shown(cap: Cap, amount: int) -> Decimal:
@@ -45,8 +51,7 @@ def charges_to_row(charges: Charges) -> dict[str, Decimal]:
 
 
 def charges_from_row(stored: Mapping[str, Decimal]) -> dict[Cap, int]:
-    caps = {name: cap_named(name) for name in stored}
-    return {cap: counted(cap, stored[name]) for name, cap in caps.items()}
+    return {(cap := cap_named(name)): counted(cap, amount) for name, amount in stored.items()}
 
 
 def leaves_room(cap: Cap, amount: int, limit: int) -> Condition:

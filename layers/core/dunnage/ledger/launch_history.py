@@ -1,10 +1,11 @@
 """What launches have taught: offerings out of stock, classes that fail, real allocatable."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
+from dunnage.ledger import codec
 from dunnage.ledger.table import Table, Write
 from dunnage.model.pods import EPOCH
 from dunnage.model.supply import Build, Shortage, Stock
@@ -69,7 +70,7 @@ class LaunchHistory:
             return
         strikes = last.strikes + 1 if last and now < last.until + LONGEST else 1
         shortage = Shortage(code, now + _doubled(FIRST_SHORTAGE, strikes), strikes)
-        row = asdict(shortage) | {"expires": int((shortage.until + LONGEST).timestamp())}
+        row = codec.to_row(shortage) | {"expires": int((shortage.until + LONGEST).timestamp())}
         self._table.write(Write("Put", "stock", " ".join(stock), row))
         self._shortages[stock] = shortage
 
@@ -82,7 +83,7 @@ class LaunchHistory:
 
     def set_breaker(self, node_class: str, breaker: Breaker) -> None:
         if breaker != self.breakers.get(node_class):
-            self._table.write(Write("Put", "breaker", node_class, asdict(breaker)))
+            self._table.write(Write("Put", "breaker", node_class, codec.to_row(breaker)))
             self.breakers[node_class] = breaker
 
     @property
@@ -99,25 +100,12 @@ class LaunchHistory:
 
     @cached_property
     def breakers(self) -> dict[str, Breaker]:
-        return {
-            row["id"]: Breaker(
-                row["class_digest"],
-                row["why"],
-                int(row["failures"]),
-                int(row["trips"]),
-                datetime.fromisoformat(row["failed_at"]),
-                datetime.fromisoformat(row["open_until"]),
-                datetime.fromisoformat(row["proven_at"]),
-            )
-            for row in self._table.rows("breaker")
-        }
+        return {row["id"]: codec.from_row(Breaker, row) for row in self._table.rows("breaker")}
 
     @cached_property
     def _shortages(self) -> dict[Stock, Shortage]:
         return {
-            Stock(*row["id"].split(" ")): Shortage(
-                row["code"], datetime.fromisoformat(row["until"]), int(row["strikes"])
-            )
+            Stock(*row["id"].split(" ")): codec.from_row(Shortage, row)
             for row in self._table.rows("stock")
         }
 

@@ -1,54 +1,51 @@
-"""A claim as a flat row. Attributes are named after its fields; empty ones are left out."""
+"""Stores a claim as a flat row, so that it is easy to read in the console.
 
-from collections.abc import Callable, Mapping
-from dataclasses import fields
-from datetime import datetime
+Attributes are named after the claim's fields, and its departure's fields begin with `leaving_`.
+Those that are empty are left out.
+"""
+
+from dataclasses import MISSING, fields, replace
 from typing import Any
 
-from dunnage.ledger.counters import charges_from_row, charges_to_row
+from dunnage.ledger import codec
 from dunnage.ledger.table import Row
-from dunnage.model.claims import Claim, Departure, Notice, Reason, State
-from dunnage.model.resources import Resources
+from dunnage.ledger.unreadable import UnreadableRowError
+from dunnage.model.claims import Claim, Departure
 
 _LEAVING = "leaving_"
-_TIMES = (
-    "created_at launched_at ready_at missing_since quiet_since spared_until noticed_at "
-    "since deadline tainted_at evicting_since evicted_at emptied_at"
-)
-_READERS: Mapping[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(_TIMES.split(), datetime.fromisoformat),
-    **dict.fromkeys(("awaits", "security_groups", "waits_for"), tuple),
-    **dict.fromkeys(("disk_gib", "revision"), int),
-    "hourly_cost": float,
-    "state": State,
-    "notice": Notice,
-    "reason": Reason,
-    "allocatable": Resources.parse,
-    "charges": charges_from_row,
-    "bought_for": lambda seats: {shape: int(pods) for shape, pods in seats.items()},
+_DEPARTURE = {_LEAVING + field.name: field.name for field in fields(Departure)}
+# Fields with no default that may be empty, as they are for an adopted instance.
+_BLANKS = dict.fromkeys(("pool", "node_class", "zone", "subnet"), "")
+# An empty value is stored only where leaving it out would read back as something else.
+_DEFAULTS: dict[str, Any] = {
+    prefix + field.name: field.default
+    for prefix, kind in (("", Claim), (_LEAVING, Departure))
+    for field in fields(kind)
+    if field.default is not MISSING
 }
-_CLAIM = tuple(field.name for field in fields(Claim) if field.name != "leaving")
-_DEPARTURE = tuple(field.name for field in fields(Departure))
-_BLANKS = dict.fromkeys(("pool", "node_class", "zone", "subnet", "message"), "")
 
 
 def to_row(claim: Claim) -> Row:
-    row = {name: getattr(claim, name) for name in _CLAIM}
-    row["allocatable"] = claim.allocatable.quantities()
-    row["charges"] = charges_to_row(claim.charges)
-    if claim.leaving:
-        row |= {_LEAVING + name: getattr(claim.leaving, name) for name in _DEPARTURE}
-    return {name: value for name, value in row.items() if value}
+    """Returns the attributes of a claim's row."""
+    row = codec.to_row(claim)
+    row |= {_LEAVING + name: value for name, value in (row.pop("leaving") or {}).items()}
+    return {name: value for name, value in row.items() if value or _must_be_stored(name, value)}
 
 
 def from_row(row: Row) -> Claim:
-    leaving = Departure(**_read(row, _DEPARTURE, _LEAVING)) if "leaving_reason" in row else None
-    return Claim(**_read(row, _CLAIM), leaving=leaving)
+    """Returns the claim that a row holds. Raises UnreadableRowError if the row is damaged."""
+    nested: Row = _BLANKS | row
+    if departure := {name: row[key] for key, name in _DEPARTURE.items() if key in row}:
+        nested["leaving"] = {"message": ""} | departure
+    try:
+        return codec.from_row(Claim, nested)
+    except UnreadableRowError as error:
+        attribute = error.unreadable.attribute.replace("leaving.", _LEAVING)
+        raise UnreadableRowError(replace(error.unreadable, attribute=attribute)) from error
 
 
-def _read(row: Row, names: tuple[str, ...], prefix: str = "") -> dict[str, Any]:
-    values: dict[str, Any] = {name: "" for name in names if name in _BLANKS}
-    for name in names:
-        if (value := row.get(prefix + name)) is not None:
-            values[name] = _READERS[name](value) if name in _READERS else value
-    return values
+def _must_be_stored(name: str, empty: object) -> bool:
+    if empty is None or name not in _DEFAULTS:
+        return False
+    default = _DEFAULTS[name]
+    return empty != "" if default is None else bool(default)

@@ -1,10 +1,11 @@
 """What the last pass found, for `dunnage status` and for the next pass."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import datetime
 
-from dunnage.ledger.table import Table, Write, time_of
+from dunnage.ledger import codec
+from dunnage.ledger.table import Table, Write
 from dunnage.model.pods import EPOCH
 
 _ROW = ("control", "status")
@@ -35,22 +36,8 @@ class Status:
 
 def read_status(table: Table) -> Status:
     row = table.get(*_ROW)
-    if row is None:
-        return Status()
-    return Status(
-        passed_at=time_of(row, "passed_at"),
-        succeeded_at=time_of(row, "succeeded_at"),
-        problems=tuple(row["problems"]),
-        fingerprint=row["fingerprint"],
-        review_at=datetime.fromisoformat(row["review_at"]),
-        searched_at=time_of(row, "searched_at") or EPOCH,
-        pending=int(row["pending"]),
-        pending_since=time_of(row, "pending_since"),
-        capped=int(row["capped"]),
-        open_breakers=int(row["open_breakers"]),
-        notes=tuple(row["notes"]),
-    )
+    return Status() if row is None else codec.from_row(Status, row)
 
 
 def write_status(table: Table, status: Status) -> None:
-    table.write(Write("Put", *_ROW, asdict(status)))
+    table.write(Write("Put", *_ROW, codec.to_row(status)))

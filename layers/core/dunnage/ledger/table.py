@@ -169,8 +169,7 @@ def _encode(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def _storable(value: Any) -> Any:
     if isinstance(value, datetime):
-        # Of fixed width, so that conditions can compare times as text.
-        return value.astimezone(UTC).isoformat(timespec="microseconds")
+        return time_as_text(value)
     if isinstance(value, str):
         return str(value)
     return Decimal(repr(value)) if isinstance(value, float) else value
@@ -181,6 +180,11 @@ def _decode(item: Mapping[str, Any]) -> Row:
     if row.get("schema", SCHEMA) > SCHEMA:
         raise LedgerError(f"{row['kind']} row {row['id']} was written by a newer Dunnage")
     return row
+
+
+def time_as_text(time: datetime) -> str:
+    """Returns a time in UTC and at a fixed width, so that conditions can compare times as text."""
+    return time.astimezone(UTC).isoformat(timespec="microseconds")
 
 
 def time_of(row: Row, name: str) -> datetime | None:

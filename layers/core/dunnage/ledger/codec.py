@@ -1,0 +1,124 @@
+"""Converts dataclasses to rows and back, by their type annotations, with pydantic.
+
+A field that is added to a stored dataclass needs no code here. It needs a default, so that rows
+written without it still open.
+"""
+
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, fields, is_dataclass
+from datetime import datetime
+from decimal import Decimal
+from functools import cache, reduce
+from types import UnionType
+from typing import (
+    Annotated,
+    Any,
+    NotRequired,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
+
+from pydantic import (
+    AfterValidator,
+    FiniteFloat,
+    PlainSerializer,
+    TypeAdapter,
+    ValidationError,
+    WrapSerializer,
+)
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
+
+from dunnage.ledger.counters import charges_from_row, charges_to_row
+from dunnage.ledger.table import Row, time_as_text
+from dunnage.ledger.unreadable import Unreadable, UnreadableRowError
+from dunnage.model.caps import Charges
+from dunnage.model.resources import Resources
+
+T = TypeVar("T")
+
+
+def to_row(value: object) -> Row:
+    """Returns a dataclass's fields as attributes. A `Put` leaves out those that are None."""
+    row: Row = _adapter(type(value)).dump_python(value)  # type: ignore[arg-type]
+    return row
+
+
+def from_row(kind: type[T], row: Mapping[str, Any]) -> T:
+    """Returns the dataclass that a row holds. Attributes that are not its fields are ignored.
+
+    Raises UnreadableRowError, which names the attribute, if one is missing or malformed.
+    """
+    try:
+        value: T = _adapter(kind).validate_python(row)  # type: ignore[arg-type]
+    except ValidationError as error:
+        first = error.errors(include_url=False)[0]
+        problem = "is missing" if first["type"] == "missing" else f"is not valid ({first['msg']})"
+        attribute = ".".join(map(str, first["loc"]))
+        raise UnreadableRowError(Unreadable.of(row, attribute, problem)) from error
+    return value
+
+
+def stored_as(stored: Any, read: Callable[[Any], Any], write: Callable[[Any], Any]) -> Any:
+    """Returns the pydantic type of a value that the table holds as the type `stored`."""
+    # The lambdas hide optional arguments, which pydantic would fill with its own context.
+    return Annotated[
+        stored,
+        AfterValidator(lambda value: read(value)),
+        PlainSerializer(lambda value: write(value)),
+    ]
+
+
+def _read_time(text: str) -> datetime:
+    time = datetime.fromisoformat(text)
+    if time.tzinfo is None:
+        raise ValueError("it has no offset from UTC")
+    return time
+
+
+_STORED_TYPES: Mapping[Any, Any] = {
+    datetime: stored_as(str, _read_time, time_as_text),
+    float: Annotated[FiniteFloat, PlainSerializer(lambda number: Decimal(repr(number)))],
+    Resources: stored_as(dict[str, str], Resources.parse, Resources.quantities),
+    Charges: stored_as(dict[str, Decimal], charges_from_row, charges_to_row),
+}
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    """Built on first use, so that a cold start pays only for the rows that it reads."""
+    return TypeAdapter(_stored_type(kind))
+
+
+def _stored_type(hint: Any) -> Any:
+    """Returns an annotation with every type inside it replaced by its stored form."""
+    origin = get_origin(hint)
+    if origin is Annotated:
+        return get_args(hint)[1]  # a field that names its own stored form
+    if hint in _STORED_TYPES:
+        return _STORED_TYPES[hint]
+    if is_dataclass(hint):
+        return _stored_dataclass(hint)
+    if origin is None:
+        return hint
+    arguments = tuple(map(_stored_type, get_args(hint)))
+    if origin in (Union, UnionType):
+        return reduce(operator.or_, arguments)
+    return (dict if origin is Mapping else origin)[arguments]
+
+
+def _stored_dataclass(kind: Any) -> Any:
+    hints = get_type_hints(kind, include_extras=True)
+    attributes = {}
+    for field in fields(kind):
+        stored = _stored_type(hints[field.name])
+        is_required = field.default is MISSING and field.default_factory is MISSING
+        attributes[field.name] = stored if is_required else NotRequired[stored]
+    return Annotated[
+        TypedDict(kind.__name__, attributes),  # type: ignore[operator]
+        AfterValidator(lambda values: kind(**values)),
+        WrapSerializer(lambda value, dump: dump({key: getattr(value, key) for key in attributes})),
+    ]
