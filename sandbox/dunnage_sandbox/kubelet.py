@@ -28,9 +28,10 @@ from dunnage.model.resources import (
     Resources,
     parse_amount,
 )
+from dunnage.model.taints import Taint
 from dunnage_sandbox.kubelet_settings import BootFailure, KubeletSettings, read_user_data
 
-__all__ = ["BootFailure", "Machine", "node_for"]
+__all__ = ["BootFailure", "Machine", "node_for", "taint_json"]
 
 _HYPERVISOR_SHARE = Fraction(75, 1000)
 _GRAVITON_RESERVED_MIB = 64
@@ -66,11 +67,7 @@ def node_for(machine: Machine) -> Json:
         "metadata": {"name": machine.name, "labels": settings.labels | own_labels},
         "spec": {
             "providerID": f"aws:///{machine.zone}/{machine.instance_id}",
-            "taints": [
-                {"key": taint.key, "effect": taint.effect}
-                | ({"value": taint.value} if taint.value else {})
-                for taint in settings.taints
-            ],
+            "taints": [taint_json(taint) for taint in settings.taints],
         },
         "status": {
             "capacity": capacity.quantities(),
@@ -78,6 +75,12 @@ def node_for(machine: Machine) -> Json:
             "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
         },
     }
+
+
+def taint_json(taint: Taint) -> Json:
+    """Returns a taint as it is written in a Node's spec."""
+    value = {"value": taint.value} if taint.value else {}
+    return {"key": taint.key, "effect": taint.effect} | value
 
 
 def _is_arm(description: Mapping[str, Any]) -> bool:
@@ -173,6 +176,8 @@ def _withheld(
     for name in image_default:
         withheld[name] = parse_amount(name, kube_reserved[name])
         withheld[name] += parse_amount(name, settings.system_reserved.get(name, 0))
+    if settings.reserved_cpus:
+        withheld[CPU] = settings.reserved_cpus * 1000
     for name, (signal, default) in _EVICTION.items():
         withheld[name] += _threshold(settings.eviction_hard.get(signal, default), capacity[name])
     return Resources(withheld)

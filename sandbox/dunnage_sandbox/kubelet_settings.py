@@ -38,6 +38,7 @@ class KubeletSettings:
     data_device: str = "xvda"  # holds kubelet's directory unless user data moves it
     moved_to: set[str] = field(default_factory=set)  # EBS devices that user data moves it to
     instance_store: bool = False
+    reserved_cpus: int = 0  # whole CPUs, in place of the CPU of both reservations
 
 
 @lru_cache(maxsize=1024)
@@ -122,7 +123,7 @@ def _read_flags(flags: Iterable[str], settings: KubeletSettings) -> None:
             case "--node-labels":
                 settings.labels |= _pairs(value, "=")
             case "--register-with-taints":
-                settings.taints = [_taint(text) for text in value.split(",")]
+                settings.taints = [parse_taint(text) for text in value.split(",")]
             case "--max-pods":
                 settings.max_pods = int(value)
             case "--pods-per-core":
@@ -139,10 +140,20 @@ def _pairs(text: str, separator: str) -> dict[str, str]:
     return dict(pair.split(separator, 1) for pair in text.split(",") if pair)
 
 
-def _taint(text: str) -> Taint:
+def parse_taint(text: str) -> Taint:
+    """Parses a taint that is written as `key=value:Effect` or `key:Effect`."""
     named, effect = text.rsplit(":", 1)
     key, _, value = named.partition("=")
     return Taint(key, effect, value)
+
+
+def _count_cpus(cpu_list: str) -> int:
+    """Returns the number of CPUs in a list such as `0-1,4`."""
+    ids: set[int] = set()
+    for span in filter(None, cpu_list.split(",")):
+        first, _, last = span.partition("-")
+        ids.update(range(int(first), int(last or first) + 1))
+    return len(ids)
 
 
 def _read_bottlerocket(tree: Mapping[str, Any], settings: KubeletSettings) -> None:
@@ -151,7 +162,7 @@ def _read_bottlerocket(tree: Mapping[str, Any], settings: KubeletSettings) -> No
     settings.cluster = kubernetes.get("cluster-name", "")
     settings.labels = kubernetes.get("node-labels", {})
     settings.taints = [
-        _taint(f"{key}={text}")
+        parse_taint(f"{key}={text}")
         for key, texts in kubernetes.get("node-taints", {}).items()
         for text in ([texts] if isinstance(texts, str) else texts)
     ]
@@ -159,6 +170,7 @@ def _read_bottlerocket(tree: Mapping[str, Any], settings: KubeletSettings) -> No
     settings.kube_reserved = kubernetes.get("kube-reserved", {})
     settings.system_reserved = kubernetes.get("system-reserved", {})
     settings.eviction_hard = kubernetes.get("eviction-hard", {})
+    settings.reserved_cpus = _count_cpus(kubernetes.get("reserved-cpus", ""))
     commands = [
         " ".join(command)
         for group in tree.get("bootstrap-commands", {}).values()

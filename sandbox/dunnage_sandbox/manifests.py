@@ -59,6 +59,11 @@ def deployment(name: str, replicas: int, **pods: Any) -> Json:
     return _workload("apps/v1", "Deployment", name, pods, replicas=replicas)
 
 
+def stateful_set(name: str, replicas: int, **pods: Any) -> Json:
+    """Returns a StatefulSet. Each pod comes back under its name, once the old one has gone."""
+    return _workload("apps/v1", "StatefulSet", name, pods, replicas=replicas)
+
+
 def job(name: str, count: int = 1, **pods: Any) -> Json:
     return _workload("batch/v1", "Job", name, pods, parallelism=count, completions=count)
 

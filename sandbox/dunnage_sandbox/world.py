@@ -8,6 +8,7 @@ from dunnage_sandbox.account.account import Account
 from dunnage_sandbox.cluster.simulated import SimulatedCluster
 from dunnage_sandbox.joining import Kubelets
 from dunnage_sandbox.lambdas import Lambdas
+from dunnage_sandbox.outages import Outages
 from dunnage_sandbox.timeline import Timeline
 
 _SPOT_WARNING_SECONDS = 120
@@ -43,6 +44,7 @@ class World:
             schedules=[function for function, is_on in scheduled.items() if is_on],
         )
         self.gates = self.lambdas.gates
+        self.outages = Outages(self.clock, self.cluster, self.gates)
         self.table = self.lambdas.table
         if not fetch_catalog:
             Catalogs(self.table).put(self.account.document)

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from fnmatch import fnmatchcase
+from typing import Any, Literal, NoReturn
 
 from dunnage_sandbox.account.machines import Ec2
 from dunnage_sandbox.account.market import Market
@@ -16,6 +17,8 @@ from dunnage_sandbox.timeline import Timeline
 _LONGEST_TOKEN = 64
 _MOST_CONFIGS = 50
 _MOST_TAGS = 50
+_DENIED = "UnauthorizedOperation"
+_NO_SPOT_ROLE = "AuthFailure.ServiceLinkedRoleCreationNotPermitted"
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,24 @@ class Choice:
     instance_type: str
     subnet: str
     priority: float
+
+
+@dataclass(frozen=True, slots=True)
+class TypePolicy:
+    """An IAM or service control policy on instance types, given as patterns such as `m*.large`.
+
+    On meeting a denied type, Fleet reports it and goes on (`skip`), reports it and tries no more
+    (`stop`), or refuses the whole call (`refuse`).
+    """
+
+    denied: Sequence[str] = ()
+    allowed: Sequence[str] = ("*",)
+    manner: Literal["skip", "stop", "refuse"] = "skip"
+
+    def denies(self, instance_type: str) -> bool:
+        """Returns whether the type is denied outright, or is not among those allowed."""
+        is_allowed = any(fnmatchcase(instance_type, pattern) for pattern in self.allowed)
+        return not is_allowed or any(fnmatchcase(instance_type, name) for name in self.denied)
 
 
 @dataclass(slots=True)
@@ -48,6 +69,8 @@ class Fleet:
         self.tokens: dict[str, tuple[str, Item]] = {}  # clear it, and a replay launches again
         # Reorders the choices, which come best first by priority or, for spot, by price.
         self.prefer: Callable[[list[Choice]], Sequence[Choice]] = lambda choices: choices
+        self.policy = TypePolicy()
+        self.has_spot_role = True  # without it, a spot request ends at its first override
         self._calls, self._instances = _Bucket(50, 5), _Bucket(1000, 2)
         self._clock, self._ec2, self._market = clock, ec2, market
         self._network, self._templates = network, templates
@@ -96,6 +119,8 @@ class Fleet:
             _refuse("InvalidSubnetID.NotFound", f"The subnet {choice.subnet} does not exist.")
         if choice.instance_type not in self._market.types:
             _refuse("InvalidParameterValue", f"Invalid instance type {choice.instance_type}.")
+        if self.policy.manner == "refuse" and self.policy.denies(choice.instance_type):
+            _refuse(_DENIED, "You are not authorized to perform this operation.", status=403)
         if len(self._tags(choice, request)) > _MOST_TAGS:
             _refuse("TagLimitExceeded", f"A resource takes at most {_MOST_TAGS} tags.")
 
@@ -131,10 +156,16 @@ class Fleet:
                 break
             assert fault is not None
             reply["Errors"].append(about | {"ErrorCode": fault[0], "ErrorMessage": fault[1]})
+            if fault[0] == _NO_SPOT_ROLE or (fault[0] == _DENIED and self.policy.manner == "stop"):
+                break
         return reply
 
     def _fault(self, choice: Choice, capacity_type: str) -> tuple[str, str] | None:
         name, zone = choice.instance_type, self._zone(choice)
+        if capacity_type == "spot" and not self.has_spot_role:
+            return _NO_SPOT_ROLE, "The service-linked role for spot instances cannot be created."
+        if self.policy.denies(name):
+            return _DENIED, "You are not authorized to perform this operation."
         if fault := self._templates.fault(choice.template, self._market.types[name]):
             return fault
         if self._network.subnets[choice.subnet].free < 1:

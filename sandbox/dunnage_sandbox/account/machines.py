@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from ipaddress import IPv4Address
-from typing import Any
+from typing import Any, Literal, NoReturn
 
 from dunnage.aws.calls import listing
 from dunnage_sandbox.account.market import Market
@@ -44,6 +44,16 @@ class Machine:
         return int(self.description["NetworkInfo"]["Ipv4AddressesPerInterface"])
 
 
+@dataclass(frozen=True, slots=True)
+class Impairment:
+    """How EC2 answers about an impaired zone. Requests about other zones alone are answered."""
+
+    by_tag: Literal["omit", "fail", "answer"] = "omit"  # any listing that names no id and no zone
+    by_id: Literal["answer", "fail"] = "answer"
+    by_zone: Literal["answer", "fail"] = "answer"
+    terminate: Literal["answer", "fail"] = "answer"
+
+
 class Ec2:
     """`machines` is the truth. Listeners hear of every change of state as it happens."""
 
@@ -52,6 +62,7 @@ class Ec2:
         self.listeners: list[Callable[[Machine], object]] = []
         # Seconds until a listing shows the change that the machine has just gone through.
         self.lag: Callable[[Machine], float] = lambda _: 2
+        self.impaired: dict[str, Impairment] = {}  # by zone
         self.pending_seconds: float = 10
         self.shutdown_seconds: float = 20
         self.linger_seconds: float = 3600  # how long a terminated instance stays listed
@@ -120,7 +131,7 @@ class Ec2:
             self._move(machine, "stopping", then=("stopped", self.shutdown_seconds))
 
     def describe_instances(self, **request: Any) -> Item:
-        self._shown("describe_instances", request.get("InstanceIds", ()))
+        omitted_zones = self._omitted_zones(request)
         query: Item = {key: request[key] for key in ("Filters", "InstanceIds") if key in request}
         query |= {} if "InstanceIds" in query else {"MaxResults": 1000}
         groups = [
@@ -128,6 +139,7 @@ class Ec2:
             for group in listing(self._backend.describe_instances, "Reservations", **query)
             for item in group["Instances"]
             if (machine := self.machines[item["InstanceId"]]).shown
+            and machine.zone not in omitted_zones
         ]
         return page("Reservations", groups, request)
 
@@ -135,10 +147,38 @@ class Ec2:
         if len(request["InstanceIds"]) > _MOST_TERMINATED:
             raise refusal("terminate_instances", "InvalidParameterValue", "Too many instance ids")
         machines = self._shown("terminate_instances", request["InstanceIds"])
+        if any(impairment.terminate == "fail" for impairment in self._impairments(machines)):
+            _fail("terminate_instances")
         for machine in machines:
             self.end(machine.id)
         changes = [{"InstanceId": m.id, "CurrentState": {"Name": m.state}} for m in machines]
         return {"TerminatingInstances": changes}
+
+    def _omitted_zones(self, request: Item) -> set[str]:
+        """Returns the zones that a listing leaves out in silence, or raises if it fails."""
+        machines = self._shown("describe_instances", request.get("InstanceIds", ()))
+        zones = {
+            zone
+            for condition in request.get("Filters", ())
+            if condition["Name"] == "availability-zone"
+            for zone in condition["Values"]
+        }
+        answers: dict[str, str]
+        if machines:
+            asked = {machine.zone for machine in machines}
+            answers = {zone: how.by_id for zone, how in self.impaired.items() if zone in asked}
+        elif zones:
+            answers = {zone: how.by_zone for zone, how in self.impaired.items() if zone in zones}
+        else:
+            answers = {zone: how.by_tag for zone, how in self.impaired.items()}
+        if "fail" in answers.values():
+            _fail("describe_instances")
+        return {zone for zone, answer in answers.items() if answer == "omit"}
+
+    def _impairments(self, machines: list[Machine]) -> list[Impairment]:
+        return [
+            self.impaired[machine.zone] for machine in machines if machine.zone in self.impaired
+        ]
 
     def _shown(self, operation: str, ids: list[str]) -> list[Machine]:
         """One id that EC2 does not know, or not yet, fails the whole call."""
@@ -177,10 +217,14 @@ class Ec2:
         self._show(machine, None, self.linger_seconds)
 
 
+def _fail(operation: str) -> NoReturn:
+    raise refusal(operation, "Unavailable", "The server cannot handle the request.", status=503)
+
+
 def _as_shown(item: Item, machine: Machine) -> Item:
     shown = item | {
         "State": {"Name": machine.shown},
-        "StateReason": {"Message": machine.reason},
+        "StateReason": {"Code": machine.reason.partition(":")[0], "Message": machine.reason},
         "LaunchTime": machine.launched_at,
         "SubnetId": machine.subnet,
         "PrivateDnsName": machine.name,

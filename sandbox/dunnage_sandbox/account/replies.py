@@ -62,6 +62,8 @@ def _values(item: Item, name: str) -> list[str]:
         return [tag["Value"] for tag in item["Tags"] if tag["Key"] == name[4:]]
     if name == "tag-key":
         return [tag["Key"] for tag in item["Tags"]]
+    if name == "availability-zone" and "Placement" in item:
+        return [item["Placement"]["AvailabilityZone"]]
     if name not in _FILTERS:
         raise refusal("describe", "InvalidParameterValue", f"The filter '{name}' is invalid")
     return [item[_FILTERS[name]]] if _FILTERS[name] in item else []

@@ -34,7 +34,13 @@ class Lifecycle:
     def finish(self, pod: Json) -> None:
         current = self._store.current(pod)
         if current and self._is_served(current) and not is_terminating(current):
-            self._store.patch(pod, {"status": {"phase": "Succeeded", "conditions": []}})
+            state = {"terminated": {"exitCode": 0, "finishedAt": self._store.timestamp()}}
+            containers = [
+                {"name": container["name"], "state": state}
+                for container in current["spec"]["containers"]
+            ]
+            status = {"phase": "Succeeded", "conditions": [], "containerStatuses": containers}
+            self._store.patch(pod, {"status": status})
             self._clock.after(_KEPT_SECONDS, lambda: self._store.remove(pod))
 
     def delete(self, pod: Json, grace: float | None = None) -> None:
@@ -67,6 +73,11 @@ class Lifecycle:
                 self._store.patch(pod, {"status": {"conditions": []}})
         if not ready:
             self._clock.after(_TOLERATED_SECONDS, lambda: self._give_up_on(changed))
+
+    def is_ready(self, node: Json) -> bool:
+        """Returns whether this very Node still exists and is Ready."""
+        current = self._store.current(node)
+        return current is not None and has_condition(current, "Ready")
 
     def pods_on(self, node: str) -> list[Json]:
         pods = self._store["pods"].values()

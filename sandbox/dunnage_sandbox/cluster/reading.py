@@ -36,7 +36,8 @@ def owner_of(pod: Json) -> Json:
 
 
 def is_daemon(pod: Json) -> bool:
-    return owner_of(pod).get("kind") == "DaemonSet"
+    """Returns whether a pod belongs to its node: a DaemonSet's pod, or a static pod."""
+    return owner_of(pod).get("kind") in ("DaemonSet", "Node")
 
 
 def claims_of(pod: Json) -> list[str]:

@@ -32,6 +32,8 @@ class Host:
 
 class Scheduler:
     def __init__(self, store: Store) -> None:
+        # By the label `app` of the pods: the nodes on which a filter of its own refuses them.
+        self.refusals: dict[str, Callable[[Json], bool]] = {}
         self._store = store
         self._requests: dict[str, Counter[str]] = {}
         self._hosts: list[Host] = []
@@ -54,11 +56,15 @@ class Scheduler:
                 self._seat(pod, best)
                 self._mark(pod, {"nodeName": best.node["metadata"]["name"]}, status="True")
             elif "conditions" not in pod["status"]:
-                self._mark(pod, {}, status="False", reason="Unschedulable")
+                message = f"0/{len(self._hosts)} nodes are available."
+                self._mark(pod, {}, status="False", reason="Unschedulable", message=message)
 
     def _mark(self, pod: Json, spec: Json, **condition: str) -> None:
         condition |= {"type": "PodScheduled", "lastTransitionTime": self._store.timestamp()}
-        self._store.patch(pod, {"spec": spec, "status": {"conditions": [condition]}})
+        status: Json = {"conditions": [condition]}
+        if spec:
+            status["nominatedNodeName"] = None
+        self._store.patch(pod, {"spec": spec, "status": status})
 
     def _survey(self) -> None:
         hosts = {
@@ -99,6 +105,8 @@ class Scheduler:
 
     def _filters(self, pod: Json) -> Iterator[Filter]:
         spec = pod["spec"]
+        if refuses := self.refusals.get(labels_of(pod).get("app", "")):
+            yield lambda host: not refuses(host.node)
         if ports := _ports(pod):
             yield lambda host: all(ports.isdisjoint(_ports(other)) for other in host.pods)
         for claim in reading.claims_of(pod):

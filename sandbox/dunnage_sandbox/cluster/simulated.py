@@ -1,5 +1,7 @@
 """The parts of the cluster, put together, and what `kubectl` would do to it."""
 
+from collections.abc import Callable
+
 from dunnage.kube.transport import Json
 from dunnage_sandbox.cluster.api import Api, Eviction
 from dunnage_sandbox.cluster.lifecycle import Lifecycle
@@ -23,6 +25,8 @@ class SimulatedCluster:
         self._scheduler = Scheduler(self.store)
         self.api = Api(self.store, clock, self.lifecycle, self._workloads)
         self._clock = clock
+        self.is_up = True  # whether the API server answers
+        self._when_up: list[Callable[[], object]] = []
         self._will_react = False
         self.store.listeners.append(self._notice)
 
@@ -55,6 +59,32 @@ class SimulatedCluster:
     def finish(self, pod: str) -> None:
         self.lifecycle.finish(self.store["pods"][pod])
 
+    def nominate(self, pod: str, node: str | None) -> None:
+        """Sets or clears a pod's nominatedNodeName. The scheduler keeps no room for it."""
+        self.store.patch(self.store["pods"][pod], {"status": {"nominatedNodeName": node}})
+
+    def refuse(self, app: str, on: Callable[[Json], bool] = lambda _: True) -> None:
+        """Makes the scheduler refuse the pods labelled `app` on some Nodes, or all of them.
+
+        Nothing in the pods or the Nodes shows why, as with a scheduler plugin.
+        """
+        self._scheduler.refusals[app] = on
+
+    def stop_refusing(self) -> None:
+        """Undoes every `refuse`, and has the scheduler try the pending pods again."""
+        self._scheduler.refusals.clear()
+        self._react_soon()
+
+    def set_up(self, is_up: bool) -> None:
+        """Stops or resumes the scheduler and the controllers, which need the API server."""
+        self.is_up = is_up
+        while is_up and self._when_up:
+            self._when_up.pop(0)()
+
+    def when_up(self, action: Callable[[], object]) -> None:
+        """Runs an action when the API server, which is down, next comes up."""
+        self._when_up.append(action)
+
     @property
     def pods(self) -> list[Json]:
         """Those that have not finished."""
@@ -77,11 +107,18 @@ class SimulatedCluster:
         return self.api.evictions
 
     def _notice(self, change: Change) -> None:
-        if change.resource != "events" and not self._will_react:
+        if change.resource != "events":
+            self._react_soon()
+
+    def _react_soon(self) -> None:
+        if not self._will_react:
             self._will_react = True
             self._clock.after(_REACTION_SECONDS, self._react)
 
     def _react(self) -> None:
+        if not self.is_up:
+            self.when_up(self._react)
+            return
         self._workloads.run()
         self._scheduler.run()
         self._workloads.update_budgets()
