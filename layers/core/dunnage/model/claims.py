@@ -28,7 +28,7 @@ STUCK_AFTER = timedelta(minutes=20)
 
 
 class Reason(StrEnum):
-    """Why a node leaves. A plan gives one of the first seven."""
+    """Why a node leaves. `removal_policy` has the rules for each reason that starts a drain."""
 
     EMPTY = "Empty"
     UNDERUTILIZED = "Underutilized"
@@ -56,6 +56,8 @@ class Notice(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Departure:
+    """Why a node is leaving, and how far its drain has come."""
+
     reason: Reason
     message: str
     since: datetime
@@ -64,15 +66,38 @@ class Departure:
     deadline: datetime | None = None  # when it goes whatever is left on it
     tainted_at: datetime | None = None
     evicting_since: datetime | None = None
-    evicted_at: datetime | None = None  # when a pod was last sent off
-    emptied_at: datetime | None = None
+    evicted_at: datetime | None = None  # when a pod was last evicted or deleted
+    emptied_at: datetime | None = None  # since when every pod has been on its way out
     blocker: str = ""  # what it is waiting for
-    # Time that the drain could not use does not count toward its deadline.
-    paused_at: datetime | None = None  # set while a pause holds it up
+    # Time that the drain could not use counts neither toward its deadline nor toward being stuck.
+    paused_at: datetime | None = None  # set while a pause, or failing calls of ours, hold it up
     extended_at: datetime | None = None  # the end of the last outage that the deadline allows for
+    idle_from: datetime | None = None  # `idle_since`, once it has been moved on by such time
+    has_extra_grace: bool = False  # the deadline has been moved for pods that were told too late
+    notice: Notice | None = None  # the notice that the drain answers
+
+    @property
+    def idle_since(self) -> datetime:
+        """When the drain began or last evicted a pod, moved on by time that it could not use."""
+        return max(self.evicted_at or self.since, self.idle_from or self.since)
 
     def is_stuck(self, now: datetime) -> bool:
-        return bool(self.blocker) and now - (self.evicted_at or self.since) > STUCK_AFTER
+        """Returns whether the drain has been blocked for STUCK_AFTER of time that it could use."""
+        return bool(self.blocker) and (self.paused_at or now) - self.idle_since > STUCK_AFTER
+
+    def postponed(self, start: datetime, end: datetime) -> "Departure":
+        """Returns the departure with its clocks moved on, so that this stretch does not count."""
+
+        def lost_after(moment: datetime) -> timedelta:
+            return max(end - max(start, moment), timedelta(0))
+
+        return replace(
+            self,
+            deadline=self.deadline
+            and self.deadline + lost_after(self.evicting_since or self.since),
+            emptied_at=self.emptied_at and self.emptied_at + lost_after(self.emptied_at),
+            idle_from=self.idle_since + lost_after(self.idle_since),
+        )
 
 
 @dataclass(frozen=True, slots=True)
