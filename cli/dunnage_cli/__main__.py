@@ -1,4 +1,4 @@
-"""`python -m dunnage_cli` is `dunnage`."""
+"""Runs the `dunnage` command as `python -m dunnage_cli`."""
 
 import sys
 

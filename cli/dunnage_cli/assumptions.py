@@ -1,4 +1,4 @@
-"""Where a plan made from files may differ from the one that the reconciler would make."""
+"""Lists the ways in which a plan made from files may differ from the reconciler's."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from dunnage_cli.terminal import counted
 
 
 def assumptions(situation: Situation) -> list[str]:
+    """Returns a note for each fact that the files lack and that could change the plan."""
     return [*_of_settings(situation), *_of_prices(situation), *_of_cluster(situation)]
 
 
@@ -49,7 +50,7 @@ def _of_prices(situation: Situation) -> Iterator[str]:
 
 
 def _of_cluster(situation: Situation) -> Iterator[str]:
-    """Mostly what a partial dump leaves out."""
+    """Yields notes on the cluster's objects, mostly on what a partial dump leaves out."""
     cluster = situation.cluster
     if waiting := sum(not (pod.node or pod.pending) for pod in cluster.pods):
         why = "gated, preempting, being deleted or a daemon's"

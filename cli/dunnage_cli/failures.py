@@ -1,4 +1,4 @@
-"""How a command ends when it cannot do its job."""
+"""Turns whatever stops a command into a message and an exit status."""
 
 from dunnage.aws.errors import AwsError
 from dunnage.config.faults import InvalidConfig
@@ -10,7 +10,7 @@ BAD_INPUT = 2
 
 
 class Failure(Exception):  # noqa: N818
-    """Ends a command with a message that says what to do."""
+    """An error that ends a command, with a message that says what to do."""
 
     def __init__(self, message: str, status: int = FAILED) -> None:
         super().__init__(message)
@@ -18,7 +18,7 @@ class Failure(Exception):  # noqa: N818
 
 
 def report(error: Exception) -> int:
-    """Says what went wrong, and returns the exit status."""
+    """Prints what went wrong on standard error, and returns the exit status."""
     if isinstance(error, InvalidConfig):
         for fault in error.faults:
             complain(fault, warning=fault.warning)

@@ -1,4 +1,4 @@
-"""The `dunnage` command. Each command imports its module when it runs, to start quickly."""
+"""Declares the commands of `dunnage`. Each imports its module when it runs, to start quickly."""
 
 import json
 import os
@@ -35,8 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status."""
     try:
         app(arguments, prog_name="dunnage")
-    except SystemExit as ended:
-        return int(ended.code or 0)
+    except SystemExit as stop:
+        return int(stop.code or 0)
     except Exception as error:
         if os.environ.get("DUNNAGE_DEBUG"):
             raise

@@ -1,4 +1,4 @@
-"""A Situation from files alone: what the ledger and AWS would say is worked out or assumed."""
+"""Builds a Situation from files alone, inferring or assuming what the ledger and AWS would say."""
 
 import math
 import re
@@ -25,17 +25,22 @@ from dunnage.planning.disks import size_disk
 
 # A node younger than this that cannot take pods yet is still starting.
 _STARTS_WITHIN = timedelta(minutes=15)
-_KARPENTERS_MARK = "karpenter.sh/unregistered"
+_KARPENTERS_TAINT = "karpenter.sh/unregistered"
 _ARCH_IN_NAME = {"amd64": re.compile("x86[_-]64|amd64"), "arm64": re.compile("arm64|aarch64")}
 
 
 def offline_situation(
     config: Config, cluster: Cluster, catalog: Catalog, now: datetime
 ) -> Situation:
-    """A node is ours if its pool is in the configuration, whoever launched it."""
+    """Returns the Situation for a plan that has no stack behind it.
+
+    A node counts as Dunnage's if its pool is in the configuration, whoever launched it.
+    """
     nodes = tuple(map(_as_ours, cluster.nodes))
     cluster = replace(cluster, nodes=nodes)
-    supply = {name: assumed_supply(each, catalog) for name, each in config.classes.items()}
+    supply = {
+        name: assumed_supply(node_class, catalog) for name, node_class in config.classes.items()
+    }
     bare = Situation(now, cluster, config, catalog, Supply(supply))
     claims, others = [], 0
     for node in sorted(nodes, key=lambda node: node.name):
@@ -48,6 +53,7 @@ def offline_situation(
 
 
 def assumed_supply(node_class: NodeClass, catalog: Catalog) -> ClassSupply:
+    """Returns what a class's selectors are assumed to find, with one subnet in each zone."""
     addresses = {term.id for term in node_class.address_terms}
     return ClassSupply(
         subnets=tuple(Subnet(_subnet_in(zone), zone) for zone in catalog.zones),
@@ -57,8 +63,8 @@ def assumed_supply(node_class: NodeClass, catalog: Catalog) -> ClassSupply:
 
 
 def _as_ours(node: Node) -> Node:
-    """Karpenter's mark on a node that has yet to register stands for our own."""
-    taints = (UNREGISTERED if each.key == _KARPENTERS_MARK else each for each in node.taints)
+    """Returns the node with an instance id, and our unregistered taint in place of Karpenter's."""
+    taints = (UNREGISTERED if taint.key == _KARPENTERS_TAINT else taint for taint in node.taints)
     return replace(node, instance_id=node.instance_id or node.name, taints=tuple(taints))
 
 
@@ -67,7 +73,7 @@ def _subnet_in(zone: str) -> str:
 
 
 def _runs_on(term: SelectorTerm) -> Requirements:
-    """Only a name can give an image's architecture away."""
+    """Returns the architecture that an image selector requires, if its name gives that away."""
     name = term.name or term.ssm_parameter or ""
     named = [arch for arch, sign in _ARCH_IN_NAME.items() if sign.search(name)]
     return Requirements.from_labels({labels.ARCH: named[0]}) if len(named) == 1 else UNCONSTRAINED
@@ -92,8 +98,11 @@ def _claim(situation: Situation, node: Node, pool: Pool) -> Claim:
         addresses=node_class.name if node_class.address_terms else "",
     )
     if instance_type is None:
-        charges |= {Cap(r, pool.name): node.capacity[r] for r in (CPU, MEMORY, *ACCELERATORS)}
-    arrivals = [p.created_at for p in situation.cluster.pods_on(node.name) if not p.belongs_to_node]
+        charges |= {
+            Cap(name, pool.name): node.capacity[name] for name in (CPU, MEMORY, *ACCELERATORS)
+        }
+    pods = situation.cluster.pods_on(node.name)
+    arrivals = [pod.created_at for pod in pods if not pod.belongs_to_node]
     state = _state(node, pool, situation.now)
     leaving = Departure(Reason.REQUESTED, "it is being removed", situation.now)
     return Claim(
@@ -101,7 +110,7 @@ def _claim(situation: Situation, node: Node, pool: Pool) -> Claim:
         pool=pool.name,
         node_class=node_class.name,
         state=state,
-        created_at=_birth(node, pool, situation.now),
+        created_at=_created_at(node, pool, situation.now),
         quiet_since=max([node.created_at, *arrivals]),
         zone=zone,
         subnet=subnet,
@@ -117,8 +126,8 @@ def _claim(situation: Situation, node: Node, pool: Pool) -> Claim:
     )
 
 
-def _birth(node: Node, pool: Pool, now: datetime) -> datetime:
-    """A node that was written with no age has not expired, nor has it only just come."""
+def _created_at(node: Node, pool: Pool, now: datetime) -> datetime:
+    """Returns when a node was created. One without a time is neither expired nor new."""
     if node.created_at != EPOCH:
         return node.created_at
     return now - min(timedelta(days=1), (pool.expire_after or timedelta.max) / 2)
@@ -134,7 +143,7 @@ def _state(node: Node, pool: Pool, now: datetime) -> State:
 
 
 def _disk_cost(node_class: NodeClass, instance_type: InstanceType, gib: int) -> float:
-    """That of the class's own disk, and more in proportion if the node's is larger."""
+    """Returns the hourly cost of the class's disk, scaled up if the node's is larger."""
     disk = size_disk(node_class, instance_type, 0)
     if disk is None:
         return 0.0

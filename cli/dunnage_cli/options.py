@@ -1,4 +1,4 @@
-"""The options that several commands take."""
+"""Defines the options that several commands take."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -7,23 +7,29 @@ from typer import Argument, Option
 
 
 class Fate(StrEnum):
-    """What `uninstall` does with the nodes."""
+    """The choice of what `uninstall` does with the nodes."""
 
     DRAIN = "drain"
     LEAVE = "leave"
 
 
 class Markup(StrEnum):
+    """The syntax in which `import` prints documents."""
+
     YAML = "yaml"
     JSON = "json"
 
 
 class Format(StrEnum):
+    """The form in which a command prints its report."""
+
     TABLE = "table"
     JSON = "json"
 
 
 class Activity(StrEnum):
+    """A kind of work that can be paused."""
+
     LAUNCHES = "launches"
     REMOVALS = "removals"
 

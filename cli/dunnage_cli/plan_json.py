@@ -1,20 +1,97 @@
-"""A plan as `plan -o json` prints it."""
+"""Defines the report that `dunnage plan -o json` prints, and builds it from a plan."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 from dunnage.model import ebs
+from dunnage.model.claims import Reason
 from dunnage.model.nodes import Node
-from dunnage.model.plan import Launch, Plan
+from dunnage.model.plan import Launch, Obstacle, Plan
 from dunnage.model.situation import Situation
 
 
-def plan_json(plan: Plan, situation: Situation, notes: Sequence[str] = ()) -> dict[str, Any]:
+class VolumeReport(TypedDict):
+    """An EBS volume of a planned node."""
+
+    deviceName: str
+    sizeGiB: int
+    type: str
+
+
+class LaunchReport(TypedDict):
+    """A node that the plan launches."""
+
+    pool: str
+    instanceType: str
+    zone: str
+    capacityType: str
+    hourlyCost: float
+    ephemeralGiB: int
+    ephemeralWhy: str
+    volumes: list[VolumeReport]
+    alternatives: list[str]  # other instance types that Fleet may pick
+    why: str
+    pods: list[str]
+    replaces: list[str]
+    node: dict[str, Any]  # the Node manifest that is expected once it is ready
+
+
+class PlacementReport(TypedDict):
+    """A pending pod that fits a node that is running or on its way."""
+
+    pod: str
+    node: str
+
+
+class RemovalReport(TypedDict):
+    """A node that the plan removes."""
+
+    node: str
+    reason: Reason
+    message: str
+    hourlyCost: float
+
+
+class UnplacedReport(TypedDict):
+    """A pending pod that gets no node."""
+
+    pod: str
+    reason: Obstacle
+    message: str
+
+
+class CatalogReport(TypedDict):
+    """The source of the plan's prices."""
+
+    region: str
+    pricedAt: str
+    approximate: bool
+
+
+class PlanReport(TypedDict):
+    """A whole plan. Costs are in dollars."""
+
+    launches: list[LaunchReport]
+    placed: list[PlacementReport]
+    removals: list[RemovalReport]
+    unplaced: list[UnplacedReport]
+    hourlyCost: float
+    lowerBound: float
+    monthlySaving: float
+    notes: list[str]
+    catalog: CatalogReport
+
+
+def plan_json(plan: Plan, situation: Situation, notes: Sequence[str] = ()) -> PlanReport:
+    """Returns a plan's report. `notes` are listed after the plan's own."""
     catalog = situation.catalog
     node_of = {claim.id: claim.node for claim in situation.claims if claim.node}
     return {
         "launches": [_launch(launch, situation) for launch in plan.launches],
-        "placed": [{"pod": p.pod.key, "node": node_of.get(p.node, p.node)} for p in plan.placed],
+        "placed": [
+            {"pod": placed.pod.key, "node": node_of.get(placed.node, placed.node)}
+            for placed in plan.placed
+        ],
         "removals": [
             {
                 "node": removal.node,
@@ -25,8 +102,8 @@ def plan_json(plan: Plan, situation: Situation, notes: Sequence[str] = ()) -> di
             for removal in plan.removals
         ],
         "unplaced": [
-            {"pod": left.pod.key, "reason": left.reason, "message": left.message}
-            for left in plan.unplaced
+            {"pod": unplaced.pod.key, "reason": unplaced.reason, "message": unplaced.message}
+            for unplaced in plan.unplaced
         ],
         "hourlyCost": _dollars(plan.hourly_cost),
         "lowerBound": _dollars(plan.lower_bound),
@@ -41,12 +118,12 @@ def plan_json(plan: Plan, situation: Situation, notes: Sequence[str] = ()) -> di
 
 
 def hourly_saving(plan: Plan) -> float:
-    """What the removed nodes cost, less what their replacements do."""
+    """Returns the hourly cost of the removed nodes, less that of their replacements."""
     replacing = sum(launch.planned.hourly_cost for launch in plan.launches if launch.replaces)
     return sum(removal.hourly_cost for removal in plan.removals) - replacing
 
 
-def _launch(launch: Launch, situation: Situation) -> dict[str, Any]:
+def _launch(launch: Launch, situation: Situation) -> LaunchReport:
     option = launch.planned
     return {
         "pool": launch.pool,

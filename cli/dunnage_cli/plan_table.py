@@ -1,4 +1,4 @@
-"""A plan for people."""
+"""Renders a plan as the tables that `dunnage plan` prints."""
 
 import re
 from collections import Counter, defaultdict
@@ -22,6 +22,7 @@ _SUFFIX = re.compile(r"(-[b-df-hj-np-tv-z2-9]{6,10})?-([b-df-hj-np-tv-z2-9]{5}|\
 
 
 def plan_lines(plan: Plan, situation: Situation, notes: Sequence[str] = ()) -> Iterator[Cell]:
+    """Yields the lines that describe a plan. `notes` are shown after the plan's own."""
     added = [launch for launch in plan.launches if not launch.replaces]
     yield _preamble(situation)
     yield from _section(f"Launch {counted(len(added), 'node')}", "green", _launches(added))
@@ -41,7 +42,7 @@ def plan_lines(plan: Plan, situation: Situation, notes: Sequence[str] = ()) -> I
 def _section(title: str, colour: str, body: Sequence[Cell]) -> Iterator[Cell]:
     if body:
         yield from ("", plain(title, f"bold {colour}"))
-        yield from (line("  ", each) for each in body)
+        yield from (line("  ", text) for text in body)
 
 
 def _preamble(situation: Situation) -> Text:
@@ -55,6 +56,7 @@ def _preamble(situation: Situation) -> Text:
 
 
 def catalog_summary(catalog: Catalog) -> str:
+    """Returns a phrase that says where a catalog's prices are from."""
     if catalog.approximate:
         return "approximate built-in prices of us-east-1"
     return f"prices of {catalog.region}, {catalog.priced_at}"
@@ -84,13 +86,13 @@ def _launches(launches: Sequence[Launch]) -> list[Text]:
 
 
 def _zones(launches: Sequence[Launch]) -> str:
-    """Such as `us-east-1a,b`."""
+    """Returns the launches' zones in short form, such as `us-east-1a,b`."""
     first, *rest = sorted({launch.zone for launch in launches})
     return ",".join([first, *(zone.removeprefix(first[:-1]) for zone in rest)])
 
 
 def _share(launches: Sequence[Launch], resource: str) -> str:
-    """What the pods request of what the nodes offer."""
+    """Returns the percentage of the nodes' allocatable resource that their pods request."""
     asked = sum(pod.shape.requests[resource] for launch in launches for pod in launch.pods)
     return f"{asked / max(1, sum(launch.planned.allocatable[resource] for launch in launches)):.0%}"
 
@@ -109,13 +111,16 @@ def _disks(launches: Sequence[Launch]) -> list[Text]:
 
 def _volumes(disk: Disk) -> str:
     alike = Counter(f"{gib_of(volume)}Gi {volume.type}" for volume in disk.volumes)
-    return " + ".join(name if n == 1 else f"{n} x {name}" for name, n in alike.items()) or "image's"
+    return (
+        " + ".join(name if count == 1 else f"{count} x {name}" for name, count in alike.items())
+        or "image's"
+    )
 
 
 def _removals(plan: Plan, situation: Situation) -> list[Text]:
     type_of = {claim.id: claim.instance_type for claim in situation.claims}
     rows: list[Sequence[Cell]] = []
-    for removals, launches in _moves(plan):
+    for removals, launches in _commands(plan):
         saving = hourly_saving(Plan(launches=tuple(launches), removals=tuple(removals)))
         kinds = Counter(launch.planned.instance_type.name for launch in launches)
         instead = ", ".join(f"{count} x {name}" for name, count in kinds.items()) or "nothing"
@@ -127,8 +132,8 @@ def _removals(plan: Plan, situation: Situation) -> list[Text]:
     return table(headings, rows) if rows else []
 
 
-def _moves(plan: Plan) -> list[tuple[list[Removal], list[Launch]]]:
-    """Nodes that go together, with the launches that replace them."""
+def _commands(plan: Plan) -> list[tuple[list[Removal], list[Launch]]]:
+    """Returns each group of nodes that go together, with the launches that replace them."""
     launches: dict[str, list[Launch]] = defaultdict(list)
     first_of: dict[str, str] = {}
     for launch in plan.launches:
@@ -144,8 +149,8 @@ def _moves(plan: Plan) -> list[tuple[list[Removal], list[Launch]]]:
 
 def _unplaced(plan: Plan) -> list[Cell]:
     alike: dict[tuple[str, str], list[Pod]] = defaultdict(list)
-    for left in plan.unplaced:
-        alike[left.reason, left.message].append(left.pod)
+    for unplaced in plan.unplaced:
+        alike[unplaced.reason, unplaced.message].append(unplaced.pod)
     lines: list[Cell] = []
     for (reason, message), pods in alike.items():
         lines += [line(plain(reason, "bold"), f"  {_workloads(pods)}"), f"  {message}"]
@@ -153,7 +158,7 @@ def _unplaced(plan: Plan) -> list[Cell]:
 
 
 def _workloads(pods: Iterable[Pod]) -> str:
-    """Such as `shop/web (12), shop/db-0`."""
+    """Returns the pods grouped by controller, such as `shop/web (12), shop/db-0`."""
     groups: dict[str, list[str]] = defaultdict(list)
     for pod in pods:
         groups[_SUFFIX.sub("", pod.key)].append(pod.key)

@@ -1,4 +1,4 @@
-"""Which stack a command is about, and the options that say so."""
+"""Defines the options that say which stack a command is about."""
 
 import inspect
 import os
@@ -12,6 +12,8 @@ from typer import Option
 
 @dataclass(frozen=True, slots=True)
 class Target:
+    """The stack that a command is about, and the way to reach it and its cluster."""
+
     stack: Annotated[
         str, Option(envvar="DUNNAGE_STACK", metavar="NAME", help="The CloudFormation stack.")
     ] = "dunnage"
@@ -30,7 +32,7 @@ class Target:
 
     @property
     def names_a_stack(self) -> bool:
-        """Whether `--stack` asks for another than the usual one."""
+        """Whether `--stack` names a stack other than the default or `DUNNAGE_STACK`."""
         return self.stack != os.environ.get("DUNNAGE_STACK", Target().stack)
 
 
@@ -42,9 +44,10 @@ def targeted(command: Callable[..., None]) -> Callable[..., None]:
         target = Target(**{field.name: arguments.pop(field.name) for field in fields(Target)})
         command(target=target, **arguments)
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "target"]
+    declared = inspect.signature(command).parameters
+    own = [parameter for name, parameter in declared.items() if name != "target"]
     shared = inspect.signature(Target).parameters.values()
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared)]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    options = [option.replace(kind=option.KEYWORD_ONLY) for option in (*own, *shared)]
+    run.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
+    run.__annotations__ = {option.name: option.annotation for option in options}
     return run

@@ -1,4 +1,4 @@
-"""A world in which Dunnage has been at work."""
+"""Sets up worlds in which Dunnage has been at work."""
 
 from types import SimpleNamespace
 
@@ -15,7 +15,7 @@ def configure(world, *others, **spec):
 
 
 def serve(world, replicas=1, **spec):
-    """Ready nodes, one for each replica of `web`. Returns their claims."""
+    """Runs until each replica of `web` has a ready node, and returns the nodes' claims."""
     configure(world, **spec)
     world.cluster.apply(manifests.deployment("web", replicas, alone=True))
     world.run(130)

@@ -1,3 +1,5 @@
+"""`dunnage apply`, `history` and `rollback`."""
+
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,6 +23,7 @@ def apply(dunnage, written):
 
 
 def in_force(world):
+    """Returns the version of the configuration that is in force."""
     control = Control(world.table)
     return control.applied(control.switches().config_version)
 
@@ -50,7 +53,7 @@ def test_a_change_is_shown_as_a_diff_and_a_dry_run_stores_nothing(world, apply):
     lines = apply(node_pool(limits={"nodes": 9}), flags=["--dry-run"]).out.splitlines()
 
     assert lines[0] == "NodePool/default changed"
-    assert [each for each in lines if each[2] in "+-"] == ["  -    nodes: 5", "  +    nodes: 9"]
+    assert [line for line in lines if line[2] in "+-"] == ["  -    nodes: 5", "  +    nodes: 9"]
     assert in_force(world).version == 1
 
 
@@ -228,7 +231,7 @@ def test_history_says_who_changed_what_and_prints_any_version(apply, dunnage):
     first, second = dunnage("history", "-o", "json").json
 
     assert (first["version"], first["appliedBy"], len(first["changes"])) == (1, OPERATOR, 2)
-    assert [each["object"] for each in second["changes"]] == ["NodePool/default"]
+    assert [change["object"] for change in second["changes"]] == ["NodePool/default"]
     assert (
         dunnage("history").out.splitlines()[2].endswith("user/operator  NodePool/default changed")
     )

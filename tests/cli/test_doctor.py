@@ -1,3 +1,5 @@
+"""`dunnage doctor`."""
+
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,7 +19,7 @@ SPOT_POOL = node_pool(allowed={"karpenter.sh/capacity-type": ["spot"]})
 
 
 def shipped_rbac():
-    """Each group's API groups, resources and verbs. A role is bound to the group of its name."""
+    """Returns what rbac.yaml grants. Each role there is bound to the group of its own name."""
     documents = yaml.safe_load_all((Path(__file__).parents[2] / "rbac.yaml").read_text())
     return {
         (role["metadata"]["name"], group, resource, verb)
@@ -45,7 +47,7 @@ def granted(services):
 
 @pytest.fixture
 def doctor(world, outputs, dunnage, granted):
-    """On a healthy stack. Gives the checks that are not OK."""
+    """Sets up a healthy stack, and gives a function that returns the checks that are not OK."""
     entries = world.account.access_entries
     entries[ROLES + "nodes"] = {"type": "EC2_LINUX"}
     for function in NEEDS:
@@ -60,7 +62,9 @@ def doctor(world, outputs, dunnage, granted):
     def run(status=1):
         results = dunnage("doctor", "-o", "json", status=status).json
         return {
-            r["check"]: f"{r['verdict']}: {r['detail']}" for r in results if r["verdict"] != "ok"
+            row["check"]: f"{row['verdict']}: {row['detail']}"
+            for row in results
+            if row["verdict"] != "ok"
         }
 
     return run
@@ -96,7 +100,7 @@ def test_every_fault_is_found_at_once_each_with_its_remedy(world, doctor, grante
     del account.access_entries[ROLES + "reconciler"], account.access_entries[ROLES + "nodes"]
     granted.remove(("dunnage:reconciler", "", "pods/eviction", "create"))
 
-    found = doctor()
+    findings = doctor()
 
     expected = {
         "endpoint": "deploy with VpcId",
@@ -107,10 +111,10 @@ def test_every_fault_is_found_at_once_each_with_its_remedy(world, doctor, grante
         "class default selectors": "subnetSelectorTerms match nothing",
         "spot role": "CreateSpotServiceRole=true",
     }
-    assert found.keys() == expected.keys()
+    assert findings.keys() == expected.keys()
     for check, remedy in expected.items():
-        assert found[check].startswith("failed")
-        assert remedy in found[check]
+        assert findings[check].startswith("failed")
+        assert remedy in findings[check]
 
 
 def test_a_private_endpoint_is_fine_from_within_the_vpc(world, doctor, outputs):
@@ -137,10 +141,10 @@ def test_what_only_deserves_a_look_is_a_warning(world, doctor):
     stale = {"approximate": False, "pricedAt": "2026-01-01T00:00:00+00:00"}
     Catalogs(world.table).put(world.account.document | stale)
 
-    found = doctor(status=0)
+    findings = doctor(status=0)
 
-    assert found.keys() == {"configuration", "class default selectors", "catalog"}
-    assert all(detail.startswith("warning") for detail in found.values())
+    assert findings.keys() == {"configuration", "class default selectors", "catalog"}
+    assert all(detail.startswith("warning") for detail in findings.values())
 
 
 def test_a_reconciler_that_has_stopped_running_is_noticed(world, doctor):
@@ -159,7 +163,7 @@ def test_what_the_operator_may_not_see_is_unknown_and_not_a_pass(world, doctor, 
 
     services["kubernetes"] = SimpleNamespace(request=request)
 
-    found = doctor()
+    findings = doctor()
 
-    assert len(found) == 5
-    assert all(detail.startswith("unknown") for detail in found.values())
+    assert len(findings) == 5
+    assert all(detail.startswith("unknown") for detail in findings.values())

@@ -1,3 +1,5 @@
+"""`dunnage drain`."""
+
 from dunnage.ledger.ledger import Ledger
 from dunnage.model.claims import State
 from dunnage_sandbox import manifests

@@ -1,3 +1,5 @@
+"""`dunnage explain`."""
+
 import pytest
 
 from dunnage_sandbox import manifests

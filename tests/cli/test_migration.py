@@ -48,7 +48,7 @@ def test_import_takes_one_pool_and_suggests_a_misspelt_one(world, dunnage):
 
     items = dunnage("import", "--pool", "gpu", "-o", "json").json["items"]
 
-    assert [each["metadata"]["name"] for each in items] == ["gpu", "g"]
+    assert [item["metadata"]["name"] for item in items] == ["gpu", "g"]
     assert "did you mean default?" in dunnage("import", "--pool", "defualt", status=2).err
 
 
@@ -106,7 +106,7 @@ def test_a_live_plan_is_what_the_reconciler_then_does(world, dunnage):
 
     assert len(pods_of(planned)) == 3
     bought = [machine.instance_type for machine in world.ec2.live()[2:]]
-    assert sorted(bought) == sorted(each["instanceType"] for each in planned["launches"])
+    assert sorted(bought) == sorted(launch["instanceType"] for launch in planned["launches"])
 
 
 def test_files_are_tried_on_a_cluster_with_no_stack(world, dunnage, written, services):
@@ -164,7 +164,7 @@ def test_cutting_objects_down_loses_nothing_that_a_plan_reads(world):
     world.run(1)
     resources = ("pods", "nodes", "namespaces", "daemonsets", "poddisruptionbudgets", "csinodes")
     resources += ("persistentvolumeclaims", "persistentvolumes")
-    whole = cluster_from(o for name in resources for o in world.cluster.store[name].values())
+    whole = cluster_from(item for name in resources for item in world.cluster.store[name].values())
 
     cut = cluster_from(cluster_objects(world.cluster.api))
 

@@ -1,3 +1,5 @@
+"""`dunnage pause` and `resume`."""
+
 import pytest
 
 from dunnage_sandbox import manifests

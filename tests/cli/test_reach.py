@@ -1,3 +1,5 @@
+"""How the commands connect to AWS and to the cluster."""
+
 import pytest
 
 from dunnage.kube import https

@@ -1,3 +1,5 @@
+"""`dunnage status`."""
+
 import pytest
 
 from dunnage_cli.commands import status
@@ -49,7 +51,9 @@ def test_pauses_shortages_and_held_up_drains_are_shown(world, dunnage):
 def test_an_open_breaker_is_shown_with_its_cause(world, dunnage):
     configure(world)
     world.ec2.listeners.append(
-        lambda one: one.state == "running" and world.ec2.end(one.id, "Client.InternalError: KMS")
+        lambda machine: (
+            machine.state == "running" and world.ec2.end(machine.id, "Client.InternalError: KMS")
+        )
     )
     world.cluster.apply(manifests.deployment("web", 3, alone=True))
     world.run(200)

@@ -1,3 +1,5 @@
+"""`dunnage uninstall`."""
+
 import io
 
 import pytest
@@ -28,9 +30,9 @@ def test_draining_ends_our_instances_and_buys_none_in_their_place(world, dunnage
     result = dunnage("uninstall", "--nodes", "drain", "--yes", "-o", "json")
 
     assert (world.ec2.live(), len(world.ec2.machines)) == ([theirs], 4)
-    assert [each.forced for each in world.cluster.evictions] == [False] * 3
+    assert [eviction.forced for eviction in world.cluster.evictions] == [False] * 3
     assert (world.cluster.nodes, world.account.templates.data) == ([], {})
-    assert [each["kind"] for each in result.json["remains"]][:3] == ["stack", "table", "RBAC"]
+    assert [remnant["kind"] for remnant in result.json["remains"]][:3] == ["stack", "table", "RBAC"]
     assert "Waiting for 3 nodes" in result.err
 
 

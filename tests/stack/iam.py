@@ -17,13 +17,13 @@ class Need:
 
 
 def granting(statements, need):
-    """The Sids that allow it. There are none if any statement denies it."""
+    """Returns the Sids that allow a need. There are none if any statement denies it."""
     context = {"aws:RequestedRegion": REGION} | need.context
     context["lambda:SourceFunctionArn"] = f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:caller"
-    matching = [each for each in statements if _matches(each, need, context)]
-    if any(each["Effect"] == "Deny" for each in matching):
+    matching = [statement for statement in statements if _matches(statement, need, context)]
+    if any(statement["Effect"] == "Deny" for statement in matching):
         return set()
-    return {each["Sid"] for each in matching}
+    return {statement["Sid"] for statement in matching}
 
 
 def listed(value):
@@ -44,7 +44,7 @@ def _matches(statement, need, context):
 
 
 def _like(value, patterns):
-    return value is not None and any(fnmatchcase(value, each) for each in listed(patterns))
+    return value is not None and any(fnmatchcase(value, pattern) for pattern in listed(patterns))
 
 
 _OPERATORS = {
@@ -55,7 +55,7 @@ _OPERATORS = {
 
 
 def needs(service, operation, arguments, account):
-    """`account` is the sandbox's, which knows the tags of what a call names."""
+    """Returns what a call asks of IAM. `account` knows the tags of what the call names."""
     action = f"{service}:{operation.title().replace('_', '')}"
     if action.startswith("ec2:Describe") or action == "pricing:GetProducts":
         return [Need(action)]
@@ -107,8 +107,8 @@ def _touching(action, kind, name, tags):
 
 
 def _on_template(action, name, account):
-    found = account.client("ec2").describe_launch_templates()["LaunchTemplates"]
-    (template,) = (each for each in found if each["LaunchTemplateName"] == name)
+    templates = account.client("ec2").describe_launch_templates()["LaunchTemplates"]
+    (template,) = (listing for listing in templates if listing["LaunchTemplateName"] == name)
     tags = {tag["Key"]: tag["Value"] for tag in template.get("Tags", ())}
     return _touching(action, "launch-template", name, tags)
 
@@ -140,7 +140,9 @@ def _used_by(data, overrides):
     names = {
         "image": [data["ImageId"]],
         "subnet": {override["SubnetId"] for override in overrides},
-        "security-group": [g for each in data["NetworkInterfaces"] for g in each["Groups"]],
+        "security-group": [
+            group for interface in data["NetworkInterfaces"] for group in interface["Groups"]
+        ],
         "snapshot": [m["Ebs"].get("SnapshotId") for m in data["BlockDeviceMappings"]],
         "capacity-reservation": target.values(),
     }
@@ -149,8 +151,8 @@ def _used_by(data, overrides):
 
 def _passing(profile, account):
     name = profile.get("Name") or profile["Arn"].rpartition("/")[2]
-    found = account.client("iam").get_instance_profile(InstanceProfileName=name)
-    for role in found["InstanceProfile"]["Roles"]:
+    reply = account.client("iam").get_instance_profile(InstanceProfileName=name)
+    for role in reply["InstanceProfile"]["Roles"]:
         yield Need("iam:PassRole", role["Arn"], {"iam:PassedToService": "ec2.amazonaws.com"})
 
 
@@ -161,7 +163,9 @@ def _terminate(request, account):
 
 def _associate(request, account):
     action, interface = "ec2:AssociateAddress", request["NetworkInterfaceId"]
-    (machine,) = (each for each in account.ec2.machines.values() if each.interface == interface)
+    (machine,) = (
+        machine for machine in account.ec2.machines.values() if machine.interface == interface
+    )
     yield Need(action, ec2_arn("elastic-ip", request["AllocationId"]))
     yield _touching(action, "instance", machine.id, machine.tags)
     tags = _tags_for("network-interface", machine.template)

@@ -36,9 +36,10 @@ def sample(name):
 
 
 class Stack:
-    """Each resource is named `dunnage-<logical id>`, as in the sandbox.
+    """The template's resources and outputs, resolved with the given parameters.
 
-    A reference to a resource that the parameters leave out raises KeyError.
+    Each resource is named `dunnage-<logical id>`, as in the sandbox. A reference to a resource
+    that the parameters leave out raises KeyError.
     """
 
     def __init__(self, **given):
@@ -55,11 +56,13 @@ class Stack:
             for event in resource["Properties"].get("Events", ()):
                 self._types[name + event] = "AWS::Events::Rule"
         self._values |= {name: f"dunnage-{name.lower()}" for name in self._types}
-        self.resources = {name: self._resolve(one["Properties"]) for name, one in present.items()}
+        self.resources = {
+            name: self._resolve(entry["Properties"]) for name, entry in present.items()
+        }
         self.outputs = {k: self._resolve(v["Value"]) for k, v in self._present("Outputs").items()}
 
     def of_type(self, kind):
-        return {name: one for name, one in self.resources.items() if self._types[name] == kind}
+        return {name: entry for name, entry in self.resources.items() if self._types[name] == kind}
 
     def function(self, name):
         own = self.resources[name.title()]
@@ -69,7 +72,7 @@ class Stack:
         return shared | own | {"Environment": variables}
 
     def statements(self, function):
-        """Those of the role that the function runs as, inline and attached."""
+        """Returns the statements of the role that a function runs as, inline and attached."""
         roles = self.of_type("AWS::IAM::Role")
         (role,) = (roles[n] for n in roles if self._arn(n) == self.function(function)["Role"])
         attached = [
@@ -79,7 +82,9 @@ class Stack:
         ]
         assert len(attached) == len(role.get("ManagedPolicyArns", ())), "a policy is not ours"
         policies = [*role["Policies"], *attached]
-        return [each for policy in policies for each in policy["PolicyDocument"]["Statement"]]
+        return [
+            statement for policy in policies for statement in policy["PolicyDocument"]["Statement"]
+        ]
 
     def _present(self, section):
         return {

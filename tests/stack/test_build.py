@@ -77,10 +77,10 @@ def test_a_handler_imports_from_its_function_and_the_layer_alone(built, host_lay
 
 
 def test_every_module_of_the_package_imports_from_the_layer_alone(host_layer, tmp_path):
-    """Some are first imported in the middle of an invocation."""
+    """Some modules are first imported in the middle of an invocation."""
     (tmp_path / "app.py").write_text(
         "import dunnage, importlib, pkgutil\n"
-        "found = pkgutil.walk_packages(dunnage.__path__, 'dunnage.')\n"
-        "handler = [importlib.import_module(each.name) for each in found]\n"
+        "modules = pkgutil.walk_packages(dunnage.__path__, 'dunnage.')\n"
+        "handler = [importlib.import_module(module.name) for module in modules]\n"
     )
     assert "highspy" in import_handler(runtime_python(), tmp_path, host_layer).modules

@@ -24,7 +24,7 @@ NOT_BY_HANDLERS = ("logs:", "sqs:SendMessage", "kms:DescribeKey", "kms:ReEncrypt
 
 
 def edge_class(account):
-    """One that uses every feature that takes a permission of its own."""
+    """Returns a class that uses every feature that takes a permission of its own."""
     account.add_role("edge")
     account.addresses.add(TAGS)
     account.market.reserve("m5.large", ZONE_A, 1, TAGS)
@@ -44,7 +44,7 @@ def edge_class(account):
 
 @pytest.fixture(scope="module")
 def asked():
-    """Each function and need, from the first catalog to the removal of the last template."""
+    """Gives each function's needs, from the first catalog to the removal of the last template."""
     world, asked = world_of(watcher=True, fetch_catalog=True), []
 
     def record(call, send):
@@ -66,7 +66,9 @@ def asked():
     for kind in pools:
         world.cluster.apply(m.deployment(kind, 1, nodeSelector={CAPACITY_TYPE: kind}))
     assert runs_all(world)
-    world.reclaim(next(each.id for each in world.ec2.live() if each.capacity_type == "spot"))
+    world.reclaim(
+        next(machine.id for machine in world.ec2.live() if machine.capacity_type == "spot")
+    )
     world.run(300)
     for kind in pools:
         world.cluster.scale(f"default/{kind}", 0)

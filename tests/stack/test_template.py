@@ -50,9 +50,13 @@ def test_a_stale_tick_is_dropped(function):
 
 def test_each_role_is_in_the_group_that_the_manifest_binds():
     entries = Stack().of_type("AWS::EKS::AccessEntry").values()
-    groups = {g: each["PrincipalArn"] for each in entries for g in each.get("KubernetesGroups", ())}
+    groups = {
+        group: entry["PrincipalArn"]
+        for entry in entries
+        for group in entry.get("KubernetesGroups", ())
+    }
     documents = yaml.safe_load_all((ROOT / "rbac.yaml").read_text())
-    bound = {subject["name"] for each in documents for subject in each.get("subjects", ())}
+    bound = {subject["name"] for document in documents for subject in document.get("subjects", ())}
     assert groups == {name: Stack().function(name.split(":")[1])["Role"] for name in bound}
 
 
@@ -96,7 +100,7 @@ def test_alarms_and_the_dashboard_read_the_metrics_that_are_published():
     world.cluster.scale("default/web", 0)
     assert world.run_until(lambda: not Nodes(world.table).live())
     world.run(1)
-    lines = [json.loads(line) for each in world.lambdas.invocations for line in each.lines]
+    lines = [json.loads(line) for call in world.lambdas.invocations for line in call.lines]
     published = {
         (group["Namespace"], metric["Name"], frozenset((key, line[key]) for key in keys))
         for line in lines
@@ -108,11 +112,11 @@ def test_alarms_and_the_dashboard_read_the_metrics_that_are_published():
     alarmed = {
         (
             "Dunnage",
-            one["MetricName"],
-            frozenset((d["Name"], d["Value"]) for d in one["Dimensions"]),
+            alarm["MetricName"],
+            frozenset((pair["Name"], pair["Value"]) for pair in alarm["Dimensions"]),
         )
-        for one in stack.of_type("AWS::CloudWatch::Alarm").values()
-        if not one["Namespace"].startswith("AWS/")
+        for alarm in stack.of_type("AWS::CloudWatch::Alarm").values()
+        if not alarm["Namespace"].startswith("AWS/")
     }
     charted = {
         (namespace, name, frozenset(zip(rest[::2], rest[1::2], strict=True)))
@@ -127,7 +131,7 @@ def test_alarms_and_the_dashboard_read_the_metrics_that_are_published():
 def test_every_alarm_tells_the_topic():
     topic = f"arn:aws:sns:{REGION}:{ACCOUNT}:pager"
     alarms = Stack(AlarmTopicArn=topic).of_type("AWS::CloudWatch::Alarm").values()
-    assert {(*each["AlarmActions"], *each["OKActions"]) for each in alarms} == {(topic, topic)}
+    assert {(*alarm["AlarmActions"], *alarm["OKActions"]) for alarm in alarms} == {(topic, topic)}
 
 
 def test_switching_the_watcher_off_leaves_nothing_of_it():

@@ -1,4 +1,4 @@
-"""`dunnage apply`: adds to the stored configuration, or changes it."""
+"""Runs `dunnage apply`, which adds to the stored configuration or changes it."""
 
 from collections.abc import Sequence
 
@@ -22,13 +22,14 @@ def run(
     dry_run: bool,
     output: Format,
 ) -> None:
+    """Merges the files' objects with the stored ones, unless pruning, and submits the result."""
     objects, faults = read_objects(paths)
     remarks = [
-        each.locate(remark)
-        for each in objects
-        if each.document["kind"] not in KINDS and (remark := remark_on(each.document, KINDS))
+        source.locate(remark)
+        for source in objects
+        if source.document["kind"] not in KINDS and (remark := remark_on(source.document, KINDS))
     ]
-    given = [(each, key) for each in objects if (key := _key(each, values or ()))]
+    given = [(source, key) for source in objects if (key := _key(source, values or ()))]
     if not given:
         raise InvalidConfig([*faults, *remarks, *_nothing_to_apply([*faults, *remarks])])
     if others := len(objects) - len(given) - len(remarks):
@@ -37,9 +38,9 @@ def run(
     proposal = Proposal(connect(target))
     replaced = {key for _, key in given}
     stored = [] if prune else stored_objects(proposal.current)
-    kept = [each for each in stored if _key(each, ()) not in replaced]
+    kept = [source for source in stored if _key(source, ()) not in replaced]
     proposal.submit(
-        [*(each for each, _ in given), *kept],
+        [*(source for source, _ in given), *kept],
         values,
         dry_run=dry_run,
         output=output,
@@ -47,11 +48,13 @@ def run(
     )
 
 
-def _key(found: Found, values: Sequence[str]) -> tuple[str, str] | None:
-    """What a stored object must share with this one to be replaced. None if it is not ours."""
-    if found.document["kind"] in KINDS or remark_on(found.document, KINDS):
+def _key(source: Found, values: Sequence[str]) -> tuple[str, str] | None:
+    """Returns the key by which an object replaces a stored one, or None if it is not ours."""
+    if source.document["kind"] in KINDS or remark_on(source.document, KINDS):
         return None
-    entry = entry_of(found.document, dict(each.partition("=")[::2] for each in values), strict=True)
+    entry = entry_of(
+        source.document, dict(value.partition("=")[::2] for value in values), strict=True
+    )
     if entry is None:
         return None
     # There is one Settings, whatever it is called.

@@ -1,4 +1,4 @@
-"""`dunnage demo`: the functions at work, with no AWS account."""
+"""Runs `dunnage demo`, which shows the functions at work with no AWS account."""
 
 from importlib.util import find_spec
 
@@ -7,6 +7,7 @@ from dunnage_cli.terminal import plain, show
 
 
 def run(paths: list[str] | None, values: list[str] | None) -> None:
+    """Plays the built-in story, or runs the given files in the sandbox."""
     if values and not paths:
         raise Failure("--set fills placeholders in files: name them with -f", BAD_INPUT)
     if find_spec("greenlet") is None:

@@ -1,7 +1,8 @@
-"""`dunnage doctor`: everything that a stack needs in order to work, checked in turn."""
+"""Runs `dunnage doctor`, which checks everything that a stack needs in order to work."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import TypedDict
 
 from dunnage.aws.errors import AwsError
 from dunnage.kube.transport import KubeError
@@ -11,7 +12,7 @@ from dunnage_cli.doctor.results import Result, Verdict, failed
 from dunnage_cli.failures import Failure
 from dunnage_cli.options import Format
 from dunnage_cli.target import Target
-from dunnage_cli.terminal import counted, plain, show, show_json, table, working
+from dunnage_cli.terminal import Cell, counted, plain, show_report, table, working
 
 Check = Callable[[Deployment], Result]
 
@@ -19,20 +20,34 @@ _STYLES = {Verdict.OK: "green", Verdict.FAILED: "bold red"}
 _ABOUT_THE_OPERATOR = ("AccessDenied", "UnauthorizedOperation")
 
 
+class CheckReport(TypedDict):
+    """A check's name and result."""
+
+    check: str
+    verdict: Verdict
+    detail: str
+
+
 def run(target: Target, output: Format) -> None:
+    """Makes every check, and fails if any has failed or could not be made."""
     deployment = connect(target)
     with working("Checking"):
         results = {name: _tried(check, deployment) for name, check in _checks(deployment)}
-    if output is Format.JSON:
-        show_json([{"check": name, **result._asdict()} for name, result in results.items()])
-    else:
-        rows = (
-            (name, plain(verdict, _STYLES.get(verdict, "yellow")), detail)
-            for name, (verdict, detail) in results.items()
-        )
-        show(table(("CHECK", "RESULT", "DETAIL"), rows))
-    if unmet := [r for r in results.values() if r.verdict in (Verdict.FAILED, Verdict.UNKNOWN)]:
-        raise Failure(f"{counted(len(unmet), 'check')} did not pass")
+    report = [
+        CheckReport(check=name, verdict=verdict, detail=detail)
+        for name, (verdict, detail) in results.items()
+    ]
+    show_report(report, output, _lines)
+    if unmet := sum(check["verdict"] in (Verdict.FAILED, Verdict.UNKNOWN) for check in report):
+        raise Failure(f"{counted(unmet, 'check')} did not pass")
+
+
+def _lines(report: Sequence[CheckReport]) -> Sequence[Cell]:
+    rows = []
+    for check in report:
+        verdict = plain(check["verdict"], _STYLES.get(check["verdict"], "yellow"))
+        rows.append((check["check"], verdict, check["detail"]))
+    return table(("CHECK", "RESULT", "DETAIL"), rows)
 
 
 def _checks(deployment: Deployment) -> Iterator[tuple[str, Check]]:
@@ -51,7 +66,7 @@ def _checks(deployment: Deployment) -> Iterator[tuple[str, Check]]:
 
 
 def _tried(check: Check, deployment: Deployment) -> Result:
-    """What the operator may not look at says nothing of what the functions may do."""
+    """Runs a check. If the operator is denied, the functions may not be: that is `unknown`."""
     try:
         return check(deployment)
     except AwsError as error:

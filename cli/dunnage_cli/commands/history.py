@@ -1,21 +1,34 @@
-"""`dunnage history` and `dunnage rollback`: the versions that have been applied."""
+"""Runs `dunnage history` and `dunnage rollback`, over the versions that have been applied."""
 
 import sys
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TypedDict
 
 from dunnage.ledger.control import Applied, Control
 from dunnage_cli.deployment import connect
 from dunnage_cli.failures import BAD_INPUT, Failure
 from dunnage_cli.options import Format
 from dunnage_cli.target import Target
-from dunnage_cli.terminal import show, show_json, table
-from dunnage_cli.versions.documents import as_yaml, changes
+from dunnage_cli.terminal import Cell, show_json, show_report, table
+from dunnage_cli.versions.documents import ChangeReport, as_yaml, changes
 from dunnage_cli.versions.proposal import Proposal, stored_objects
 
 
+class VersionReport(TypedDict):
+    """A version of the configuration, and how it differs from the one before."""
+
+    version: int
+    appliedAt: str
+    appliedBy: str  # the caller's ARN
+    changes: list[ChangeReport]
+
+
 def history(target: Target, version: int | None, output: Format) -> None:
+    """Lists every version, or prints one version's documents."""
     control = Control(connect(target).table)
     if version is None:
-        _list(control.history(), output)
+        show_report(_report(control.history()), output, _lines)
     elif output is Format.JSON:
         show_json(_applied(control, version).documents)
     else:
@@ -23,7 +36,7 @@ def history(target: Target, version: int | None, output: Format) -> None:
 
 
 def rollback(target: Target, version: int | None, *, dry_run: bool, output: Format) -> None:
-    """The old version is checked anew and stored as the next, so history only grows."""
+    """Checks an earlier version anew and stores it as the next, so that history only grows."""
     deployment = connect(target)
     proposal = Proposal(deployment)
     if version is None:
@@ -40,31 +53,29 @@ def _applied(control: Control, version: int) -> Applied:
     raise Failure(f"there is no version {version}; `dunnage history` lists them", BAD_INPUT)
 
 
-def _list(versions: list[Applied], output: Format) -> None:
+def _report(versions: Sequence[Applied]) -> list[VersionReport]:
     contents = [[], *(applied.documents for applied in versions)]
-    made = zip(versions, map(changes, contents, contents[1:]), strict=True)
-    if output is Format.JSON:
-        show_json(
-            [
-                {
-                    "version": applied.version,
-                    "appliedAt": applied.applied_at.isoformat(),
-                    "appliedBy": applied.applied_by,
-                    "changes": [change.json() for change in changed],
-                }
-                for applied, changed in made
-            ]
+    return [
+        VersionReport(
+            version=applied.version,
+            appliedAt=applied.applied_at.isoformat(),
+            appliedBy=applied.applied_by,
+            changes=[change.json() for change in changed],
         )
-    elif versions:
-        rows = (
-            (
-                str(applied.version),
-                f"{applied.applied_at:%Y-%m-%d %H:%M} UTC",
-                applied.applied_by.rpartition(":")[2],
-                ", ".join(f"{change.subject} {change.action}" for change in changed),
-            )
-            for applied, changed in made
+        for applied, changed in zip(versions, map(changes, contents, contents[1:]), strict=True)
+    ]
+
+
+def _lines(report: Sequence[VersionReport]) -> Sequence[Cell]:
+    if not report:
+        return ["Nothing has been applied yet."]
+    rows = (
+        (
+            str(version["version"]),
+            f"{datetime.fromisoformat(version['appliedAt']):%Y-%m-%d %H:%M} UTC",
+            version["appliedBy"].rpartition(":")[2],
+            ", ".join(f"{change['object']} {change['action']}" for change in version["changes"]),
         )
-        show(table((">VERSION", "APPLIED", "BY", "CHANGES"), rows))
-    else:
-        show(["Nothing has been applied yet."])
+        for version in report
+    )
+    return table((">VERSION", "APPLIED", "BY", "CHANGES"), rows)

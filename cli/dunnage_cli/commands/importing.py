@@ -1,8 +1,9 @@
-"""`dunnage import`: a live Karpenter's pools and classes, as files for Dunnage."""
+"""Runs `dunnage import`, which prints a live Karpenter's pools and classes for Dunnage."""
 
 import sys
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import TypedDict
 
 from dunnage.config.documents import remark_on
 from dunnage.config.faults import Fault, InvalidConfig, suggestion
@@ -19,22 +20,31 @@ from dunnage_cli.terminal import complain, show_json
 from dunnage_cli.versions.documents import as_yaml
 
 
+class ImportReport(TypedDict):
+    """The imported documents as a Kubernetes List, which `apply` reads."""
+
+    apiVersion: str
+    kind: str
+    items: list[Json]
+
+
 def run(kubeconfig: str | None, context: str | None, pools: list[str], output: Markup) -> None:
+    """Prints the documents, and warns of whatever in them will not carry over."""
     documents = imported(https.connect_kubeconfig(kubeconfig, context), pools)
     if not documents:
         raise Failure("the cluster has no karpenter.sh/v1 NodePool to import")
     for fault in _faults(documents):
         complain(fault, warning=True)
     if output is Markup.JSON:
-        show_json({"apiVersion": "v1", "kind": "List", "items": documents})
+        show_json(ImportReport(apiVersion="v1", kind="List", items=documents))
     else:
         sys.stdout.write(as_yaml(documents))
 
 
 def imported(transport: Transport, names: Collection[str] = ()) -> list[Json]:
-    """The named pools, or else all, and the classes that they use."""
+    """Returns the named pools, or else all pools, and the classes that they use."""
     objects = karpenter_objects(transport)
-    known = {each["metadata"]["name"]: each for each in objects if each["kind"] == "NodePool"}
+    known = {item["metadata"]["name"]: item for item in objects if item["kind"] == "NodePool"}
     for name in names:
         if name not in known:
             raise Failure(f"the cluster has no NodePool {name}{suggestion(name, known)}", BAD_INPUT)
@@ -45,20 +55,20 @@ def imported(transport: Transport, names: Collection[str] = ()) -> list[Json]:
         else:
             pools.append(known[name])
     used = {dig(pool, "spec", "template", "spec", "nodeClassRef", "name") for pool in pools}
-    classes = (each for each in objects if each["kind"] == "EC2NodeClass")
-    return [*pools, *(each for each in classes if each["metadata"]["name"] in used)]
+    classes = (item for item in objects if item["kind"] == "EC2NodeClass")
+    return [*pools, *(item for item in classes if item["metadata"]["name"] in used)]
 
 
 def _faults(documents: list[Json]) -> Iterator[Fault]:
-    """The files are written all the same, since that is where these are put right."""
+    """Yields the documents' faults. None stops the import, as the files are where to mend them."""
     try:
-        faults = validated([Found(each, "") for each in documents]).warnings
+        faults = validated([Found(document, "") for document in documents]).warnings
     except InvalidConfig as invalid:
         faults = invalid.faults
     for fault in faults:
         yield fault if fault.warning else replace(fault, cause=f"{fault.cause} (stops `apply`)")
-    for each in documents:
-        is_dynamic = each["kind"] == "NodePool" and "replicas" not in each["spec"]
-        if is_dynamic and rival_from(each, set()) is None:
+    for document in documents:
+        is_dynamic = document["kind"] == "NodePool" and "replicas" not in document["spec"]
+        if is_dynamic and rival_from(document, set()) is None:
             cause = "a limit of 0 will stop Dunnage too; put back the real one"
-            yield Found(each, "").locate(Fault(cause, ("spec", "limits")))
+            yield Found(document, "").locate(Fault(cause, ("spec", "limits")))

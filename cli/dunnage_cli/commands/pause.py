@@ -1,8 +1,9 @@
-"""`dunnage pause` and `dunnage resume`. They need only the table."""
+"""Runs `dunnage pause` and `dunnage resume`, which need only the table."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import TypedDict
 
 from dunnage.config.faults import suggestion
 from dunnage.ledger.control import Control
@@ -12,7 +13,7 @@ from dunnage_cli.deployment import Deployment, connect
 from dunnage_cli.failures import BAD_INPUT, Failure
 from dunnage_cli.options import Activity, Format
 from dunnage_cli.target import Target
-from dunnage_cli.terminal import show, show_json
+from dunnage_cli.terminal import show_report
 
 EVERY_POOL = "*"
 # Beside EVERY_POOL, marks a pause that a rebuild made, and so may lift. No pool can have this name.
@@ -21,7 +22,21 @@ BY_REBUILD = "(rebuild)"
 Pools = frozenset[str]
 
 
+class PausedPools(TypedDict):
+    """The pools for which each activity is paused, where `*` stands for every pool."""
+
+    launches: list[str]
+    removals: list[str]
+
+
+class PauseReport(TypedDict):
+    """The pauses that are in force after `pause` or `resume`."""
+
+    paused: PausedPools
+
+
 def pause(target: Target, only: Activity | None, pools: Collection[str], output: Format) -> None:
+    """Pauses one activity or both, for the given pools or else for every pool."""
     deployment = connect(target)
     _require_known(pools, deployment.config().pools)
 
@@ -32,10 +47,11 @@ def pause(target: Target, only: Activity | None, pools: Collection[str], output:
 
 
 def resume(target: Target, only: Activity | None, pools: Collection[str], output: Format) -> None:
+    """Resumes one activity or both, for the given pools or else for every pool."""
     deployment = connect(target)
     if pools:
-        now = Control(deployment.table).switches().pauses
-        _require_known(pools, {*deployment.config().pools, *now.launches, *now.removals})
+        pauses = Control(deployment.table).switches().pauses
+        _require_known(pools, {*deployment.config().pools, *pauses.launches, *pauses.removals})
 
     def start(paused: Pools) -> Pools:
         if pools and EVERY_POOL in paused:
@@ -46,6 +62,7 @@ def resume(target: Target, only: Activity | None, pools: Collection[str], output
 
 
 def change_pauses(deployment: Deployment, change: Callable[[Pauses], Pauses]) -> Pauses:
+    """Applies `change` to the stored pauses, retrying after a race, and returns the result."""
     control = Control(deployment.table)
     while True:
         switches = control.switches()
@@ -56,15 +73,20 @@ def change_pauses(deployment: Deployment, change: Callable[[Pauses], Pauses]) ->
             return changed
 
 
-def paused_pools(pauses: Pauses) -> dict[str, list[str]]:
-    return {each.value: sorted(getattr(pauses, each) - {BY_REBUILD}) for each in Activity}
+def paused_pools(pauses: Pauses) -> PausedPools:
+    """Returns the pauses as reports show them, without the mark of a rebuild."""
+    return PausedPools(
+        launches=sorted(pauses.launches - {BY_REBUILD}),
+        removals=sorted(pauses.removals - {BY_REBUILD}),
+    )
 
 
-def described(paused: dict[str, list[str]]) -> Iterator[str]:
-    for activity, pools in paused.items():
+def described(paused: PausedPools) -> Iterator[str]:
+    """Yields a sentence for each activity that is paused."""
+    for activity, pools in (("Launches", paused["launches"]), ("Removals", paused["removals"])):
         if pools:
             where = "every pool" if EVERY_POOL in pools else ", ".join(pools)
-            yield f"{activity.capitalize()} are paused for {where}."
+            yield f"{activity} are paused for {where}."
 
 
 def _switch(
@@ -72,14 +94,16 @@ def _switch(
 ) -> None:
     def changed(pauses: Pauses) -> Pauses:
         activities = [only] if only else list(Activity)
-        return replace(pauses, **{each.value: change(getattr(pauses, each)) for each in activities})
+        pools = {activity.value: change(getattr(pauses, activity)) for activity in activities}
+        return replace(pauses, **pools)
 
     paused = paused_pools(change_pauses(deployment, changed))
     deployment.wake("pauses changed")
-    if output is Format.JSON:
-        show_json({"paused": paused})
-    else:
-        show(list(described(paused)) or ["Nothing is paused."])
+    show_report(PauseReport(paused=paused), output, _lines)
+
+
+def _lines(report: PauseReport) -> list[str]:
+    return list(described(report["paused"])) or ["Nothing is paused."]
 
 
 def _require_known(pools: Collection[str], known: Collection[str]) -> None:

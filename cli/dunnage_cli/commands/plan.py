@@ -1,4 +1,4 @@
-"""`dunnage plan`: what the reconciler would do."""
+"""Runs `dunnage plan`, which shows what the reconciler would do."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,6 +29,7 @@ def run(
     *,
     live: bool,
 ) -> None:
+    """Plans for files, for files on a running cluster, or for the stack, as the options say."""
     moment = _moment(now)
     live = live or bool(target.kubeconfig or target.context)
     if not paths:
@@ -50,12 +51,13 @@ def run(
 
 
 def show_plan(situation: Situation, output: Format, notes: Sequence[str] = ()) -> None:
+    """Makes the plan for a situation and prints it."""
     with working("Planning"):
-        made = plan(situation)
+        planned = plan(situation)
     if output is Format.JSON:
-        show_json(plan_json(made, situation, notes))
+        show_json(plan_json(planned, situation, notes))
     else:
-        show(plan_lines(made, situation, notes))
+        show(plan_lines(planned, situation, notes))
 
 
 def _refuse_unless(holds: bool, cause: str) -> None:
@@ -76,12 +78,12 @@ def _show_stacks_plan(target: Target, output: Format) -> None:
 
 
 def _running(target: Target) -> list[Found]:
-    """Trying files on a cluster needs neither a stack nor AWS."""
+    """Returns the objects of the cluster that kubectl points at. It needs no stack and no AWS."""
     from dunnage.kube import https
 
     transport = https.connect_kubeconfig(target.kubeconfig, target.context)
     with working("Reading the cluster"):
-        return [Found(each, "the cluster") for each in cluster_objects(transport)]
+        return [Found(item, "the cluster") for item in cluster_objects(transport)]
 
 
 def _moment(written: str | None) -> datetime:

@@ -1,33 +1,58 @@
-"""`dunnage validate`: every fault in an input, before anything launches."""
+"""Runs `dunnage validate`, which lists every fault in an input before anything launches."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Literal, TypedDict
 
 from dunnage.config.checks_pools import allowed_types
 from dunnage.config.faults import Fault, InvalidConfig
 from dunnage_cli.inputs.validation import Inputs, load
 from dunnage_cli.options import Format
-from dunnage_cli.terminal import Cell, complain, counted, line, plain, show, show_json, working
+from dunnage_cli.terminal import (
+    Cell,
+    complain,
+    counted,
+    line,
+    plain,
+    show_json,
+    show_report,
+    working,
+)
+
+
+class FaultReport(TypedDict):
+    """A fault in the input, with as much of its place as is known."""
+
+    severity: Literal["warning", "error"]
+    file: str
+    line: int | None
+    object: str
+    field: str
+    cause: str
+
+
+class ValidationReport(TypedDict):
+    """The verdict on an input, which is valid if all its faults are warnings."""
+
+    valid: bool
+    faults: list[FaultReport]
 
 
 def run(paths: list[str], values: list[str] | None, catalog: str | None, output: Format) -> None:
+    """Prints the report on the files. Raises InvalidConfig if they have an error."""
     try:
         with working("Reading"):
             inputs = load(paths, values, catalog)
     except InvalidConfig as invalid:
         if output is Format.JSON:
-            show_json(_verdict(invalid.faults))
+            show_json(_report(invalid.faults))
         raise
     for warning in inputs.warnings:
         complain(warning, warning=True)
-    if output is Format.JSON:
-        show_json(_verdict(inputs.warnings))
-    else:
-        show(_summary(inputs))
+    show_report(_report(inputs.warnings), output, lambda _: _summary(inputs))
 
 
-def _verdict(faults: Iterable[Fault]) -> dict[str, Any]:
-    listed = [
+def _report(faults: Sequence[Fault]) -> ValidationReport:
+    listed: list[FaultReport] = [
         {
             "severity": "warning" if fault.warning else "error",
             "file": fault.file,
@@ -38,7 +63,7 @@ def _verdict(faults: Iterable[Fault]) -> dict[str, Any]:
         }
         for fault in faults
     ]
-    return {"valid": all(fault["severity"] == "warning" for fault in listed), "faults": listed}
+    return {"valid": all(fault.warning for fault in faults), "faults": listed}
 
 
 def _summary(inputs: Inputs) -> Iterator[Cell]:

@@ -1,4 +1,4 @@
-"""Whether the functions and the nodes can reach the cluster, and may do their work in it."""
+"""Checks that the functions and the nodes can reach the cluster, and may do their work in it."""
 
 from typing import Any
 
@@ -35,11 +35,13 @@ _MOST_NAMED = 4
 
 
 def described(deployment: Deployment) -> dict[str, Any]:
+    """Returns EKS's whole description of the stack's cluster."""
     eks = deployment.outside.client("eks")
     return dict(call(eks.describe_cluster, name=deployment.cluster_name)["cluster"])
 
 
 def endpoint(deployment: Deployment) -> Result:
+    """Checks that the functions have a network path to the API server."""
     network = described(deployment)["resourcesVpcConfig"]
     in_vpc = "FunctionSecurityGroupId" in deployment.outputs
     is_open = network["endpointPublicAccess"] and "0.0.0.0/0" in network["publicAccessCidrs"]
@@ -56,6 +58,7 @@ def endpoint(deployment: Deployment) -> Result:
 
 
 def function_entry(deployment: Deployment, function: str) -> Result:
+    """Checks that a function's role has an access entry in its Kubernetes group."""
     role, group = deployment.outputs[f"{function.title()}RoleArn"], f"dunnage:{function}"
     entry = _entry(deployment, role)
     if entry is None:
@@ -66,6 +69,7 @@ def function_entry(deployment: Deployment, function: str) -> Result:
 
 
 def node_entry(deployment: Deployment, role: str) -> Result:
+    """Checks that nodes with the role of this ARN may join the cluster."""
     entry = _entry(deployment, role)
     if entry and entry["type"] == "EC2_LINUX":
         return ok(f"{role} may join")
@@ -78,7 +82,7 @@ def node_entry(deployment: Deployment, role: str) -> Result:
 
 
 def rbac(deployment: Deployment, function: str) -> Result:
-    """Asks the API server, so that roles of the user's own making count too."""
+    """Checks a function's RBAC by asking the API server, so that the user's own roles count."""
     group = f"dunnage:{function}"
     refused = []
     for (api_group, path), verbs in NEEDS[function].items():

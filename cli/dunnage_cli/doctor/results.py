@@ -1,10 +1,12 @@
-"""What a check finds."""
+"""Defines the result of one of `dunnage doctor`'s checks."""
 
 from enum import StrEnum
 from typing import NamedTuple
 
 
 class Verdict(StrEnum):
+    """The outcome of a check."""
+
     OK = "ok"
     WARNING = "warning"
     FAILED = "failed"
@@ -12,8 +14,10 @@ class Verdict(StrEnum):
 
 
 class Result(NamedTuple):
+    """A check's outcome, with what it found."""
+
     verdict: Verdict
-    detail: str  # for any verdict but OK, with what to do
+    detail: str  # unless the verdict is OK, it includes what to do
 
 
 def ok(detail: str) -> Result:

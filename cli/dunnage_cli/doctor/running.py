@@ -1,4 +1,4 @@
-"""Whether the functions have been doing their work."""
+"""Checks that the functions have been doing their work."""
 
 from datetime import datetime, timedelta
 
@@ -14,6 +14,7 @@ _STALE = timedelta(days=1)
 
 
 def configuration(deployment: Deployment) -> Result:
+    """Checks that a configuration is in force, and is neither paused nor in shadow mode."""
     switches, config = Control(deployment.table).switches(), deployment.config()
     if not switches.config_version:
         return failed("there is none; run `dunnage apply -f`")
@@ -26,6 +27,7 @@ def configuration(deployment: Deployment) -> Result:
 
 
 def catalog(deployment: Deployment) -> Result:
+    """Checks that instance types and prices have been fetched within the last day."""
     stored = Catalogs(deployment.table).load()
     log = f"see the log /dunnage/{deployment.cluster_name}/catalog"
     if stored is None:
@@ -37,6 +39,7 @@ def catalog(deployment: Deployment) -> Result:
 
 
 def last_pass(deployment: Deployment) -> Result:
+    """Checks that the reconciler has lately finished a pass without a problem."""
     status = read_status(deployment.table)
     log = f"see the log /dunnage/{deployment.cluster_name}/reconciler"
     if status.passed_at is None:

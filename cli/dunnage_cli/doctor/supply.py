@@ -1,4 +1,4 @@
-"""Whether the account has what the pools launch with."""
+"""Checks that the account has what the pools launch with."""
 
 from dunnage.aws.calls import call
 from dunnage.aws.discovery import Discovery
@@ -16,28 +16,35 @@ _FEW_ADDRESSES = 50  # what one large node's first interface takes
 
 
 def role(deployment: Deployment, node_class: NodeClass) -> Result:
+    """Checks that the stack may pass a class's role, and that the role may join the cluster."""
     _, arn = passable_profile(deployment, node_class)
     return node_entry(deployment, arn)
 
 
 def selectors(deployment: Deployment, node_class: NodeClass) -> Result:
+    """Checks that a class's selectors find usable resources in the cluster's VPC."""
     runtime = deployment.runtime
     ec2, ssm = runtime.client("ec2"), runtime.client("ssm")
-    found = Discovery(ec2, ssm, runtime.cluster, runtime.clock.now()).supply(node_class)
+    supply = Discovery(ec2, ssm, runtime.cluster, runtime.clock.now()).supply(node_class)
     vpc = described(deployment)["resourcesVpcConfig"]["vpcId"]
-    subnets = call(ec2.describe_subnets, SubnetIds=[each.id for each in found.subnets])["Subnets"]
-    groups = call(ec2.describe_security_groups, GroupIds=list(found.security_groups))
-    strays = [each["SubnetId"] for each in subnets if each["VpcId"] != vpc]
-    strays += [each["GroupId"] for each in groups["SecurityGroups"] if each["VpcId"] != vpc]
+    subnets = call(ec2.describe_subnets, SubnetIds=[subnet.id for subnet in supply.subnets])
+    groups = call(ec2.describe_security_groups, GroupIds=list(supply.security_groups))
+    strays = [subnet["SubnetId"] for subnet in subnets["Subnets"] if subnet["VpcId"] != vpc]
+    strays += [group["GroupId"] for group in groups["SecurityGroups"] if group["VpcId"] != vpc]
     if strays:
         return failed(f"{', '.join(strays)}: not in the cluster's VPC {vpc}; narrow the selectors")
-    if short := [each for each in found.subnets if (each.free_addresses or 0) < _FEW_ADDRESSES]:
-        left = (f"{each.id} ({each.zone}) has {each.free_addresses}" for each in short)
-        return warning(f"few addresses are free: {', '.join(left)}")
-    return ok(_summary(found))
+    nearly_full = [
+        f"{subnet.id} ({subnet.zone}) has {subnet.free_addresses}"
+        for subnet in supply.subnets
+        if (subnet.free_addresses or 0) < _FEW_ADDRESSES
+    ]
+    if nearly_full:
+        return warning(f"few addresses are free: {', '.join(nearly_full)}")
+    return ok(_summary(supply))
 
 
 def spot_role(deployment: Deployment) -> Result:
+    """Checks that the account has EC2's spot service role, if any pool allows spot."""
     pools = deployment.config().pools.values()
     if not any(pool.requirements.get(CAPACITY_TYPE).allows(SPOT) for pool in pools):
         return ok("no pool allows spot")
@@ -50,13 +57,13 @@ def spot_role(deployment: Deployment) -> Result:
     return ok("AWSServiceRoleForEC2Spot exists")
 
 
-def _summary(found: ClassSupply) -> str:
-    zones = counted(len({subnet.zone for subnet in found.subnets}), "zone")
+def _summary(supply: ClassSupply) -> str:
+    zones = counted(len({subnet.zone for subnet in supply.subnets}), "zone")
     parts = [
-        f"{counted(len(found.subnets), 'subnet')} in {zones}",
-        counted(len(found.security_groups), "security group"),
-        counted(len(found.images), "AMI"),
+        f"{counted(len(supply.subnets), 'subnet')} in {zones}",
+        counted(len(supply.security_groups), "security group"),
+        counted(len(supply.images), "AMI"),
     ]
-    if found.addresses is not None:
-        parts.append(counted(len(found.addresses), "Elastic IP"))
+    if supply.addresses is not None:
+        parts.append(counted(len(supply.addresses), "Elastic IP"))
     return ", ".join(parts)

@@ -1,1 +1,1 @@
-"""Versions of the stored configuration: what the next would change, and whether it can work."""
+"""Compares, checks and stores versions of the configuration."""

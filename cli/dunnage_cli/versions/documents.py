@@ -1,35 +1,51 @@
-"""Configuration documents as YAML, and the differences between two sets of them."""
+"""Writes configuration documents as YAML, and compares two sets of them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import unified_diff
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import yaml
 
 from dunnage_cli.terminal import Cell, plain
 
 Document = Mapping[str, Any]
+Action = Literal["added", "changed", "removed"]
 
 _STYLES = {"+": "green", "-": "red", "@": "dim"}
 
 
+class ChangeReport(TypedDict):
+    """A `Change` as the reports of `apply` and `history` hold it."""
+
+    object: str
+    action: Action
+    diff: list[str]
+
+
 @dataclass(frozen=True, slots=True)
 class Change:
+    """The difference between two versions of one document."""
+
     subject: str  # such as NodePool/default
-    action: str  # added, changed or removed
+    action: Action
     diff: tuple[str, ...]
 
     def lines(self) -> Iterator[Cell]:
-        yield plain(f"{self.subject} {self.action}", "bold")
-        yield from (plain(f"  {text}", _STYLES.get(text[0], "")) for text in self.diff)
+        return change_lines(self.json())
 
-    def json(self) -> dict[str, Any]:
+    def json(self) -> ChangeReport:
         return {"object": self.subject, "action": self.action, "diff": list(self.diff)}
 
 
+def change_lines(change: ChangeReport) -> Iterator[Cell]:
+    """Yields a heading for a change, and its coloured diff."""
+    yield plain(f"{change['object']} {change['action']}", "bold")
+    yield from (plain(f"  {text}", _STYLES.get(text[0], "")) for text in change["diff"])
+
+
 class _Dumper(yaml.SafeDumper):
-    """Writes user data as a block, and no anchors."""
+    """A YAML dumper that writes user data as a block, and no anchors."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -46,19 +62,23 @@ def as_yaml(documents: Iterable[Document]) -> str:
 
 
 def subject_of(document: Document) -> str:
+    """Returns a document's kind and name, such as `NodePool/default`."""
     return f"{document['kind']}/{document['metadata']['name']}"
 
 
 def changes(before: Iterable[Document], after: Iterable[Document]) -> list[Change]:
+    """Returns a change for each document that differs, sorted by kind and name."""
     old, new = (
         {subject_of(document): as_yaml([document]).splitlines() for document in documents}
         for documents in (before, after)
     )
-    found = []
+    differences = []
     for subject in sorted(old.keys() | new.keys()):
         diff = list(unified_diff(old.get(subject, []), new.get(subject, []), lineterm=""))
-        action = "added" if subject not in old else "changed" if subject in new else "removed"
+        action: Action = (
+            "added" if subject not in old else "changed" if subject in new else "removed"
+        )
         if diff:
             headings = 2 if action == "changed" else 3
-            found.append(Change(subject, action, tuple(diff[headings:])))
-    return found
+            differences.append(Change(subject, action, tuple(diff[headings:])))
+    return differences

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypedDict
 
 from dunnage.aws.calls import call
 from dunnage.aws.discovery import Discovery
@@ -21,12 +22,22 @@ from dunnage_cli.failures import Failure
 from dunnage_cli.inputs.files import Found
 from dunnage_cli.inputs.validation import Inputs, validated
 from dunnage_cli.options import Format
-from dunnage_cli.terminal import complain, counted, plain, show, show_json, working
-from dunnage_cli.versions.documents import Change, changes
+from dunnage_cli.terminal import Cell, complain, counted, plain, show_report, working
+from dunnage_cli.versions.documents import Change, ChangeReport, change_lines, changes
 from dunnage_cli.versions.roles import passable_profile
 
 
+class ApplyReport(TypedDict):
+    """The outcome of `apply` or `rollback`."""
+
+    version: int  # the one in force afterwards
+    stored: bool
+    changes: list[ChangeReport]
+    effects: list[str]  # on the nodes that are running
+
+
 def stored_objects(applied: Applied | None) -> list[Found]:
+    """Returns a stored version's documents, each with the version as its source."""
     if applied is None:
         return []
     return [Found(document, f"version {applied.version}") for document in applied.documents]
@@ -34,13 +45,18 @@ def stored_objects(applied: Applied | None) -> list[Found]:
 
 @dataclass
 class _Findings:
+    """What the account holds for each class, and the faults met in looking it up."""
+
     supply: dict[str, ClassSupply] = field(default_factory=dict)
     profiles: dict[str, str] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
 
 
 class Proposal:
-    """The version after the one that is in force as this is made."""
+    """A candidate for the next version of the configuration.
+
+    It is stored only if nothing has been applied or paused since it was constructed.
+    """
 
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
@@ -57,6 +73,7 @@ class Proposal:
         output: Format,
         faults: Iterable[Fault] = (),
     ) -> None:
+        """Checks the objects as a whole configuration, stores them, and prints the report."""
         with working("Checking against the account"):
             inputs, profiles = self._checked(objects, values, list(faults))
         for warning in inputs.warnings:
@@ -66,68 +83,70 @@ class Proposal:
         version = self._switches.config_version
         if changed and not dry_run:
             version = self._store(inputs, profiles)
-        if output is Format.JSON:
-            listed = [change.json() for change in changed]
-            stored = bool(changed) and not dry_run
-            show_json({"version": version, "stored": stored, "changes": listed, "effects": effects})
-            return
-        show(text for change in changed for text in change.lines())
-        show(plain(effect, "yellow") for effect in effects)
-        if not changed:
-            show([f"Nothing changes; version {version} stays in force."])
-        else:
-            show(["A dry run: nothing was stored." if dry_run else f"Applied version {version}."])
+        report = ApplyReport(
+            version=version,
+            stored=bool(changed) and not dry_run,
+            changes=[change.json() for change in changed],
+            effects=effects,
+        )
+        show_report(report, output, _lines)
 
     def _checked(
         self, objects: Sequence[Found], values: Sequence[str] | None, faults: list[Fault]
     ) -> tuple[Inputs, dict[str, str]]:
         catalog = self._deployment.runtime.catalog
-        draft = validated(objects, values, catalog, strict=True, faults=faults)
+        unresolved = validated(objects, values, catalog, strict=True, faults=faults)
         before = self.current.documents if self.current else []
-        edited = {change.subject for change in changes(before, draft.documents)}
-        found = self._look_up(draft.config.classes.values(), edited, objects)
-        faults += found.faults
+        edited = {change.subject for change in changes(before, unresolved.documents)}
+        findings = self._look_up(unresolved.config.classes.values(), edited, objects)
+        faults += findings.faults
         inputs = validated(
-            objects, values, catalog, strict=True, faults=faults, supply=found.supply
+            objects, values, catalog, strict=True, faults=faults, supply=findings.supply
         )
-        return inputs, found.profiles
+        return inputs, findings.profiles
 
     def _look_up(
         self, classes: Iterable[NodeClass], edited: set[str], objects: Sequence[Found]
     ) -> _Findings:
-        """A class that has broken since it was applied must not hold up a change to a cap."""
-        runtime, found = self._deployment.runtime, _Findings()
+        """Resolves each class's role and selectors.
+
+        A fault in a class that is not `edited` is only a warning, so that a class that has broken
+        since it was applied does not hold up a change to a cap.
+        """
+        runtime, findings = self._deployment.runtime, _Findings()
         ec2, ssm = runtime.client("ec2"), runtime.client("ssm")
         discovery = Discovery(ec2, ssm, runtime.cluster, runtime.clock.now())
-        for each in classes:
-            subject, faults = f"EC2NodeClass/{each.name}", []
+        for node_class in classes:
+            subject, faults = f"EC2NodeClass/{node_class.name}", []
             try:
-                found.profiles[each.name], _ = passable_profile(self._deployment, each)
+                findings.profiles[node_class.name], _ = passable_profile(
+                    self._deployment, node_class
+                )
             except AwsError as error:
                 faults.append(
-                    Fault(error.message, ("spec", "role" if each.role else "instanceProfile"))
+                    Fault(error.message, ("spec", "role" if node_class.role else "instanceProfile"))
                 )
-                if self.current and each.name in self.current.profiles:
-                    found.profiles[each.name] = self.current.profiles[each.name]
+                if self.current and node_class.name in self.current.profiles:
+                    findings.profiles[node_class.name] = self.current.profiles[node_class.name]
             try:
-                found.supply[each.name] = discovery.supply(each)
+                findings.supply[node_class.name] = discovery.supply(node_class)
             except AwsError as error:
                 faults.append(Fault(error.message, ("spec",)))
             for fault in faults:
                 fault = replace(fault, subject=subject, warning=subject not in edited)
-                found.faults.append(_located(fault, objects))
-        return found
+                findings.faults.append(_located(fault, objects))
+        return findings
 
     def _changes(self, inputs: Inputs, profiles: dict[str, str]) -> list[Change]:
         current = self.current
-        found = changes(current.documents if current else [], inputs.documents)
-        edited = {change.subject for change in found}
-        for name, was in current.profiles.items() if current else ():
+        changed = changes(current.documents if current else [], inputs.documents)
+        edited = {change.subject for change in changed}
+        for name, old_profile in current.profiles.items() if current else ():
             subject = f"EC2NodeClass/{name}"
-            if subject not in edited and profiles[name] != was:
-                diff = (f"-instance profile {was}", f"+instance profile {profiles[name]}")
-                found.append(Change(subject, "changed", diff))
-        return found
+            if subject not in edited and profiles[name] != old_profile:
+                diff = (f"-instance profile {old_profile}", f"+instance profile {profiles[name]}")
+                changed.append(Change(subject, "changed", diff))
+        return changed
 
     def _store(self, inputs: Inputs, profiles: dict[str, str]) -> int:
         deployment = self._deployment
@@ -147,20 +166,32 @@ class Proposal:
         return version
 
 
+def _lines(report: ApplyReport) -> Iterator[Cell]:
+    for change in report["changes"]:
+        yield from change_lines(change)
+    yield from (plain(effect, "yellow") for effect in report["effects"])
+    if report["stored"]:
+        yield f"Applied version {report['version']}."
+    elif report["changes"]:
+        yield "A dry run: nothing was stored."
+    else:
+        yield f"Nothing changes; version {report['version']} stays in force."
+
+
 def _located(fault: Fault, objects: Sequence[Found]) -> Fault:
-    """An object whose name is a placeholder is not found, and the fault keeps its subject."""
-    classes = (each for each in objects if each.document["kind"] == "EC2NodeClass")
-    places = (each.locate(fault) for each in classes)
+    """Returns the fault with its file and line, unless its object's name is a placeholder."""
+    classes = (source for source in objects if source.document["kind"] == "EC2NodeClass")
+    places = (source.locate(fault) for source in classes)
     return next((place for place in places if place.subject == fault.subject), fault)
 
 
-def _effects(book: Ledger, config: Config) -> Iterator[str]:
-    """What the configuration means for the nodes that are running."""
-    staying = (claim for claim in book.claims.values() if claim.state not in LEAVING)
+def _effects(ledger: Ledger, config: Config) -> Iterator[str]:
+    """Yields what the configuration means for the nodes that are running."""
+    staying = (claim for claim in ledger.claims.values() if claim.state not in LEAVING)
     fates = Counter((claim.pool, fate) for claim in staying if (fate := _fate(claim, config)))
     for (pool, fate), count in sorted(fates.items()):
         yield f"{counted(count, 'node')} of pool {pool} will {fate}"
-    for cap, used in book.used.items():
+    for cap, used in ledger.used.items():
         if (limit := config.limit(cap)) is not None and used > limit:
             amounts = f"{cap.format(used)}, above its limit of {cap.format(limit)}"
             yield f"{name_of(cap)} stands at {amounts}: launches stop, and nothing is evicted"

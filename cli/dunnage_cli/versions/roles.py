@@ -1,4 +1,4 @@
-"""The instance profile that a class launches with, if the stack may pass its role."""
+"""Finds the instance profile that a class launches with."""
 
 from dunnage.aws.calls import call
 from dunnage.aws.errors import AwsError
@@ -8,7 +8,10 @@ from dunnage_cli.deployment import Deployment
 
 
 def passable_profile(deployment: Deployment, node_class: NodeClass) -> tuple[str, str]:
-    """The profile and its role's ARN. Raises AwsError, saying what to do."""
+    """Returns a class's instance profile and the ARN of its role.
+
+    Raises AwsError, with what to do, if there is none or the stack may not pass the role.
+    """
     iam, outputs = deployment.outside.client("iam"), deployment.outputs
     if profile := node_class.instance_profile:
         name = profile.rpartition("/")[2]
