@@ -9,6 +9,7 @@ from dunnage.aws.errors import AwsError
 from dunnage.controllers.launch.launcher import is_on_trial
 from dunnage.controllers.state import PassState
 from dunnage.ledger.launch_history import FIRST_SHORTAGE
+from dunnage.ledger.rebalances import offerings_at_risk
 from dunnage.model.caps import largest, summed
 from dunnage.model.claims import State
 from dunnage.model.cluster import Cluster
@@ -100,6 +101,7 @@ class SituationReader:
             failing=frozenset(failing),
             shortages=state.history.shortages(now) | self._set_aside,
             observed=state.history.observed,
+            at_risk=offerings_at_risk(state.runtime.table, now),
         )
 
     def _left_for(self, node_class: str, found: ClassSupply) -> ClassSupply:

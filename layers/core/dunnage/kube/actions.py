@@ -80,6 +80,11 @@ class Actions:
 
     def evict(self, pod: Pod) -> str:
         """Evicts a pod. Returns why it was refused, or "" if the pod is leaving or has gone."""
+        error = self.request_eviction(pod)
+        return str(error) if error else ""
+
+    def request_eviction(self, pod: Pod) -> KubeError | None:
+        """Evicts a pod. Returns the refusal or failure, or None if the pod is leaving or gone."""
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -92,8 +97,8 @@ class Actions:
             # A conflict is a failed uid precondition, or a budget that other evictions changed.
             is_replaced = error.status == HTTPStatus.CONFLICT and self._is_known_gone(pod)
             if error.status != HTTPStatus.NOT_FOUND and not is_replaced:
-                return str(error)
-        return ""
+                return error
+        return None
 
     def delete_pod(self, pod: Pod, grace_seconds: int) -> None:
         """Deletes a pod whatever its PodDisruptionBudget says. It may have gone already."""

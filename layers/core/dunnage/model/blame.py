@@ -1,8 +1,9 @@
 """What a failed launch is blamed on, so that the next launch can differ from it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from dunnage.model.pods import EPOCH
@@ -12,6 +13,8 @@ class Trait(StrEnum):
     """A way in which one launch can differ from another. The narrowest come first."""
 
     INSTANCE_TYPE = "instance type"
+    # Such as `m*.large`. Policies name types this way, so only a denial is blamed on it.
+    CATEGORY_AND_SIZE = "category and size"
     FAMILY = "family"
     SUBNET = "subnet"
     ZONE = "zone"
@@ -25,6 +28,10 @@ BROAD_TRAITS = frozenset({Trait.IMAGE, Trait.CAPACITY_TYPE, Trait.POOL})
 
 Traits = Mapping[Trait, str]
 
+# A value that fails again within this time of being tried again is avoided for longer.
+_REMEMBERED_FOR = timedelta(hours=4)
+_CATEGORY = re.compile(r"[a-z]*")
+
 
 @dataclass(frozen=True, slots=True)
 class Suspect:
@@ -37,6 +44,12 @@ class Suspect:
     failures: int = 1  # rounds of launches, not nodes
     failed_at: datetime = EPOCH  # when the last of those rounds was found to have failed
     until: datetime | None = None  # None for as long as its cause can be seen
+    class_digest: str = ""  # a change to the class clears its suspects
+    is_denied: bool = False  # a policy denied the launch
+
+    @property
+    def forgotten_at(self) -> datetime:
+        return (self.until or self.failed_at) + _REMEMBERED_FOR
 
     def covers(self, node_class: str, traits: Traits) -> bool:
         """Whether a launch of this class with these traits would have the suspected value."""
@@ -46,13 +59,22 @@ class Suspect:
         return f"{self.trait} {self.value}"
 
 
+def type_traits(instance_type: str) -> Traits:
+    """Returns the traits that an instance type's name settles."""
+    family, _, size = instance_type.partition(".")
+    return {
+        Trait.INSTANCE_TYPE: instance_type,
+        Trait.CATEGORY_AND_SIZE: f"{_CATEGORY.findall(family)[0]}*.{size}",
+        Trait.FAMILY: family,
+    }
+
+
 def traits_of(
     *, instance_type: str, subnet: str, zone: str, image: str, capacity_type: str, pool: str
 ) -> Traits:
     """Returns a launch's value for each trait."""
     return {
-        Trait.INSTANCE_TYPE: instance_type,
-        Trait.FAMILY: instance_type.partition(".")[0],
+        **type_traits(instance_type),
         Trait.SUBNET: subnet,
         Trait.ZONE: zone,
         Trait.IMAGE: image,

@@ -117,6 +117,8 @@ class Supply:
     trials: Mapping[str, datetime] = field(default_factory=dict)
     # Workloads whose pods seem to fit ready nodes, and that kube-scheduler keeps refusing.
     refused: frozenset[str] = frozenset()
+    # Spot offerings that lately got a rebalance recommendation.
+    at_risk: frozenset[Stock] = frozenset()
 
     def shortage(self, stock: Stock) -> Shortage | None:
         if not self.shortages:
