@@ -15,7 +15,7 @@ from dunnage.planning.removal.blockers import movable
 
 # Past this share, the fault more likely lies in the network or the control plane than in nodes.
 MOST_UNREADY = 0.2
-TURN = timedelta(minutes=5)
+ROTATION_PERIOD = timedelta(minutes=5)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,7 +32,7 @@ class Candidate:
         return self.node.name
 
     @property
-    def born_at(self) -> datetime:
+    def launched_at(self) -> datetime:
         return self.claim.launched_at or self.claim.created_at
 
     @property
@@ -40,13 +40,13 @@ class Candidate:
         return bool(self.moving) and all(pod.owner_kind == "Job" for pod in self.moving)
 
     @property
-    def settles_at(self) -> datetime:
+    def consolidatable_at(self) -> datetime:
         """When `consolidateAfter` will have passed since a pod last came or went."""
-        quiet_since = self.claim.quiet_since or self.claim.ready_at or self.born_at
+        quiet_since = self.claim.quiet_since or self.claim.ready_at or self.launched_at
         return quiet_since + (self.pool.consolidate_after or timedelta(0))
 
     @property
-    def policy_blocker(self) -> str:
+    def consolidation_blocker(self) -> str:
         """Why its pool does not let it go to save money or to make room; empty when it does."""
         if self.pool.replicas is not None:
             return f"pool {self.pool.name} is static"
@@ -57,7 +57,7 @@ class Candidate:
         return ""
 
 
-def survey(situation: Situation) -> Iterator[Candidate]:
+def find_candidates(situation: Situation) -> Iterator[Candidate]:
     """By name, so that the order of the input changes nothing."""
     cluster = situation.cluster
     ready = {claim.instance_id: claim for claim in situation.claims if claim.state is State.READY}
@@ -81,15 +81,15 @@ def outage(situation: Situation) -> str:
     return ""
 
 
-def in_turn(ranked: Sequence[Candidate], each: int, now: datetime) -> list[Candidate]:
+def rotated(ranked: Sequence[Candidate], per_period: int, now: datetime) -> list[Candidate]:
     """The best `each` first, then the rest from a point that moves on `each` places a turn.
 
     A pass can try only a few nodes. Without turns, some that look promising and can never go
     would hide the others for ever.
     """
-    rest = ranked[each:]
-    start = int(now.timestamp() // TURN.total_seconds()) * each % max(1, len(rest))
-    return [*ranked[:each], *rest[start:], *rest[:start]]
+    rest = ranked[per_period:]
+    start = int(now.timestamp() // ROTATION_PERIOD.total_seconds()) * per_period % max(1, len(rest))
+    return [*ranked[:per_period], *rest[start:], *rest[:start]]
 
 
 def _cost_today(situation: Situation, claim: Claim) -> float:

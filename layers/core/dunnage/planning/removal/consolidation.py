@@ -8,7 +8,7 @@ from functools import cache
 
 from dunnage.model.claims import Reason
 from dunnage.planning.removal import savings
-from dunnage.planning.removal.candidates import Candidate, in_turn
+from dunnage.planning.removal.candidates import Candidate, rotated
 from dunnage.planning.removal.replacement import replace_first
 from dunnage.planning.removal.state import Command, RemovalState
 
@@ -18,10 +18,10 @@ SINGLE_TRIALS = 12
 _TOO_SOON = "the saving would not yet repay the move"
 
 
-class Consolidator:
-    def __init__(self, draft: RemovalState) -> None:
-        self._draft = draft
-        self._worth = cache(lambda shape: draft.provisioner.worth(shape))
+class ConsolidationSearch:
+    def __init__(self, state: RemovalState) -> None:
+        self._draft = state
+        self._worth = cache(lambda shape: state.provisioner.worth(shape))
         self._trials = 0
 
     def consolidate(self) -> None:
@@ -30,7 +30,7 @@ class Consolidator:
         while self._take_best(self._nested_groups(ranked)):
             pass
         self._trials = SINGLE_TRIALS
-        for candidate in in_turn(ranked, SINGLE_TRIALS // 2, self._draft.situation.now):
+        for candidate in rotated(ranked, SINGLE_TRIALS // 2, self._draft.situation.now):
             if self._trials <= 0:
                 break
             self._try_alone(candidate)
@@ -42,17 +42,17 @@ class Consolidator:
             self._try_alone(candidate)
 
     def _is_due(self, candidate: Candidate) -> bool:
-        draft = self._draft
-        if why := candidate.policy_blocker:
-            draft.keep(candidate, why)
+        state = self._draft
+        if why := candidate.consolidation_blocker:
+            state.keep(candidate, why)
             return False
-        if draft.situation.now < candidate.settles_at:
-            draft.review(candidate.settles_at)
-            draft.keep(candidate, "consolidateAfter has not passed since a pod last came or went")
+        if state.situation.now < candidate.consolidatable_at:
+            state.review_again_at(candidate.consolidatable_at)
+            state.keep(candidate, "consolidateAfter has not passed since a pod last came or went")
             return False
         if not (candidate.node.ready and candidate.moving and candidate.cost > 0):
             return False
-        if not savings.could_repay(candidate, draft.situation.now, self._worth):
+        if not savings.could_repay(candidate, state.situation.now, self._worth):
             self._keep(candidate, _TOO_SOON)
             return False
         return True
@@ -64,21 +64,23 @@ class Consolidator:
     def _try_alone(self, candidate: Candidate) -> None:
         if candidate.name in self._draft.removals:
             return
-        if why := self._draft.hold(candidate, Reason.UNDERUTILIZED):
+        if why := self._draft.removal_blocker(candidate, Reason.UNDERUTILIZED):
             self._keep(candidate, why)
         else:
             self._take_best([[candidate]])
 
     def _nested_groups(self, ranked: Sequence[Candidate]) -> list[list[Candidate]]:
         """The most wasteful nodes that may go together, then the first half of those, and so on."""
-        allowances = self._draft.allowances.fork()
+        budgets = self._draft.budgets.fork()
         group: list[Candidate] = []
         for candidate in ranked:
             if len(group) == LARGEST_GROUP:
                 break
             gone = candidate.name in self._draft.removals
-            if not gone and not self._draft.hold(candidate, Reason.UNDERUTILIZED, allowances):
-                allowances.spend(candidate)
+            if not gone and not self._draft.removal_blocker(
+                candidate, Reason.UNDERUTILIZED, budgets
+            ):
+                budgets.spend(candidate)
                 group.append(candidate)
         groups = []
         while len(group) > 1:
@@ -99,25 +101,27 @@ class Consolidator:
                 self._keep(group[0], outcome)
         if not moves:
             return False
-        best = max(moves, key=lambda move: savings.gain(self._draft, move, self._worth))
+        best = max(moves, key=lambda command: savings.net_saving(self._draft, command, self._worth))
         self._draft.accept(best, Reason.UNDERUTILIZED, self._message(best))
         return True
 
     def _trial(self, group: Sequence[Candidate]) -> Command | str:
-        draft = self._draft
-        move = replace_first(draft, group, draft.what_if(group))
-        if isinstance(move, Command):
-            move = savings.priced(draft, move)
-        if isinstance(move, Command) and savings.gain(draft, move, self._worth) <= 0:
+        state = self._draft
+        command = replace_first(state, group, state.what_if(group))
+        if isinstance(command, Command):
+            command = savings.limit_to_savings(state, command)
+        if isinstance(command, Command) and savings.net_saving(state, command, self._worth) <= 0:
             return _TOO_SOON
-        return move
+        return command
 
     def _keep(self, candidate: Candidate, why: str) -> None:
         half_used = self._usefulness(candidate) < 0.5
         self._draft.keep(candidate, why, although="it is under half used" if half_used else "")
 
-    def _message(self, move: Command) -> str:
-        saved = savings.saving(self._draft, move)
-        whose = "its pods" if len(move.leaving) == 1 else f"the pods of {len(move.leaving)} nodes"
-        where = "cheaper" if move.plan.launches else "other"
+    def _message(self, command: Command) -> str:
+        saved = savings.saving(self._draft, command)
+        whose = (
+            "its pods" if len(command.leaving) == 1 else f"the pods of {len(command.leaving)} nodes"
+        )
+        where = "cheaper" if command.plan.launches else "other"
         return f"{whose} fit on {where} nodes, which saves ${saved:.3f} an hour"

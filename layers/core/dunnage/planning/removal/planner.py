@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dunnage.model.plan import Plan
 from dunnage.model.situation import Situation
 from dunnage.planning.provisioning import Provisioner
-from dunnage.planning.removal.consolidation import Consolidator
+from dunnage.planning.removal.consolidation import ConsolidationSearch
 from dunnage.planning.removal.emptiness import remove_empty, remove_surplus
-from dunnage.planning.removal.expiration import renew
-from dunnage.planning.removal.growth import grow
-from dunnage.planning.removal.repair import obey_notices, repair
+from dunnage.planning.removal.expiration import replace_due_nodes
+from dunnage.planning.removal.growth import grow_at_cap
+from dunnage.planning.removal.repair import remove_on_notice, repair
 from dunnage.planning.removal.state import RemovalState
 
 
@@ -24,31 +24,31 @@ def plan_removals(
     """The nodes to remove, with the launches that replace them.
 
     Once `keep_going` says no, nothing further is tried and what has been decided is returned."""
-    draft = RemovalState(situation, provisioner, provisioned, keep_going)
-    return _decided(draft, consolidate=consolidate).plan()
+    state = RemovalState(situation, provisioner, provisioned, keep_going)
+    return _decided(state, consolidate=consolidate).plan()
 
 
 def why_kept(situation: Situation, node: str) -> str:
     """Why the node of this name stays; empty when it is to go, or is not a ready node of ours."""
     provisioner = Provisioner(situation)
-    draft = _decided(RemovalState(situation, provisioner, provisioner.plan(), lambda: True))
-    candidate = draft.candidates.get(node)
-    if candidate is None or node in draft.removals:
+    state = _decided(RemovalState(situation, provisioner, provisioner.plan(), lambda: True))
+    candidate = state.candidates.get(node)
+    if candidate is None or node in state.removals:
         return ""
-    Consolidator(draft).examine(candidate)
-    if node in draft.removals:
+    ConsolidationSearch(state).examine(candidate)
+    if node in state.removals:
         return "its pods could run for less elsewhere, but other nodes have their turn first"
-    return draft.verdicts.get(node, "it costs nothing to keep")
+    return state.kept_because.get(node, "it costs nothing to keep")
 
 
-def _decided(draft: RemovalState, *, consolidate: bool = True) -> RemovalState:
+def _decided(state: RemovalState, *, consolidate: bool = True) -> RemovalState:
     """The order is that in which budgets and free slots are handed out."""
-    obey_notices(draft)
-    repair(draft)
-    remove_empty(draft)
-    remove_surplus(draft)
-    grow(draft)
-    renew(draft)
+    remove_on_notice(state)
+    repair(state)
+    remove_empty(state)
+    remove_surplus(state)
+    grow_at_cap(state)
+    replace_due_nodes(state)
     if consolidate:
-        Consolidator(draft).consolidate()
-    return draft
+        ConsolidationSearch(state).consolidate()
+    return state

@@ -13,7 +13,7 @@ from dunnage.model.situation import Situation
 from dunnage.planning.provisioning import Provisioner
 from dunnage.planning.removal.blockers import blocker, movable
 from dunnage.planning.removal.budgets import next_easing
-from dunnage.planning.removal.candidates import Candidate, outage, survey
+from dunnage.planning.removal.candidates import Candidate, find_candidates, outage
 from dunnage.planning.removal.disruption_budgets import DisruptionBudgets
 
 NEW_FOR = timedelta(minutes=10)
@@ -40,11 +40,11 @@ class RemovalState:
         self.situation = situation
         self.provisioned = provisioned
         self.keep_going = keep_going
-        self.allowances = DisruptionBudgets(situation)
+        self.budgets = DisruptionBudgets(situation)
         self.launches: list[Launch] = []
         self.removals: dict[str, Removal] = {}  # by node
-        self.verdicts: dict[str, str] = {}  # why a node stays
-        self.candidates = {one.name: one for one in survey(situation)}
+        self.kept_because: dict[str, str] = {}  # why a node stays
+        self.candidates = {one.name: one for one in find_candidates(situation)}
         self._outage = outage(situation)
         starting = {claim.node for claim in situation.claims if claim.state in ARRIVING}
         self._ready = {node.name for node in situation.cluster.nodes if node.ready} - starting
@@ -67,9 +67,9 @@ class RemovalState:
     @property
     def provisioner(self) -> Provisioner:
         """One for which the moves so far have happened. Most passes never need it."""
-        for move in self._unassumed:
-            names = [one.name for one in move.leaving]
-            self._provisioner = self._provisioner.after(names, move.plan)
+        for command in self._unassumed:
+            names = [one.name for one in command.leaving]
+            self._provisioner = self._provisioner.after(names, command.plan)
         self._unassumed.clear()
         return self._provisioner
 
@@ -87,7 +87,7 @@ class RemovalState:
         room = self.situation.room(cap)
         return None if room is None else max(0, room - self._reserved.get(cap, 0))
 
-    def halt(self, candidate: Candidate) -> str:
+    def pool_wide_blocker(self, candidate: Candidate) -> str:
         """Why nothing but a notice may remove the node; empty when something may."""
         pool = candidate.pool.name
         if self.situation.pauses.stops_removals(pool):
@@ -96,60 +96,60 @@ class RemovalState:
             return f"pool {pool} is not in the configuration"
         return self._outage
 
-    def reprieve(self, candidate: Candidate) -> str:
+    def spared_blocker(self, candidate: Candidate) -> str:
         until = candidate.claim.spared_until
         if until is None or until <= self.situation.now:
             return ""
-        self.review(until)
+        self.review_again_at(until)
         return f"a drain of it was called off, which spares it until {until:%H:%M %Z}"
 
-    def hold(
-        self, candidate: Candidate, reason: Reason, allowances: DisruptionBudgets | None = None
+    def removal_blocker(
+        self, candidate: Candidate, reason: Reason, budgets: DisruptionBudgets | None = None
     ) -> str:
         """Why the node may not go by choice, wherever its pods would go; empty when it may."""
-        allowances = allowances or self.allowances
+        budgets = budgets or self.budgets
         now = self.situation.now
-        if why := self.halt(candidate) or self.reprieve(candidate):
+        if why := self.pool_wide_blocker(candidate) or self.spared_blocker(candidate):
             return why
         if not self._awaited.isdisjoint((candidate.name, candidate.claim.id)):
             return "pods are on their way to it"
-        if self._has_strays and now < candidate.born_at + NEW_FOR:
+        if self._has_strays and now < candidate.launched_at + NEW_FOR:
             return "it may have been bought for the pods of a node that has just gone"
-        if why := allowances.pool_blocker(candidate, reason):
-            self.review(next_easing(candidate.pool, reason, now))
+        if why := budgets.pool_blocker(candidate, reason):
+            self.review_again_at(next_easing(candidate.pool, reason, now))
             return why
         if _outlasts_blockers(candidate, reason):
             return ""
-        if why := blocker(candidate.node, candidate.pods, allowances.pod_budgets(candidate), now):
+        if why := blocker(candidate.node, candidate.pods, budgets.pod_budgets(candidate), now):
             for pod in candidate.pods:
-                self.review(pod.protected_until)
+                self.review_again_at(pod.protected_until)
         return why
 
-    def accept(self, move: Command, reason: Reason, message: str) -> None:
-        names = tuple(one.name for one in move.leaving)
-        for one in move.leaving:
+    def accept(self, command: Command, reason: Reason, message: str) -> None:
+        names = tuple(one.name for one in command.leaving)
+        for one in command.leaving:
             self.removals[one.name] = Removal(
                 one.name, one.claim.id, reason, message, one.claim.hourly_cost
             )
-            self.allowances.spend(one)
+            self.budgets.spend(one)
         # kube-scheduler may send any of the pods to any of the new nodes, so all wait for all.
         self.launches += [
             replace(launch, replaces=names, why=f"replaces {_listed(names)}: {message}")
-            for launch in move.plan.launches
+            for launch in command.plan.launches
         ]
-        self._reserved = summed([self._reserved, *(one.charges for one in move.plan.launches)])
-        self._awaited.update(placement.node for placement in move.plan.placed)
-        self._unassumed.append(move)
+        self._reserved = summed([self._reserved, *(one.charges for one in command.plan.launches)])
+        self._awaited.update(placement.node for placement in command.plan.placed)
+        self._unassumed.append(command)
 
     def keep(self, candidate: Candidate, why: str, *, although: str = "") -> None:
         """Records why a node stays. With a cause for it to go, that is worth a note."""
         verdict = f"{although}, but {why}" if although else why
-        if candidate.name not in self.verdicts:
-            self.verdicts[candidate.name] = verdict
+        if candidate.name not in self.kept_because:
+            self.kept_because[candidate.name] = verdict
             if although:
                 self._noted[verdict].append(candidate.name)
 
-    def review(self, when: datetime | None) -> None:
+    def review_again_at(self, when: datetime | None) -> None:
         if when and self.situation.now < when < (self._review_at or FOREVER):
             self._review_at = when
 
@@ -161,7 +161,7 @@ class RemovalState:
         ]
         if len(notes) > MOST_NOTES:
             notes[MOST_NOTES:] = [f"Keeping others for {len(notes) - MOST_NOTES} more reasons"]
-        halts = {self.halt(one) for one in self.staying} - {""}
+        halts = {self.pool_wide_blocker(one) for one in self.staying} - {""}
         return Plan(
             launches=tuple(self.launches),
             removals=tuple(self.removals.values()),
