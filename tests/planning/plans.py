@@ -2,8 +2,9 @@
 
 from collections import Counter
 
+from dunnage.model.supply import Supply
 from dunnage.planning.provisioning import Provisioner
-from tests.builders import situation
+from tests.builders import class_supply, situation
 
 
 def planned(pods=(), **fields):
@@ -36,3 +37,8 @@ def apps(launch):
 
 def reasons(plan):
     return Counter(left.reason for left in plan.unplaced)
+
+
+def supply(**fields):
+    """Returns the default class's supply, with the given feedback."""
+    return Supply(**{"classes": {"default": class_supply()}} | fields)

@@ -8,12 +8,14 @@ from dunnage.planning.provisioning.limits.admission import Options
 from dunnage.planning.provisioning.limits.headroom import CapHeadroom
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
 from dunnage.planning.provisioning.topology.selectors import SelectorIndex
+from dunnage.planning.provisioning.treatment import Treatments
 from dunnage.planning.provisioning.vectors import Axes
 
 
 class PlanningContext:
     def __init__(self, situation: Situation) -> None:
         self.situation = situation
+        self.treatments = Treatments(situation)
 
     @cached_property
     def shapes(self) -> list[PodShape]:

@@ -42,6 +42,18 @@ def left_to_others(situation: Situation, shape: PodShape) -> Verdict | None:
     return None
 
 
+def backing_off(situation: Situation, workload: str, *, is_trial_planned: bool) -> str:
+    """Returns why a workload gets no more nodes, what to change, and when its next trial is."""
+    backoff, trial_at = situation.supply.backoffs[workload], situation.supply.trials.get(workload)
+    if is_trial_planned or trial_at is None:
+        trial = "one trial node is under way"
+    elif trial_at <= situation.now:
+        trial = "a trial node is due"
+    else:
+        trial = f"the next trial node is at {trial_at:%H:%M} UTC"
+    return f"launches are backing off after repeated failures: {backoff.diagnosis}; {trial}"
+
+
 def _could_meet(pool: Requirements, term: Requirements) -> bool:
     """Karpenter knows the labels of Kubernetes and AWS. Any other, a pool must name."""
     named = {key for key, _ in pool.terms}
@@ -63,8 +75,8 @@ class Obstacles:
         self._situation = shop.menu.situation
         self._affordable = checkout.refresh()
 
-    def explain(self, group: PodGroup, within: Bits = -1) -> Verdict:
-        """`within` are the offers of the domains that the pod's rules sent it to."""
+    def unservable(self, group: PodGroup) -> Verdict | None:
+        """Returns why no pool could serve the pods even with stock and no caps, or None."""
         menu, shape = self._menu, group.shape
         admitting = menu.admitting(shape) & self._shop.clear_of_daemons(group.ties)
         if not admitting & ~menu.static:
@@ -76,6 +88,14 @@ class Obstacles:
         if not menu.varied(fitting):
             pool = menu.offers[lowest(fitting)].market.pool.name
             return Obstacle.NO_MATCHING_POOL, f"too few types suit it for pool {pool}'s minValues"
+        return None
+
+    def explain(self, group: PodGroup, within: Bits = -1) -> Verdict:
+        """`within` are the offers of the domains that the pod's rules sent it to."""
+        if verdict := self.unservable(group):
+            return verdict
+        menu = self._menu
+        fitting = self._shop.offers_for(group) & ~menu.static
         fitting = menu.varied(fitting & within) or menu.varied(fitting)
         stocked = menu.varied(fitting & menu.in_stock)
         if not stocked:

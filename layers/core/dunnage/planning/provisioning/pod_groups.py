@@ -11,6 +11,7 @@ from dunnage.planning.provisioning.offerings.index import Images, images_of
 from dunnage.planning.provisioning.topology.constraints import PodConstraints
 from dunnage.planning.provisioning.topology.counts import Topology
 from dunnage.planning.provisioning.topology.selectors import Matches, SelectorIndex
+from dunnage.planning.provisioning.treatment import USUAL, Classifier, Treatment
 from dunnage.planning.provisioning.vectors import Axes, Vector
 
 Rank = tuple[bool, int]  # higher goes first: whether it must, then its priority
@@ -25,6 +26,12 @@ class PodGroup:
     need: Vector
     images: Images
     ties: PodConstraints
+    treatment: Treatment = USUAL
+
+    @property
+    def is_retry(self) -> bool:
+        """Whether an earlier launch has failed these pods."""
+        return self.treatment.backoff is not None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -50,12 +57,27 @@ def kinds_of(first: Iterable[Pod], rest: Iterable[Pod], census: SelectorIndex) -
 
 
 def groups_of(
-    kinds: Kinds, topology: Topology, axes: Axes, image_sizes: Mapping[str, int]
+    kinds: Kinds,
+    topology: Topology,
+    axes: Axes,
+    image_sizes: Mapping[str, int],
+    treatment_of: Classifier | None = None,
 ) -> Iterator[PodGroup]:
     for (shape, matches, must), pods in kinds.items():
         ties = topology.ties(shape, matches)
         images = images_of(shape, image_sizes)
-        yield PodGroup(shape, matches, (must, shape.priority), pods, axes.need(shape), images, ties)
+        rank, need = (must, shape.priority), axes.need(shape)
+        for treatment, alike in _by_treatment(pods, treatment_of).items():
+            yield PodGroup(shape, matches, rank, alike, need, images, ties, treatment)
+
+
+def _by_treatment(pods: list[Pod], treatment_of: Classifier | None) -> dict[Treatment, list[Pod]]:
+    if treatment_of is None:
+        return {USUAL: pods}
+    split = defaultdict(list)
+    for pod in pods:
+        split[treatment_of(pod)].append(pod)
+    return split
 
 
 def has_preferences(shape: PodShape) -> bool:

@@ -48,15 +48,14 @@ class Provisioner:
 
         With `free_slots`, the nodes' own shares of the caps may be spent. The nodes named
         in `avoid` receive no pods, though their pods still count for topology rules."""
-        cluster = self._situation.cluster
         claims = [claim for name in without if (claim := self._claim_of.get(name))]
         gone, plans = self._gone.union(without), (self._plan, *self._assumed)
         lacking = Counter(self._lacking(gone, plans)) & Counter(claim.pool for claim in claims)
         return self._solve(
-            [pod for name in without for pod in _movable(cluster.pods_on(name))],
+            self._displaced(without),
             pods,
             list(lacking.elements()),
-            [host for host in self._hosts_now if host.name not in gone],
+            [host for host in self._hosts_now if host.node_name not in gone],
             plans,
             [claim.charges for claim in claims] if free_slots else [],
             frozenset(avoid),
@@ -90,8 +89,8 @@ class Provisioner:
     @collector_paused()
     def _plan(self) -> Plan:
         cluster = self._situation.cluster
-        leaving = (cluster.pods_on(node.name) for node in leaving_nodes(self._situation))
-        pods = [*cluster.pending, *(pod for pods in leaving for pod in _movable(pods))]
+        leaving = (node.name for node in leaving_nodes(self._situation))
+        pods = [*cluster.pending, *self._displaced(leaving)]
         replicas = list(self._lacking((), ()))
         return self._solve((), pods, replicas, self._hosts, (), ()) if pods or replicas else Plan()
 
@@ -109,6 +108,26 @@ class Provisioner:
         nodes = self._situation.cluster.node_of_instance
         claims = (claim for claim in self._situation.claims if claim.instance_id in nodes)
         return {nodes[claim.instance_id or ""].name: claim for claim in claims}
+
+    def _displaced(self, node_names: Iterable[str]) -> list[Pod]:
+        """Returns the pods of these nodes that will need a place elsewhere.
+
+        A terminating pod has been replaced already, unless it is a StatefulSet's. That one comes
+        back under the same name, and only once it has gone.
+        """
+        return [
+            pod
+            for name in node_names
+            for pod in self._situation.cluster.pods_on(name)
+            if not pod.belongs_to_node
+            if not pod.terminating
+            or (pod.owner_kind == "StatefulSet" and pod.key not in self._live_stateful_pods)
+        ]
+
+    @cached_property
+    def _live_stateful_pods(self) -> set[str]:
+        pods = self._situation.cluster.pods
+        return {pod.key for pod in pods if pod.owner_kind == "StatefulSet" and not pod.terminating}
 
     def _solve(
         self,
@@ -132,13 +151,15 @@ class Provisioner:
         request = SolveRequest(
             kinds, replicas, hosts, lambda: allowance().fork(), bool(plans), avoid
         )
-        plan = Solver(self._survey, request, preferences=True).plan(self._names(plans))
+        solver = Solver(self._survey, request, preferences=True)
+        plan = solver.plan(self._names(plans))
         short = (Obstacle.CAP_REACHED, Obstacle.NO_CAPACITY)
-        if any(
-            left.reason in short or has_preferences(left.pod.shape) for left in plan.unplaced
-        ) and any(has_preferences(shape) for shape, _, _ in kinds):
+        if (solver.keeps_preferences and _stranded(plan)) or (
+            any(left.reason in short or has_preferences(left.pod.shape) for left in _stranded(plan))
+            and any(has_preferences(shape) for shape, _, _ in kinds)
+        ):
             plain = Solver(self._survey, request, preferences=False).plan(self._names(plans))
-            plan = min(plan, plain, key=lambda one: len(one.unplaced))
+            plan = min(plan, plain, key=lambda one: len(_stranded(one)))
         return replace(plan, unplaced=(*refused, *plan.unplaced))
 
     def _allowance(self, plans: Iterable[Plan], refunds: Iterable[Charges]) -> CapHeadroom:
@@ -191,9 +212,9 @@ class Provisioner:
         ]
 
 
-def _movable(pods: Iterable[Pod]) -> Iterator[Pod]:
-    """Yields the pods that a drain evicts, and that then need a place elsewhere."""
-    return (pod for pod in pods if not (pod.terminating or pod.belongs_to_node))
+def _stranded(plan: Plan) -> list[Unplaced]:
+    """Returns the pods that found no place, other than those that a back-off holds."""
+    return [left for left in plan.unplaced if left.reason is not Obstacle.BACKING_OFF]
 
 
 def _launches(plans: Iterable[Plan]) -> Iterator[Launch]:

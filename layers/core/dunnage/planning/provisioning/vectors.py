@@ -40,6 +40,10 @@ class Axes:
     def total(self, shapes: Iterable[PodShape]) -> Vector:
         return tuple(map(sum, zip(self.zero, *map(self.need, shapes), strict=True)))
 
+    def taken_by(self, requests: Resources) -> Vector:
+        """Returns the room that these requests take. Resources that have no axis are left out."""
+        return self.room(requests, dict.fromkeys(self.drivers, 0))
+
     def room(self, allocatable: Resources, attachments: Mapping[str, int]) -> Vector:
         """A driver that states no limit has none."""
         return (

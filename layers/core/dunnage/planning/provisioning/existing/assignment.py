@@ -10,13 +10,13 @@ from itertools import groupby
 
 import numpy as np
 
-from dunnage.model.labels import NODE_NAME
-from dunnage.model.pods import Pod
+from dunnage.model.pods import Pod, PodShape
 from dunnage.planning.provisioning.existing.nodes import ExistingNode
 from dunnage.planning.provisioning.pod_groups import PodBatch, PodGroup
 from dunnage.planning.provisioning.topology.constraints import Kind
 from dunnage.planning.provisioning.topology.counts import Topology, covers
 from dunnage.planning.provisioning.topology.domains import Domains
+from dunnage.planning.provisioning.treatment import USUAL, Treatment, tolerates_soft_taints
 from dunnage.planning.provisioning.vectors import times_within
 
 
@@ -37,9 +37,8 @@ class ExistingNodeAssignment:
         ] = []  # the pods that wide rules count
         self.stuck: dict[PodGroup, deque[Pod]] = {}
         self._hosts = hosts
-        self._is_open = [
-            host.takes_pods and host.labels.get(NODE_NAME, host.name) not in avoid for host in hosts
-        ]
+        self._is_open = [host.takes_pods and host.node_name not in avoid for host in hosts]
+        self._has_reserved_nodes = any(host.reserved_for for host in hosts)
         self._companies = topology.companies
         self._by_choice = by_choice
         self._free = np.array([host.free for host in hosts], dtype=float)
@@ -83,7 +82,13 @@ class ExistingNodeAssignment:
             for groups, count in shapes:
                 for group in groups:
                     pods = waiting[group]
-                    if pods and count and host.admits(group.shape) and _is_welcome(group, host):
+                    if (
+                        pods
+                        and count
+                        and host.admits(group.shape)
+                        and _suits(host, group.shape, group.treatment)
+                        and _is_welcome(group, host)
+                    ):
                         seats = self._space(group, number, min(count, len(pods)))
                         self._sit(group, pods, number, seats)
                         count -= seats
@@ -128,7 +133,7 @@ class ExistingNodeAssignment:
             return []
         shape = group.shape
         wanted = shape.preferred_terms if self._by_choice else ()
-        key = shape.node_terms, shape.volume_terms, shape.tolerations, wanted
+        key = shape.node_terms, shape.volume_terms, shape.tolerations, wanted, group.treatment
         if key not in self._admitting:
             admits = np.array(
                 [
@@ -136,6 +141,8 @@ class ExistingNodeAssignment:
                     for is_open, host in zip(self._is_open, self._hosts, strict=True)
                 ]
             )
+            if self._has_reserved_nodes or group.treatment != USUAL:
+                admits &= [_suits(host, shape, group.treatment) for host in self._hosts]
             for _, term in sorted(wanted, key=lambda weighted: -weighted[0]):
                 liked = admits & np.array([host.matches([term]) for host in self._hosts])
                 admits = liked if liked.any() else admits
@@ -174,7 +181,26 @@ class ExistingNodeAssignment:
 def _turn(group: PodGroup) -> tuple[int, ...]:
     """By rank, then pods with wide rules before the pods that those count."""
     must, priority = group.rank
-    return -must, -priority, not group.ties.keys, bool(group.ties.needs)
+    return (
+        group.treatment.is_backed_off,
+        -must,
+        -priority,
+        not group.ties.keys,
+        bool(group.ties.needs),
+    )
+
+
+def _suits(host: ExistingNode, shape: PodShape, treatment: Treatment) -> bool:
+    """Returns whether feedback, and the preferences that the pods keep, let them use the node."""
+    return (
+        (not host.reserved_for or treatment.workload in host.reserved_for)
+        and (host.arriving is not None or not treatment.is_refused)
+        and all(term.matches(host.labels) for term in treatment.met_terms)
+        and (
+            not treatment.keeps_off_soft_taints
+            or tolerates_soft_taints(host.taints, shape.tolerations)
+        )
+    )
 
 
 def _is_welcome(group: PodGroup, host: ExistingNode) -> bool:

@@ -8,6 +8,7 @@ from operator import sub
 
 from dunnage.model import labels
 from dunnage.model.claims import ARRIVING, LEAVING, Claim, State
+from dunnage.model.cluster import Cluster
 from dunnage.model.constraints import HostPort
 from dunnage.model.nodes import Node
 from dunnage.model.pods import Pod, PodShape
@@ -15,7 +16,7 @@ from dunnage.model.pools import Pool, node_labels
 from dunnage.model.requirements import Requirements
 from dunnage.model.resources import Resources
 from dunnage.model.situation import Situation
-from dunnage.model.taints import TRANSIENT_KEYS, Taint, untolerated
+from dunnage.model.taints import KARPENTER_UNREGISTERED, TRANSIENT_KEYS, Taint, untolerated
 from dunnage.planning.allocatable import attachment_limit
 from dunnage.planning.disks import size_disk
 from dunnage.planning.provisioning.topology.selectors import Matches, SelectorIndex
@@ -41,6 +42,12 @@ class ExistingNode:
     census: SelectorIndex
     takes_pods: bool = True
     arriving: Claim | None = None
+    reserved_for: frozenset[str] = frozenset()  # the only workloads that it takes; empty for all
+
+    @property
+    def node_name(self) -> str:
+        """The name of its Node, or of its claim until there is one."""
+        return self.labels.get(labels.NODE_NAME, self.name)
 
     def matches(self, terms: Iterable[Requirements]) -> bool:
         return any(term.matches(self.labels) for term in terms)
@@ -82,7 +89,12 @@ def existing_nodes(
 ) -> Iterator[ExistingNode]:
     """Nodes by name, then arriving claims by id. Those that are leaving are not among them."""
     cluster = situation.cluster
-    unsettled = {claim.instance_id for claim in situation.claims if claim.state is not State.READY}
+    as_planned = {claim.id for claim in situation.claims if _counts_as_planned(situation, claim)}
+    unsettled = {
+        claim.instance_id
+        for claim in situation.claims
+        if claim.state is not State.READY or claim.id in as_planned
+    }
     for node in sorted(cluster.nodes, key=lambda node: node.name):
         if node.instance_id is None or node.instance_id not in unsettled:
             host = ExistingNode(
@@ -94,36 +106,107 @@ def existing_nodes(
                 census,
                 node.ready and not (node.cordoned or node.deleting or node.is_fargate),
             )
-            yield host.joined_by(cluster.pods_on(node.name), axes)
+            yield host.joined_by(_occupants(cluster, node), axes)
     for claim in sorted(situation.claims, key=lambda claim: claim.id):
-        if claim.state in ARRIVING:
+        if claim.id in as_planned:
+            yield _awaited(situation, axes, census, claim)
+        elif claim.state in ARRIVING:
             yield _arriving(situation, axes, census, claim)
 
 
-def _arriving(
-    situation: Situation, axes: Axes, census: SelectorIndex, claim: Claim
-) -> ExistingNode:
-    """As it will be once ready: its passing taints gone, its devices and daemons there."""
-    catalog, cluster = situation.catalog, situation.cluster
+def _counts_as_planned(situation: Situation, claim: Claim) -> bool:
+    """Returns whether the claim is given the benefit of the doubt until its delivery deadline.
+
+    Once its pool or class has been changed it is not, so that a mended cause takes effect at once.
+    """
+    if not (claim.demand and claim.is_awaited):
+        return False
+    pool = situation.config.pools.get(claim.pool)
+    node_class = situation.config.classes.get(claim.node_class)
+    return (pool is None or claim.pool_digest in ("", pool.digest)) and (
+        node_class is None or claim.class_digest in ("", node_class.digest)
+    )
+
+
+def _occupants(cluster: Cluster, node: Node) -> tuple[Pod, ...]:
+    """Returns the pods that take room on a node: those bound, and those being put on it.
+
+    One that is unschedulable all the same is planned for like any other, and so is not here.
+    """
+    incoming = (pod for pod in cluster.incoming(node.name) if not pod.pending)
+    return (*cluster.pods_on(node.name), *incoming)
+
+
+def _awaited(situation: Situation, axes: Axes, census: SelectorIndex, claim: Claim) -> ExistingNode:
+    """Returns the claim's node as it was planned, so that its pods are not bought for again."""
+    cluster = situation.cluster
+    pool, known, volumes = _planned(situation, claim)
+    node = cluster.node_of_instance.get(claim.instance_id or "")
+    allocatable, is_reserved = claim.allocatable, claim.is_trial
+    running: list[Pod] = []
+    if node:
+        hostname = node.labels.get(labels.HOSTNAME, node.name)
+        known |= {labels.HOSTNAME: hostname, labels.NODE_NAME: node.name}
+        allocatable |= node.allocatable
+        running = [pod for pod in _occupants(cluster, node) if not pod.belongs_to_node]
+        undeclared = (taint for taint in _lasting_taints(node, pool) if taint not in pool.taints)
+        is_reserved = is_reserved or node.cordoned or untolerated(undeclared, ()) is not None
+    shortfall = situation.supply.shortfalls.get(claim.class_digest)
+    if shortfall and shortfall.learned_at <= claim.created_at:  # so its plan allowed for it
+        allocatable -= shortfall.daemons
+    host = ExistingNode(
+        claim.id,
+        known | dict(claim.labels),
+        pool.taints,
+        axes.room(allocatable, volumes),
+        (),
+        census,
+        takes_pods=not (node and node.deleting),
+        arriving=claim,
+        reserved_for=frozenset(claim.demand if is_reserved else ()),
+    )
+    daemons = [pod for pod in cluster.daemons if host.admits(pod.shape)]
+    return host.joined_by(daemons + running, axes)
+
+
+def _lasting_taints(node: Node, pool: Pool) -> tuple[Taint, ...]:
+    """Returns the node's taints, less those that it is expected to shed as it starts."""
+    startup = (taint.key for taint in pool.startup_taints)
+    passing = {*TRANSIENT_KEYS, KARPENTER_UNREGISTERED.key, *startup}
+    return tuple(taint for taint in node.taints if taint.key not in passing)
+
+
+def _planned(situation: Situation, claim: Claim) -> tuple[Pool, dict[str, str], dict[str, int]]:
+    """Returns a claim's pool, and the labels and attachment limits that its node should have."""
+    catalog = situation.catalog
     pool = situation.config.pools.get(claim.pool) or Pool(claim.pool, claim.node_class)
     node_class = situation.config.classes.get(claim.node_class)
-    node = cluster.node_of_instance.get(claim.instance_id or "")
     known = {labels.HOSTNAME: claim.id, labels.ZONE: claim.zone, labels.POOL: claim.pool}
-    allocatable, taints, volumes = claim.allocatable, pool.taints, {}
+    volumes = {}
     if (kind := catalog.types.get(claim.instance_type)) and claim.zone in catalog.zones:
         known |= node_labels(pool, catalog, kind, claim.zone, claim.capacity_type)
         if node_class and (disk := size_disk(node_class, kind, 0)):
             volumes[EBS_DRIVER] = attachment_limit(kind, disk)
     if claim.reservation:
         known[labels.RESERVATION_ID] = claim.reservation
+    return pool, known, volumes
+
+
+def _arriving(
+    situation: Situation, axes: Axes, census: SelectorIndex, claim: Claim
+) -> ExistingNode:
+    """As it will be once ready: its passing taints gone, its devices and daemons there."""
+    cluster = situation.cluster
+    pool, known, volumes = _planned(situation, claim)
+    node = cluster.node_of_instance.get(claim.instance_id or "")
+    allocatable, taints = claim.allocatable, pool.taints
     running: tuple[Pod, ...] = ()
     if node:
         known |= {**node.labels, labels.NODE_NAME: node.name}
         allocatable = Resources({**allocatable, **node.allocatable})
         volumes |= dict(node.attachment_limits)
-        running = cluster.pods_on(node.name)
-        passing = TRANSIENT_KEYS | {taint.key for taint in pool.startup_taints}
-        taints += tuple(taint for taint in node.taints if taint.key not in passing)
+        running = _occupants(cluster, node)
+        taints += _lasting_taints(node, pool)
     host = ExistingNode(
         claim.id,
         known | dict(claim.labels),

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dunnage.model.caps import Cap, largest
 from dunnage.model.disks import Disk
@@ -12,6 +13,7 @@ from dunnage.planning.provisioning.limits.headroom import CapHeadroom, stock_cha
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, members
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
 from dunnage.planning.provisioning.offerings.min_values import varied_enough
+from dunnage.planning.provisioning.offerings.shortfalls import corrected_allocatable
 from dunnage.planning.provisioning.packing.bins import Bin, Grant
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS
 
@@ -42,9 +44,15 @@ class Options:
             return None
         key = offer, subnet.id, disk.filesystem_gib, disk.why
         if key not in self._made:
-            self._made[key] = make_option(
+            option = make_option(
                 situation, market.pool, model.instance_type, subnet, market.capacity_type, disk
             )
+            if option and situation.supply.shortfalls:
+                allocatable = corrected_allocatable(
+                    situation, model.node_class, model.instance_type, option.allocatable
+                )
+                option = replace(option, allocatable=allocatable)
+            self._made[key] = option
         return self._made[key]
 
 
@@ -64,11 +72,13 @@ class CapAdmission:
         fitting = one.fitting()
         if fitting and not fitting & self.affordable:
             self.refusals |= dict.fromkeys(self.allowance.blockers(lowest(fitting)))
-        for offer in self._in_order(fitting & self.affordable, one):
-            if ticket := self._ticket(one, offer):
-                self.grant(one, ticket)
-                return True
-            self.affordable = self.allowance.affordable()
+        # A zone's unsuspected subnet may be full, while another zone's has room.
+        for any_subnet in (False, True) if self._menu.suspects.has_subnets else (True,):
+            for offer in self._in_order(fitting & self.affordable, one):
+                if ticket := self._ticket(one, offer, any_subnet):
+                    self.grant(one, ticket)
+                    return True
+                self.affordable = self.allowance.affordable()
         return False
 
     def grant(self, one: Bin, ticket: Grant) -> None:
@@ -98,11 +108,15 @@ class CapAdmission:
             yield offer
             offers &= ~(1 << offer)
 
-    def _ticket(self, one: Bin, offer: int) -> Grant | None:
+    def _ticket(self, one: Bin, offer: int, any_subnet: bool) -> Grant | None:
         _, _, market, model = self._menu.offers[offer]
         reservation = market.reservation.id if market.reservation else None
         offers = self._with_fellows(one, offer)
         for subnet in self.allowance.subnets(offer) if offers else ():
+            if not any_subnet and self._menu.suspects.subnet_suspicion(
+                market.pool.node_class, subnet.id
+            ):
+                break
             options = {
                 number: option
                 for number in offers

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from copy import copy
-from functools import cache
+from functools import cache, partial
 
 from dunnage.model.caps import MEASURES, NODES, Cap, Charges, node_charges
 from dunnage.model.catalog import InstanceType
@@ -87,7 +87,10 @@ class CapHeadroom:
         stock = model.instance_type.name, market.zone, market.capacity_type
         shortage = self.menu.situation.supply.shortage
         usable = [s for s in market.subnets if not shortage(Stock(*stock, s.id, market.pool.name))]
-        return sorted(usable, key=lambda s: (-self.room(Cap(ADDRESSES, subnet=s.id)), s.id))
+        suspicion = partial(self.menu.suspects.subnet_suspicion, market.pool.node_class)
+        return sorted(
+            usable, key=lambda s: (suspicion(s.id), -self.room(Cap(ADDRESSES, subnet=s.id)), s.id)
+        )
 
     def blockers(self, offer: int) -> Iterator[Cap]:
         """What keeps one more of this offer from being bought."""

@@ -1,9 +1,10 @@
 """Buys nodes for lots, within the caps."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache, partial
 
+from dunnage.model.backoff import static_workload
 from dunnage.model.caps import MEASURES, Cap
 from dunnage.planning.provisioning.limits.admission import CapAdmission
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest
@@ -87,24 +88,70 @@ class CappedPacking:
         self, replicas: Sequence[Bits], tiers: Iterable[Sequence[PodBatch]]
     ) -> "CappedPacking":
         for offers in replicas:
-            self._admit(Bin(self._menu, offers, replica=True))
+            self.add_replica(offers)
         for lots in tiers:
             self._gather(lots)
             self._top_up(lots, grow=False)
-            for _ in range(MOST_ROUNDS):
-                if not self._round(lots):
-                    break
+            for avoid_suspects in self._attempts:
+                for _ in range(MOST_ROUNDS):
+                    if not self._round(lots, avoid_suspects):
+                        break
             self._top_up(lots, grow=True)
         return self
 
-    def _round(self, lots: Sequence[PodBatch]) -> bool:
-        """Packs the lots as if there were no caps, and buys what the caps allow of that."""
+    def add_replica(self, offers: Bits) -> bool:
+        """Buys one node of a static pool from these offerings. Returns whether it could."""
+        if self._menu.suspects:
+            buyable = offers & self.checkout.refresh() & self._menu.bootable
+            if self._admit(Bin(self._menu, self._shop.narrow(buyable, ()), replica=True)):
+                return True
+        return self._admit(Bin(self._menu, offers, replica=True))
+
+    def add_trial(self, lots: Sequence[PodBatch]) -> bool:
+        """Buys one node for the batches of a backed-off workload. Returns whether it could.
+
+        The first batch comes first: its pods are those that topology rules let go first.
+        """
+        for avoid_suspects in self._attempts:
+            for lot in lots:
+                if any(map(self._admit, self._trial_bins(lot, avoid_suspects))):
+                    ticket = self.bins[-1].ticket
+                    assert ticket is not None
+                    self._grow(
+                        len(self.bins) - 1, lots, -1 if lot.group.ties.needs else 1 << ticket.offer
+                    )
+                    return True
+        return False
+
+    def _trial_bins(self, lot: PodBatch, avoid_suspects: bool) -> Iterator[Bin]:
+        """Yields a node as an ordinary plan would buy it, then the least that a cap may allow."""
+        if lot.group.ties.needs and (seed := self._seed(lot, [])):
+            yield seed
+        if offers := self._offers_for([lot], avoid_suspects):
+            bins = pack(self._menu, {lot: self.left[lot]}, offers, self._surcharge, rehearse=False)
+            yield from _in_turn(bins)[:1]
+            yield self._bin_for({lot: 1}, offers[lot])
+
+    @property
+    def _attempts(self) -> tuple[bool, ...]:
+        """Whether each attempt avoids suspects. An offering can be refused for its disk or its
+        addresses while it still looks affordable, and then a suspected one is better than none."""
+        return (True, False) if self._menu.suspects else (True,)
+
+    def _offers_for(self, lots: Sequence[PodBatch], avoid_suspects: bool) -> dict[PodBatch, Bits]:
+        """Returns the offerings to which each batch with pods left is to keep, if it has any."""
         buyable = self.checkout.refresh() & ~self._menu.static
-        offers = {
+        narrow = partial(self._shop.narrow, avoid_suspects=avoid_suspects)
+        return {
             lot: bits
             for lot in lots
-            if self.left[lot] and (bits := self._narrowed(lot, buyable & self._alone_on(lot)))
+            if self.left[lot]
+            and (bits := narrow(lot.offers & buyable & self._alone_on(lot), lot.wishes))
         }
+
+    def _round(self, lots: Sequence[PodBatch], avoid_suspects: bool) -> bool:
+        """Packs the lots as if there were no caps, and buys what the caps allow of that."""
+        offers = self._offers_for(lots, avoid_suspects)
         if not offers:
             return False
         counts = {lot: self.left[lot] for lot in offers}
@@ -120,13 +167,6 @@ class CappedPacking:
             while self.left[lot] and self._admit(self._bin_for({lot: 1}, bits)):
                 self._grow(len(self.bins) - 1, lots)
         return len(self.bins) > before
-
-    def _narrowed(self, lot: PodBatch, buyable: Bits) -> Bits:
-        varied = self._menu.varied
-        bits = varied(lot.offers & buyable)
-        for wish in lot.wishes if bits else ():
-            bits = varied(bits & wish) or bits
-        return bits
 
     def _alone_on(self, lot: PodBatch) -> Bits:
         """The offers on which its pods need no other pod's company."""
@@ -150,21 +190,21 @@ class CappedPacking:
         """Opens nodes for pods that must share one with others, each around one of those."""
         followers = [lot for lot in lots if lot.group.ties.needs]
         for lot in followers:
-            while self.left[lot] and (seed := self._seed(lot)) and self._admit(seed):
+            while self.left[lot] and (seed := self._seed(lot, self.left)) and self._admit(seed):
                 self._grow(len(self.bins) - 1, [lot, *followers])
 
-    def _seed(self, follower: PodBatch) -> Bin | None:
+    def _seed(self, follower: PodBatch, companions: Iterable[PodBatch]) -> Bin | None:
         """A bin with one of the lot's pods, and the company that it needs."""
         ties = follower.group.ties
         buyable = self.checkout.refresh() & ~self._menu.static
-        one = Bin(self._menu, self._narrowed(follower, buyable))
+        one = Bin(self._menu, self._shop.narrow(follower.offers & buyable, follower.wishes))
         for rule in ties.needs:
             if one.company.counts.get(rule.tally):
                 continue
             leaders = (
                 lot
-                for lot, count in self.left.items()
-                if count and rule.tally in lot.group.ties.counted and self._alone_on(lot)
+                for lot in companions
+                if self.left[lot] and rule.tally in lot.group.ties.counted and self._alone_on(lot)
                 if lot is not follower and one.space_within(buyable, lot, 1)
             )
             if leader := next(leaders, None):
@@ -199,17 +239,24 @@ class CappedPacking:
                 ]
                 self._grow(number, fitting, 1 << one.ticket.offer)
 
+    def _is_retried_replica(self, replica: Bin) -> bool:
+        """Returns whether a launch has failed the replica's pool, so no pod should rely on it."""
+        pool = self._menu.offers[lowest(replica.offers)].market.pool.name
+        return static_workload(pool) in self._menu.situation.supply.backoffs
+
     def _grow(self, number: int, lots: Sequence[PodBatch], within: Bits = -1) -> None:
         """Adds pods to a bin that has been bought, changing its offer if the caps allow."""
         old = self.bins[number]
         lots = [lot for lot in lots if self.left[lot] and lot.offers & old.offers]
-        if not lots:
+        if not lots or (old.replica and self._is_retried_replica(old)):
             return
         ticket = self.checkout.release(old)
         buyable = self.checkout.refresh()
         grown, added, failures = old.copy(), [], 0
         for lot in dict.fromkeys(lots):
             count = 0
+            if not grown.may_share_with(lot):
+                continue
             if all(
                 rule.soft or grown.company.counts.get(rule.tally) for rule in lot.group.ties.needs
             ):

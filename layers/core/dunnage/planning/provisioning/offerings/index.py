@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from operator import sub
+from operator import add, sub
 
 from dunnage.model import labels
 from dunnage.model.pods import Pod, PodShape
 from dunnage.model.requirements import Requirements, ValueSet
 from dunnage.model.situation import Situation
 from dunnage.model.supply import Stock
-from dunnage.model.taints import PREFER_NO_SCHEDULE, Toleration, untolerated
+from dunnage.model.taints import Toleration, untolerated
 from dunnage.planning.provisioning.offerings.bitsets import (
     Bits,
     Ladder,
@@ -24,6 +24,8 @@ from dunnage.planning.provisioning.offerings.enumerate import (
     enumerate_offerings,
 )
 from dunnage.planning.provisioning.offerings.min_values import is_type_label, varied_enough
+from dunnage.planning.provisioning.offerings.suspects import SuspectIndex
+from dunnage.planning.provisioning.treatment import tolerates_soft_taints
 from dunnage.planning.provisioning.vectors import CPU_AXIS, MEMORY_AXIS, STORAGE_AXIS, Axes, Vector
 
 Images = Mapping[object, int]
@@ -75,6 +77,9 @@ class OfferingIndex:
         self.bootable = union(bits for room, bits in rooms if min(room) >= 0)
         self._disks = Ladder((model.most_bytes, bits) for model, bits in self.models.items())
         self.included = Ladder((model.included, bits) for model, bits in self.models.items())
+        self.suspects = SuspectIndex(
+            situation.supply.suspects, self.markets, self.models, self.varied
+        )
 
     def in_markets(self, test: Callable[[LaunchTarget], bool]) -> Bits:
         return union(bits for market, bits in self.markets.items() if test(market))
@@ -93,10 +98,7 @@ class OfferingIndex:
     def _welcoming(self, tolerations: tuple[Toleration, ...]) -> Bits:
         """The offers that have no PreferNoSchedule taint against the pod."""
         return self.in_markets(
-            lambda market: all(
-                taint.effect != PREFER_NO_SCHEDULE or any(t.tolerates(taint) for t in tolerations)
-                for taint in market.pool.taints
-            )
+            lambda market: tolerates_soft_taints(market.pool.taints, tolerations)
         )
 
     def holding(self, load: Sequence[float], image_bytes: int = 0) -> Bits:
@@ -185,13 +187,18 @@ class OfferingIndex:
         return bits
 
     def _rooms(self) -> Iterator[tuple[Vector, Bits]]:
+        shortfalls = self.situation.supply.shortfalls
         for daemons, running in self._by_daemons():
-            taken = self.axes.total(pod.shape for pod in daemons)
+            expected = self.axes.total(pod.shape for pod in daemons)
             sizes = self.situation.cluster.image_sizes
             images = {k: v for pod in daemons for k, v in images_of(pod.shape, sizes).items()}
-            overhead = int(taken[STORAGE_AXIS]), sum(images.values())
+            image_bytes = sum(images.values())
             for model, bits in self.models.items():
                 if bits := bits & running:
+                    taken = expected
+                    if shortfalls and (shortfall := shortfalls.get(model.node_class.digest)):
+                        taken = tuple(map(add, taken, self.axes.taken_by(shortfall.daemons)))
+                    overhead = int(taken[STORAGE_AXIS]), image_bytes
                     room = list(map(sub, model.room, taken))
                     if model.byte_cost:
                         room[STORAGE_AXIS] -= min(overhead[1], max(0, room[STORAGE_AXIS]))

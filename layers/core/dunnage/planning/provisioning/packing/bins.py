@@ -73,6 +73,12 @@ class Bin:
     def cost(self, offer: int) -> float:
         return self.menu.cost(offer, self.load[STORAGE_AXIS])
 
+    def may_share_with(self, lot: PodBatch) -> bool:
+        """Returns whether the batch may join. Pods that a launch has failed get their own nodes,
+        so that a second failure holds up no other pod."""
+        is_retry = lot.group.is_retry
+        return not self.lots or any(held.group.is_retry == is_retry for held in self.lots)
+
     def space_on(self, offer: int, among: Bits, lot: PodBatch, most: int) -> int:
         """How many of the lot's pods could join if the bin were this offer, one of `among`."""
         group = lot.group

@@ -57,9 +57,11 @@ def pack(
 ) -> list[Bin]:
     """`offers` are those that each lot is to keep to."""
     bins = []
-    for lots in _independent(offers):
-        packer = Packer(menu, {lot: counts[lot] for lot in lots}, offers, surcharge)
-        bins += _settling_best(packer) if rehearse else packer.bins(TIGHT)
+    for is_retry in (False, True):
+        alike = {lot: bits for lot, bits in offers.items() if lot.group.is_retry == is_retry}
+        for lots in _independent(alike):
+            packer = Packer(menu, {lot: counts[lot] for lot in lots}, offers, surcharge)
+            bins += _settling_best(packer) if rehearse else packer.bins(TIGHT)
     return bins
 
 

@@ -1,5 +1,6 @@
 """Chooses the zone, or other domain, in which a pod's new node will be."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ class _Cell:
     offers: Bits
     standing: tuple[int, ...]  # lower is better: the wishes it misses, the first one first
     cost: float
+    suspicion: float  # of narrow traits; lower is better
     pods: int = 0
 
 
@@ -50,6 +52,7 @@ class Domains:
         """Counts one pod in the best domains that its rules allow, if there are any."""
         ties, wanted, contested = group.ties, self._wanted, self._contested
         spreads = [rule.tally for rule in ties.rules if rule.tally.kind is Kind.SPREAD]
+        required = self._required if self._shop.menu.suspects else ()
         best, best_score = None, None
         for cell in self.cells(group):
             if ties.allow(cell.labels):
@@ -57,6 +60,11 @@ class Domains:
                 for tally in spreads:
                     crowd += tally.counts.get(cell.labels[tally.key] or "", 0)
                 score = (
+                    required
+                    and sum(
+                        cell.labels[t.key] not in wanted[t] for t in ties.tallies if t in required
+                    ),
+                    cell.suspicion,
                     ties.has_preferences and not ties.allow(cell.labels, soft=True),
                     wanted
                     and sum(
@@ -105,6 +113,12 @@ class Domains:
         return wanted
 
     @cached_property
+    def _required(self) -> set[TopologyGroup]:
+        """The required affinities, whose followers' needs come before the avoidance of suspects."""
+        rules = (rule for group in self._groups for rule in group.ties.rules)
+        return {rule.tally for rule in rules if not rule.soft and rule.tally in self._wanted}
+
+    @cached_property
     def _contested(self) -> set[TopologyGroup]:
         """The anti-affinities that set some of these pods against others of them."""
         all_ties = {group.ties for group in self._groups}
@@ -126,13 +140,12 @@ class Domains:
                 for value, having in menu.by_value(key).items()
                 if bits & having
             ]
+        ordinary = self._shop.without_new_exotics(offers, wishes) if menu.suspects else offers
         for labels, bits in parts:
             if menu.varied(bits):
-                best, missed = bits, []
-                for wish in wishes:
-                    missed.append(int(not best & wish))
-                    best = best & wish or best
-                yield _Cell(labels, bits, tuple(missed), menu.offers[lowest(best)].cost)
+                best, suspicion, missed = self._shop.score(bits & ordinary or bits, wishes)
+                cost = menu.offers[lowest(best)].cost
+                yield _Cell(labels, bits, missed, cost, suspicion if bits & ordinary else math.inf)
 
     def _within(self, tally: TopologyGroup) -> Bits:
         menu, scope = self._shop.menu, tally.scope

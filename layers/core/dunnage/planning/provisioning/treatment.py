@@ -1,0 +1,102 @@
+"""What sets some pods apart from others of their shape: feedback, and preferences that are met."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from dunnage.model.backoff import Backoff, workload_of
+from dunnage.model.labels import HOSTNAME, NODE_NAME
+from dunnage.model.nodes import Node
+from dunnage.model.pods import Pod
+from dunnage.model.requirements import Requirements
+from dunnage.model.situation import Situation
+from dunnage.model.taints import PREFER_NO_SCHEDULE, Taint, Toleration
+
+
+class Treatment(NamedTuple):
+    """How some pods are to be planned, beyond what their shape says. The default is as usual."""
+
+    workload: str = ""  # empty unless a back-off, a refusal or an awaited node depends on it
+    backoff: Backoff | None = None
+    is_refused: bool = False  # it is pending, and kube-scheduler refuses it the ready nodes
+    # For a pod that is moved by choice, the preferences that its present node meets.
+    met_terms: tuple[Requirements, ...] = ()
+    keeps_off_soft_taints: bool = False
+
+    @property
+    def is_backed_off(self) -> bool:
+        """Whether the pods get no new node but a trial."""
+        return self.backoff is not None and self.backoff.is_in_force
+
+    @property
+    def keeps_preferences(self) -> bool:
+        """Whether the pods' present nodes meet a preference that another node might not."""
+        return bool(self.met_terms) or self.keeps_off_soft_taints
+
+
+USUAL = Treatment()
+Classifier = Callable[[Pod], Treatment]
+
+
+class Treatments:
+    """Decides the treatment of each pod in one situation."""
+
+    def __init__(self, situation: Situation) -> None:
+        self._situation = situation
+
+    def classifier(
+        self, reserved_for: Iterable[str], *, moving: Iterable[Pod]
+    ) -> Classifier | None:
+        """Returns a function that gives a pod's treatment, or None if all get the usual one.
+
+        `reserved_for` are the workloads that some nodes take alone. `moving` are the pods that are
+        moved by choice and are to keep the preferences that are met today.
+        """
+        supply = self._situation.supply
+        singled_out = {*supply.backoffs, *supply.refused, *reserved_for}
+        choosy = {id(pod) for pod in moving if pod.shape.preferred_terms or self._has_soft_taints}
+        if not singled_out and not choosy:
+            return None
+
+        def treatment_of(pod: Pod) -> Treatment:
+            treatment = self._keeping_preferences(pod) if id(pod) in choosy else USUAL
+            if singled_out and (workload := workload_of(pod)) in singled_out:
+                return treatment._replace(
+                    workload=workload,
+                    backoff=supply.backoffs.get(workload),
+                    is_refused=pod.pending and workload in supply.refused,
+                )
+            return treatment
+
+        return treatment_of
+
+    def _keeping_preferences(self, pod: Pod) -> Treatment:
+        node = self._nodes.get(pod.node or "")
+        if node is None:
+            return USUAL
+        labels = {HOSTNAME: node.name, **node.labels, NODE_NAME: node.name}
+        by_weight = sorted(pod.shape.preferred_terms, key=lambda weighted: -weighted[0])
+        return Treatment(
+            met_terms=tuple(term for _, term in by_weight if term.matches(labels)),
+            keeps_off_soft_taints=self._has_soft_taints
+            and tolerates_soft_taints(node.taints, pod.shape.tolerations),
+        )
+
+    @cached_property
+    def _nodes(self) -> dict[str, Node]:
+        return {node.name: node for node in self._situation.cluster.nodes}
+
+    @cached_property
+    def _has_soft_taints(self) -> bool:
+        pools, nodes = self._situation.config.pools.values(), self._situation.cluster.nodes
+        taints = [*(pool.taints for pool in pools), *(node.taints for node in nodes)]
+        return not all(tolerates_soft_taints(of_one, ()) for of_one in taints)
+
+
+def tolerates_soft_taints(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> bool:
+    """Returns whether the tolerations cover every PreferNoSchedule taint among these."""
+    return all(
+        taint.effect != PREFER_NO_SCHEDULE
+        or any(toleration.tolerates(taint) for toleration in tolerations)
+        for taint in taints
+    )
