@@ -32,13 +32,13 @@ def stored(request, dynamodb, table_name, table):
 
 
 def test_a_replacement_at_the_cap_is_found_where_it_was_left(stored):
-    book = Ledger(stored)
-    (leaving,), (heir,) = book.having(State.DRAINING), book.having(State.HELD)
-    assert (leaving.leaving.reason, leaving.leaving.successor) == (Reason.GROW_AT_CAP, heir.id)
-    assert book.unbound(book.orders[heir.launch]) == [heir]
+    ledger = Ledger(stored)
+    (leaving,), (successor,) = ledger.having(State.DRAINING), ledger.having(State.HELD)
+    assert (leaving.leaving.reason, leaving.leaving.successor) == (Reason.GROW_AT_CAP, successor.id)
+    assert ledger.unbound(ledger.orders[successor.launch]) == [successor]
     assert Nodes(stored).bindings() == {leaving.instance_id: leaving.id}
-    assert book.used[Cap(pool="default")] == 1
-    assert not book.miscounted()
+    assert ledger.used[Cap(pool="default")] == 1
+    assert not ledger.miscounted()
 
 
 @pytest.mark.parametrize(("kind", "codec"), [("node", node_rows), ("launch", orders)])
@@ -69,10 +69,10 @@ def test_an_upgrade_is_no_drift(stored):
 
 
 def test_what_launches_taught_opens(stored):
-    experience = LaunchHistory(stored)
-    codes = {one.code for one in experience.shortages(datetime(2000, 1, 1, tzinfo=UTC)).values()}
+    history = LaunchHistory(stored)
+    codes = {one.code for one in history.shortages(datetime(2000, 1, 1, tzinfo=UTC)).values()}
     assert codes == {"InsufficientInstanceCapacity", "SpotInterruption"}
-    assert experience.breakers["default"].failures == 0
-    assert len(experience.observed) == 2
+    assert history.breakers["default"].failures == 0
+    assert len(history.observed) == 2
     assert [claim.notice for claim in Nodes(stored).gone()] in ([Notice.SPOT], [Notice.STOPPING])
     assert read_status(stored).succeeded_at

@@ -4,7 +4,7 @@ import pytest
 
 from dunnage.ledger.control import Control
 from dunnage.ledger.lease import Lease
-from dunnage.ledger.ledger import Authority, Ledger
+from dunnage.ledger.ledger import Preconditions, Ledger
 from dunnage.ledger.nodes import Nodes
 from dunnage.ledger.orders import Order, Variant
 from dunnage.ledger.table import ConflictError
@@ -19,7 +19,7 @@ CPU = Cap("cpu", "default")
 
 
 def limited(limits=None, *checks):
-    return Authority(checks, (limits or {}).get)
+    return Preconditions(checks, (limits or {}).get)
 
 
 def wanted(name, kind="m5.xlarge", count=1):
@@ -30,18 +30,18 @@ def wanted(name, kind="m5.xlarge", count=1):
     return order, [replace(model, id=f"{name}-{number}") for number in range(count)]
 
 
-def running(book, name="old", kind="m5.xlarge"):
+def running(ledger, name="old", kind="m5.xlarge"):
     order, claims = wanted(name, kind)
-    book.reserve(order, claims, limited())
-    book.bind([replace(book.claims[claims[0].id], state=State.READY, instance_id=f"i-{name}")])
-    book.close(order)
-    return book.claims[claims[0].id]
+    ledger.reserve(order, claims, limited())
+    ledger.bind([replace(ledger.claims[claims[0].id], state=State.READY, instance_id=f"i-{name}")])
+    ledger.close(order)
+    return ledger.claims[claims[0].id]
 
 
 def stored(table):
-    book = Ledger(table)
-    assert not book.miscounted()
-    return book
+    ledger = Ledger(table)
+    assert not ledger.miscounted()
+    return ledger
 
 
 def test_two_who_saw_the_same_free_slot_cannot_both_take_it(table):
@@ -66,9 +66,9 @@ def test_a_batch_may_fill_a_cap_exactly(table):
 
 
 def test_nodes_that_are_not_ours_count_toward_the_cluster_cap(table):
-    book = Ledger(table)
-    book.set_foreign(2)
-    book.reserve(*wanted("a"), limited({CLUSTER_NODES: 3}))
+    ledger = Ledger(table)
+    ledger.set_foreign(2)
+    ledger.reserve(*wanted("a"), limited({CLUSTER_NODES: 3}))
     with pytest.raises(ConflictError):
         Ledger(table).reserve(*wanted("b"), limited({CLUSTER_NODES: 3}))
 
@@ -91,19 +91,19 @@ def test_a_plan_made_before_a_pause_reserves_nothing(table):
 
 
 def test_binding_trues_the_charges_up_downward(table):
-    book = Ledger(table)
-    book.reserve(*wanted("a", "m5.4xlarge"), limited())
+    ledger = Ledger(table)
+    ledger.reserve(*wanted("a", "m5.4xlarge"), limited())
     smaller = wanted("a", "m5.large")[1][0].charges
-    book.bind([replace(book.claims["a-0"], instance_id="i-1", charges=smaller)])
+    ledger.bind([replace(ledger.claims["a-0"], instance_id="i-1", charges=smaller)])
     assert stored(table).used[CPU] == 2000
 
 
 def test_two_rows_cannot_share_an_instance(table):
-    book = Ledger(table)
-    book.reserve(*wanted("a", count=2), limited())
-    book.bind([replace(book.claims["a-0"], instance_id="i-1")])
+    ledger = Ledger(table)
+    ledger.reserve(*wanted("a", count=2), limited())
+    ledger.bind([replace(ledger.claims["a-0"], instance_id="i-1")])
     with pytest.raises(ConflictError):
-        book.bind([replace(book.claims["a-1"], instance_id="i-1")])
+        ledger.bind([replace(ledger.claims["a-1"], instance_id="i-1")])
 
 
 def test_an_order_that_has_been_sent_again_is_not_released_on_the_old_proof(table):
@@ -144,24 +144,24 @@ def test_an_instance_is_no_orphan_while_its_launch_is_open(table):
 
 
 def test_a_replacement_at_the_cap_holds_the_larger_of_both_and_then_inherits_the_slot(table):
-    book = Ledger(table)
-    old = running(book)
-    order, (heir,) = wanted("new", "m5.4xlarge")
-    leaving = Departure(Reason.GROW_AT_CAP, "", b.NOW, successor=heir.id)
+    ledger = Ledger(table)
+    old = running(ledger)
+    order, (successor,) = wanted("new", "m5.4xlarge")
+    leaving = Departure(Reason.GROW_AT_CAP, "", b.NOW, successor=successor.id)
     draining = replace(old, state=State.DRAINING, leaving=leaving)
-    book.hold(order, heir, draining, limited({CLUSTER_NODES: 1, CPU: 16_000}))
+    ledger.hold(order, successor, draining, limited({CLUSTER_NODES: 1, CPU: 16_000}))
     assert (stored(table).used[CLUSTER_NODES], stored(table).used[CPU]) == (1, 16_000)
 
-    book.free(book.claims[old.id], b.NOW)
+    ledger.free(ledger.claims[old.id], b.NOW)
     after = stored(table)
     assert (after.used[CLUSTER_NODES], after.used[CPU]) == (1, 16_000)
-    assert [(c.id, c.state) for c in after.claims.values()] == [(heir.id, State.RESERVED)]
+    assert [(c.id, c.state) for c in after.claims.values()] == [(successor.id, State.RESERVED)]
 
 
 def test_a_notice_is_not_overwritten_by_a_pass_that_read_the_row_before_it(table):
-    book = Ledger(table)
-    claim = running(book)
+    ledger = Ledger(table)
+    claim = running(ledger)
     Nodes(table).amend("i-old", lambda row: replace(row, notice=Notice.SPOT))
     with pytest.raises(ConflictError):
-        book.save(replace(claim, pods_digest="changed"))
+        ledger.save(replace(claim, pods_digest="changed"))
     assert stored(table).claims[claim.id].notice is Notice.SPOT

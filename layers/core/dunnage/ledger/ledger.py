@@ -19,11 +19,14 @@ HISTORY = timedelta(days=7)
 
 
 @dataclass(frozen=True, slots=True)
-class Authority:
+class Preconditions:
     """What a plan was made under. Acting on it fails once the lease or the settings have moved."""
 
     checks: tuple[Write, ...]
     limit: Callable[[Cap], int | None]
+
+
+Authority = Preconditions
 
 
 def batch_size(charges: Charges, own_counters: int = 0) -> int:
@@ -66,7 +69,7 @@ class Ledger:
 
     def drop_unordered(self) -> None:
         for claim in self.unordered():
-            self._move(delete=[claim])
+            self._transact(delete=[claim])
 
     def set_foreign(self, count: int) -> None:
         if count != self._foreign:
@@ -75,23 +78,27 @@ class Ledger:
 
     def save(self, claim: Claim) -> Claim:
         """Stores a change that leaves the claim's charges alone."""
-        self._move(save=[claim])
+        self._transact(save=[claim])
         return self.claims[claim.id]
 
-    def save_together(self, claims: Sequence[Claim], authority: Authority) -> None:
-        self._move(save=claims, also=authority.checks)
+    def save_together(self, claims: Sequence[Claim], preconditions: Preconditions) -> None:
+        self._transact(save=claims, also=preconditions.checks)
 
-    def reserve(self, order: Order, claims: Sequence[Claim], authority: Authority) -> None:
+    def reserve(self, order: Order, claims: Sequence[Claim], preconditions: Preconditions) -> None:
         """Takes slots for new claims, and stores the request that will fill them."""
         stored = Write("Put", orders.KIND, order.id, orders.to_row(order), when=ABSENT)
-        self._move(save=claims, also=[stored, *authority.checks], limit=authority.limit)
+        self._transact(save=claims, also=[stored, *preconditions.checks], limit=preconditions.limit)
         self.orders[order.id] = order
 
-    def hold(self, order: Order, heir: Claim, leaving: Claim, authority: Authority) -> None:
-        """Reserves only what `heir` needs beyond the slot that `leaving` will hand to it."""
-        beyond = summed((heir.charges, _negated(leaving.charges)))
-        held = replace(heir, state=State.HELD, charges={c: n for c, n in beyond.items() if n > 0})
-        self.reserve(order, [held, leaving], authority)
+    def hold(
+        self, order: Order, successor: Claim, leaving: Claim, preconditions: Preconditions
+    ) -> None:
+        """Reserves only what `successor` needs beyond the slot that `leaving` will hand to it."""
+        beyond = summed((successor.charges, _negated(leaving.charges)))
+        held = replace(
+            successor, state=State.HELD, charges={c: n for c, n in beyond.items() if n > 0}
+        )
+        self.reserve(order, [held, leaving], preconditions)
 
     def revise(self, as_read: Order, revised: Order) -> Order:
         row = orders.to_row(revised)
@@ -105,19 +112,19 @@ class Ledger:
         """Gives reserved claims their instances, and trues their charges up, downward."""
         for start in range(0, len(claims), 25):
             batch = claims[start : start + 25]
-            self._move(save=batch, also=[nodes.binding(claim) for claim in batch])
+            self._transact(save=batch, also=[nodes.binding(claim) for claim in batch])
 
     def close(self, order: Order) -> None:
         """Ends an order, freeing the claims that got no instance. The caller has the proof."""
         ended = Write("Delete", orders.KIND, order.id, when=orders.unchanged(order))
-        self._move(delete=self.unbound(order), also=[ended])
+        self._transact(delete=self.unbound(order), also=[ended])
         del self.orders[order.id]
 
     def adopt(self, claim: Claim) -> None:
         """Counts an instance that has no row, whatever the limits."""
         # While its launch is open, the instance belongs to one of that launch's rows.
         closed = Write("ConditionCheck", orders.KIND, claim.launch or "-", when=ABSENT)
-        self._move(save=[claim], also=[closed, nodes.binding(claim)])
+        self._transact(save=[claim], also=[closed, nodes.binding(claim)])
 
     def free(self, claim: Claim, now: datetime) -> None:
         """Gives back an ended instance's slot, or hands it to the claim that was held for it."""
@@ -127,16 +134,20 @@ class Ledger:
             Write("Put", nodes.GONE, claim.id, record),
             Write("Delete", nodes.INSTANCE, str(claim.instance_id)),
         ]
-        self._move(save=self._heirs(claim), delete=[claim], also=also)
+        self._transact(save=self._successors(claim), delete=[claim], also=also)
 
-    def _heirs(self, claim: Claim) -> list[Claim]:
-        heir = self.claims.get(claim.leaving.successor or "") if claim.leaving else None
-        if heir is None or heir.state is not State.HELD or heir.launch not in self.orders:
+    def _successors(self, claim: Claim) -> list[Claim]:
+        successor = self.claims.get(claim.leaving.successor or "") if claim.leaving else None
+        if (
+            successor is None
+            or successor.state is not State.HELD
+            or successor.launch not in self.orders
+        ):
             return []
-        charges = largest(v.charges for v in self.orders[heir.launch].variants.values())
-        return [replace(heir.charged(charges), state=State.RESERVED)]
+        charges = largest(v.charges for v in self.orders[successor.launch].variants.values())
+        return [replace(successor.charged(charges), state=State.RESERVED)]
 
-    def _move(
+    def _transact(
         self,
         *,
         save: Sequence[Claim] = (),
