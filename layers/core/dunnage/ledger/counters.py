@@ -6,14 +6,9 @@ from decimal import Decimal
 from functools import lru_cache
 
 from dunnage.ledger.table import Condition, Table, Write, at_revision
-from dunnage.model.caps import CLUSTER_NODES, HOURLY_COST, Cap, Charges
-from dunnage.model.quantity import GIB
-from dunnage.model.resources import CPU, MEMORY, STORAGE
+from dunnage.model.caps import CLUSTER_NODES, Cap, Charges
 
 KIND = "counter"
-
-# Rows are in dollars, cores and GiB, for whoever reads the table.
-_UNITS = {HOURLY_COST: 10**6, CPU: 1000, MEMORY: GIB, STORAGE: GIB}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +34,11 @@ def cap_named(name: str) -> Cap:
 
 
 def shown(cap: Cap, amount: int) -> Decimal:
-    return Decimal(amount) / _UNITS.get(cap.measure, 1)
+    return Decimal(amount) / cap.unit.per_stored_unit
 
 
 def counted(cap: Cap, amount: Decimal) -> int:
-    return round(amount * _UNITS.get(cap.measure, 1))
+    return round(amount * cap.unit.per_stored_unit)
 
 
 def charges_to_row(charges: Charges) -> dict[str, Decimal]:

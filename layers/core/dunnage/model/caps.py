@@ -1,20 +1,24 @@
-"""What is counted, and what one node adds to each count."""
+"""Names the counters that caps limit, and computes what one node adds to each."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
+from dunnage.model import dimensions
 from dunnage.model.catalog import InstanceType
-from dunnage.model.quantity import GIB, MIB
-from dunnage.model.resources import ACCELERATORS, CPU, EFA, MEMORY, STORAGE, format_amount
+from dunnage.model.dimensions import COUNT, DIMENSIONS, NodeFacts, Scope, Unit
 
-NODES = "nodes"
-HOURLY_COST = "hourlyCost"  # counted in millionths of a dollar, so that sums are exact
-MEASURES = (NODES, HOURLY_COST, CPU, MEMORY, STORAGE, *ACCELERATORS, EFA)
+NODES = dimensions.NODES
+HOURLY_COST = dimensions.HOURLY_COST
+microdollars = dimensions.microdollars
+
+MEASURES = tuple(dimension.measure for dimension in DIMENSIONS)
+_UNITS = {dimension.measure: dimension.unit for dimension in DIMENSIONS}
+_SCOPES = {(row.measure, scope.keys): scope for row in DIMENSIONS for scope in row.scopes}
 
 
 class Cap(NamedTuple):
-    """One counter. It runs whether or not a limit is set on it."""
+    """The name of one counter. A counter runs whether or not a limit is set on it."""
 
     measure: str = NODES
     pool: str = ""
@@ -25,28 +29,36 @@ class Cap(NamedTuple):
 
     @property
     def scope(self) -> str:
+        """The nodes that it counts, such as `pool default zone us-east-1a` or `cluster`."""
         named = zip(self._fields[1:], self[1:], strict=True)
-        return " ".join(f"{kind} {name}" for kind, name in named if name) or "cluster"
+        return " ".join(f"{key} {name}" for key, name in named if name) or "cluster"
+
+    @property
+    def unit(self) -> Unit:
+        """The unit of its dimension."""
+        return _UNITS.get(self.measure, COUNT)
 
     def describe(self, used: int, limit: int) -> str:
-        """Such as `pool default holds 6 of 6 nodes`."""
+        """Returns a phrase such as `pool default holds 6 of 6 nodes`."""
         if self.addresses:
             return f"class {self.addresses} holds {used} of {limit} Elastic IPs"
-        unit = "an hour" if self.measure == HOURLY_COST else self.measure
-        return f"{self.scope} holds {self.format(used)} of {self.format(limit)} {unit}"
+        suffix = self.unit.suffix or self.measure
+        return f"{self.scope} holds {self.format(used)} of {self.format(limit)} {suffix}"
 
     def format(self, amount: int) -> str:
-        if self.measure == HOURLY_COST:
-            return f"${amount / 1e6:.2f}"
-        return format_amount(self.measure, amount)
+        """Returns an amount on this counter as people write it, such as `$1.50` or `8Gi`."""
+        return self.unit.format(amount)
 
 
 Charges = Mapping[Cap, int]
 CLUSTER_NODES = Cap()
 
 
-def microdollars(dollars: float) -> int:
-    return math.ceil(round(dollars * 1e6, 3))
+@lru_cache(maxsize=4096)
+def scope_of(cap: Cap) -> Scope | None:
+    """Returns the scope that a counter belongs to, or None if no dimension is counted that way."""
+    keys = tuple(key for key, name in zip(cap._fields[1:], cap[1:], strict=True) if name)
+    return _SCOPES.get((cap.measure, keys))
 
 
 def node_charges(
@@ -59,29 +71,39 @@ def node_charges(
     disk_gib: int,
     addresses: str = "",
 ) -> dict[Cap, int]:
-    """What one node adds. A type that the catalog lacks still counts as a node."""
-    cost = microdollars(hourly_cost)
-    charges = {
-        CLUSTER_NODES: 1,
-        Cap(zone=zone): 1,
-        Cap(subnet=subnet): 1,
-        Cap(pool=pool): 1,
-        Cap(pool=pool, zone=zone): 1,
-        Cap(addresses=addresses): 1,
-        Cap(HOURLY_COST): cost,
-        Cap(HOURLY_COST, pool): cost,
-        Cap(STORAGE, pool): disk_gib * GIB,
-    }
+    """Returns what one node adds to each counter.
+
+    A node whose type the catalog lacks is still charged all that does not depend on its type.
+    """
+    by_node, by_type = _counters_of(pool, zone, subnet, addresses)
+    node = NodeFacts(hourly_cost, disk_gib)
+    charges = {cap: amount for cap, charge in by_node if (amount := charge(node))}
     if instance_type is not None:
-        charges[Cap(CPU, pool)] = instance_type.vcpus * 1000
-        charges[Cap(MEMORY, pool)] = instance_type.memory_mib * MIB
-        for name in (*ACCELERATORS, EFA):
-            charges[Cap(name, pool)] = instance_type.extended[name]
-    return {cap: amount for cap, amount in charges.items() if amount}
+        charges |= {cap: amount for cap, charge in by_type if (amount := charge(instance_type))}
+    return charges
+
+
+@lru_cache(maxsize=4096)
+def _counters_of(
+    pool: str, zone: str, subnet: str, addresses: str
+) -> tuple[
+    list[tuple[Cap, Callable[[NodeFacts], int]]], list[tuple[Cap, Callable[[InstanceType], int]]]
+]:
+    """Returns the counters of a node in this place, each with the function for its charge."""
+    place = {"pool": pool, "zone": zone, "subnet": subnet, "addresses": addresses}
+    caps = [
+        (Cap(dimension.measure, **{key: place[key] for key in scope.keys}), dimension)
+        for dimension in DIMENSIONS
+        for scope in dimension.scopes
+    ]
+    return (
+        [(cap, dimension.of_node) for cap, dimension in caps if dimension.of_node],
+        [(cap, dimension.of_type) for cap, dimension in caps if dimension.of_type],
+    )
 
 
 def largest(alternatives: Iterable[Charges]) -> dict[Cap, int]:
-    """Enough on every counter for whichever of the alternatives comes about."""
+    """Returns the largest charge on each counter, which covers any one of the alternatives."""
     most: dict[Cap, int] = {}
     for charges in alternatives:
         for cap, amount in charges.items():
@@ -90,8 +112,15 @@ def largest(alternatives: Iterable[Charges]) -> dict[Cap, int]:
 
 
 def summed(parts: Iterable[Charges]) -> dict[Cap, int]:
+    """Returns the total charge on each counter."""
     total: dict[Cap, int] = {}
     for charges in parts:
         for cap, amount in charges.items():
             total[cap] = total.get(cap, 0) + amount
     return total
+
+
+def beyond(charges: Charges, covered: Charges) -> dict[Cap, int]:
+    """Returns the amount by which `charges` exceeds `covered`, on each counter where it does."""
+    excess = {cap: amount - covered.get(cap, 0) for cap, amount in charges.items()}
+    return {cap: amount for cap, amount in excess.items() if amount > 0}

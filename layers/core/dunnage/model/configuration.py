@@ -1,15 +1,21 @@
-"""Everything that the operator has configured."""
+"""Holds what the operator has set: pools, classes, cluster-wide settings and pauses."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from dunnage.model.caps import Cap
+from dunnage.model.caps import Cap, scope_of
 from dunnage.model.node_classes import NodeClass
 from dunnage.model.pools import Limits, Pool
+
+EVERY_POOL = "*"
+# Beside EVERY_POOL, marks a pause that a rebuild made, and so may lift. No pool can have this name.
+BY_REBUILD = "(rebuild)"
 
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """The settings that apply to the whole cluster."""
+
     limits: Limits = field(default_factory=Limits)
     node_cost: float = 0.0
     shadow: bool = False  # plan and log, but change nothing
@@ -23,22 +29,21 @@ class Settings:
 
 @dataclass(frozen=True, slots=True)
 class Config:
+    """One validated configuration, with its pools and classes by name."""
+
     pools: Mapping[str, Pool] = field(default_factory=dict)
     classes: Mapping[str, NodeClass] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
 
     def limit(self, cap: Cap) -> int | None:
-        """The limit on a counter, if the configuration sets one."""
+        """Returns the limit on a counter, or None if the configuration sets none."""
         if cap.address:
             return 1
-        if cap.addresses or (cap.pool and cap.pool not in self.pools):
+        scope = scope_of(cap)
+        if scope is None or (cap.pool and cap.pool not in self.pools):
             return None
         limits = self.pools[cap.pool].limits if cap.pool else self.settings.limits
-        if cap.zone:
-            return limits.nodes_by_zone.get(cap.zone, limits.nodes_in_every_zone)
-        if cap.subnet:
-            return limits.nodes_by_subnet.get(cap.subnet)
-        return limits.amounts.get(cap.measure)
+        return scope.limit(limits, cap.measure, cap.zone or cap.subnet)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +54,7 @@ class Pauses:
     removals: frozenset[str] = frozenset()
 
     def stops_launches(self, pool: str) -> bool:
-        return not self.launches.isdisjoint((pool, "*"))
+        return not self.launches.isdisjoint((pool, EVERY_POOL))
 
     def stops_removals(self, pool: str) -> bool:
-        return not self.removals.isdisjoint((pool, "*"))
+        return not self.removals.isdisjoint((pool, EVERY_POOL))

@@ -1,12 +1,21 @@
-"""The schema of the `limits` of a pool and of the cluster."""
+"""The schema of the `limits` of a pool and of the cluster, made from the table of dimensions."""
 
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import BeforeValidator, Field, WithJsonSchema, create_model
 
 from dunnage.config.schema.section import Section
 from dunnage.config.schema.values import Count, Dollars, Quantity, Text, matching
 from dunnage.model import caps, pools, resources
+from dunnage.model.dimensions import (
+    CLUSTER,
+    DIMENSIONS,
+    MILLICORES,
+    POOL,
+    Dimension,
+    Scope,
+    Written,
+)
 
 EVERY_ZONE = "*"
 
@@ -26,27 +35,48 @@ ZoneCounts = Annotated[
 ]
 
 
-class SharedLimits(Section):
+_FIELD_TYPES = {Written.COUNT: Count, Written.DOLLARS: Dollars, Written.QUANTITY: Quantity}
+
+
+def _fields_for(*scopes: Scope, base: type[Section]) -> Any:
+    """Returns `base` with a field for each dimension that has just these of CLUSTER and POOL."""
+    fields: dict[str, Any] = {
+        row.attribute: (
+            _FIELD_TYPES[row.unit.written] | None,
+            Field(None, alias=row.measure, description=row.description),
+        )
+        for row in DIMENSIONS
+        if {CLUSTER, POOL} & set(row.scopes) == set(scopes)
+    }
+    return create_model("Dimensions", __base__=base, **fields)
+
+
+def _amount(dimension: Dimension, written: Any) -> int:
+    if dimension.unit.written is Written.DOLLARS:
+        return caps.microdollars(written)
+    counted_as = resources.CPU if dimension.unit is MILLICORES else ""
+    return resources.parse_amount(counted_as, written)
+
+
+def _compiled(section: Any, by_subnet: dict[str, int]) -> pools.Limits:
+    amounts = {
+        row.measure: _amount(row, written)
+        for row in DIMENSIONS
+        if (written := getattr(section, row.attribute, None)) is not None
+    }
+    by_zone = dict(section.nodes_per_zone)
+    return pools.Limits(amounts, by_zone.pop(EVERY_ZONE, None), by_zone, by_subnet)
+
+
+class SharedLimits(_fields_for(CLUSTER, POOL, base=Section)):  # type: ignore[misc]
     """The caps that both a pool and the cluster can have."""
 
-    nodes: Count | None = Field(None, description="Nodes, from reservation until EC2 ends them.")
-    hourly_cost: Dollars | None = Field(
-        None, description="Dollars an hour for instances and their EBS, at launch-time prices."
-    )
     nodes_per_zone: ZoneCounts = Field(
         {}, description="One number for every zone, or a map in which an absent zone is uncapped."
     )
 
-    def _compiled(self, amounts: dict[str, int], by_subnet: dict[str, int]) -> pools.Limits:
-        if self.nodes is not None:
-            amounts[caps.NODES] = self.nodes
-        if self.hourly_cost is not None:
-            amounts[caps.HOURLY_COST] = caps.microdollars(self.hourly_cost)
-        by_zone = dict(self.nodes_per_zone)
-        return pools.Limits(amounts, by_zone.pop(EVERY_ZONE, None), by_zone, by_subnet)
 
-
-class ClusterLimits(SharedLimits):
+class ClusterLimits(_fields_for(CLUSTER, base=SharedLimits)):  # type: ignore[misc]
     """The caps on all pools together."""
 
     hints: ClassVar = {"*": "cpu, memory and other resources are limited on a NodePool"}
@@ -54,14 +84,10 @@ class ClusterLimits(SharedLimits):
     nodes_per_subnet: dict[SubnetId, Count] = Field({}, description="Nodes, by subnet id.")
 
     def compiled(self) -> pools.Limits:
-        return self._compiled({}, self.nodes_per_subnet)
+        return _compiled(self, self.nodes_per_subnet)
 
 
-def _resource(name: str, description: str) -> Any:
-    return Field(None, alias=name, description=description)
-
-
-class PoolLimits(SharedLimits):
+class PoolLimits(_fields_for(POOL, base=SharedLimits)):  # type: ignore[misc]
     """The caps on one pool's nodes, cost and resources."""
 
     hints: ClassVar = {
@@ -70,19 +96,5 @@ class PoolLimits(SharedLimits):
         "*": f"Dunnage counts only {', '.join(caps.MEASURES)}, so this limit would not hold",
     }
 
-    cpu: Quantity | None = _resource(resources.CPU, "vCPUs.")
-    memory: Quantity | None = _resource(resources.MEMORY, "Memory, as EC2 advertises it.")
-    storage: Quantity | None = _resource(resources.STORAGE, "The filesystems behind kubelet.")
-    nvidia_gpu: Count | None = _resource(resources.NVIDIA_GPU, "NVIDIA GPUs.")
-    amd_gpu: Count | None = _resource(resources.AMD_GPU, "AMD GPUs.")
-    neuron: Count | None = _resource(resources.NEURON, "Inferentia and Trainium devices.")
-    neuron_core: Count | None = _resource(resources.NEURON_CORE, "Their cores.")
-    gaudi: Count | None = _resource(resources.GAUDI, "Gaudi accelerators.")
-    efa: Count | None = _resource(resources.EFA, "EFA interfaces.")
-
     def compiled(self) -> pools.Limits:
-        written = self.model_dump(
-            by_alias=True, exclude_none=True, exclude=set(SharedLimits.model_fields)
-        )
-        amounts = {name: resources.parse_amount(name, text) for name, text in written.items()}
-        return self._compiled(amounts, {})
+        return _compiled(self, {})
