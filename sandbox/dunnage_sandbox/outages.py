@@ -36,7 +36,11 @@ class Outages:
         self._ends[service] = ends_at
         if service == KUBERNETES:
             self._cluster.set_up(False)
-        self._clock.after(seconds, lambda: self._ends.get(service) == ends_at and self.end(service))
+        self._clock.after(seconds, lambda: self._end_if_due(service, ends_at))
+
+    def _end_if_due(self, service: Service, ends_at: float) -> None:
+        if self._ends.get(service) == ends_at:
+            self.end(service)
 
     def end(self, service: Service | None = None) -> None:
         """Brings a service back, or all of them."""

@@ -1,6 +1,7 @@
-"""The caps as they are written, and what EC2's machines add up to. None of it is Dunnage's code."""
+"""Counts EC2's instances against the caps as they are written, with none of Dunnage's code."""
 
 from collections import Counter
+from functools import lru_cache
 
 from tests.simulation.scenario import ZONES
 
@@ -9,7 +10,7 @@ SMALLEST_DISK = 20
 
 
 def written(limits, addresses):
-    """Each cap, as (pool, measure), with its limit. The pool of a cluster's cap is ""."""
+    """Returns the limit of each cap, by (pool, measure). A cap of the cluster has no pool name."""
     caps = {("solo", "addresses"): addresses} if addresses else {}
     for pool, given in limits.items():
         for measure, limit in given.items():
@@ -23,7 +24,7 @@ def written(limits, addresses):
 
 
 def weight(pool, description, zone, subnet, price, disk_gib):
-    """What one instance adds to each cap."""
+    """Returns what one instance adds to each cap."""
     amounts = {
         "nodes": 1,
         "addresses": 1,
@@ -45,12 +46,16 @@ def pool_of(machine):
     return machine.tags["dunnage:pool"]
 
 
+@lru_cache(maxsize=256)
 def weight_of(machine):
-    disk = sum(each["Ebs"]["VolumeSize"] for each in machine.template["BlockDeviceMappings"])
+    disk = sum(device["Ebs"]["VolumeSize"] for device in machine.template["BlockDeviceMappings"])
     return weight(
         pool_of(machine), machine.description, machine.zone, machine.subnet, machine.price, disk
     )
 
 
 def used_by(machines):
-    return sum(map(weight_of, machines), Counter())
+    used = Counter()
+    for machine in machines:
+        used.update(weight_of(machine))
+    return used

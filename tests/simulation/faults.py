@@ -1,4 +1,4 @@
-"""What can go wrong with a call, and with an event."""
+"""Injects random faults into the functions' calls, and into the events that start them."""
 
 from collections import Counter
 from contextlib import suppress
@@ -30,45 +30,45 @@ _OUTAGE = (300, 900)
 _STALL = (60, 280)  # a lease lasts 90 seconds, and an invocation 300
 
 
-class Faults:
-    """A gate. Every call takes time, so invocations interleave at each of them."""
+class CallFaults:
+    """A gate that fails some calls and delays all, so that invocations interleave at each."""
 
-    def __init__(self, clock, random, weather):
-        self.is_calm = False
+    def __init__(self, clock, random, profile):
+        self.has_stopped = False
         self.injected = Counter()
         self.listener = lambda call, kind: None
         self._clock = clock
         self._random = random
-        self._weather = weather
-        self._kinds = [kind for kind in weather.faults if kind in CALL_FAULTS]
+        self._profile = profile
+        self._kinds = [kind for kind in profile.faults if kind in CALL_FAULTS]
         self._tokens = count()
-        self._over_at = self._out_until = 0
+        self._pending_until = self._outage_until = 0
 
     def __call__(self, call, send):
-        if self.is_calm:
+        if self.has_stopped:
             return send()
         if call.operation == "transact_write_items":
             # boto3 adds a token, which makes its own retry of a transaction harmless.
             call.arguments["ClientRequestToken"] = str(next(self._tokens))
-        self._clock.sleep(self._random.expovariate(1 / self._weather.latency))
-        if self.is_calm or not self._kinds or self._random.random() >= self._chance(call):
+        self._clock.sleep(self._random.expovariate(1 / self._profile.latency))
+        if self.has_stopped or not self._kinds or self._random.random() >= self._chance(call):
             return send()
-        return self._spoil(call, send, self._random.choice(self._kinds))
+        return self._inject(call, send, self._random.choice(self._kinds))
 
     def is_pending(self):
-        """Whether a stalled invocation may still wake, or a late request or event arrive."""
-        return self._clock.elapsed <= self._over_at
+        """Returns whether a stalled invocation may yet wake, or a late request or event arrive."""
+        return self._clock.elapsed <= self._pending_until
 
     def begin_outage(self):
-        """No function runs, for long enough that EC2 may forget a token that is still needed."""
-        self._out_until = self._clock.elapsed + self._wait(*_OUTAGE)
+        """Starts no function for so long that EC2 may forget a token that is still needed."""
+        self._outage_until = self._clock.elapsed + self._wait(*_OUTAGE)
 
     def delays(self, function, event):
-        """Late events overtake one another."""
-        if self._clock.elapsed < self._out_until:
+        """Returns the delay of each delivery of an event. Late events overtake one another."""
+        if self._clock.elapsed < self._outage_until:
             return []
-        kinds = [kind for kind in self._weather.faults if kind in EVENT_FAULTS]
-        if self.is_calm or not kinds or self._random.random() < 0.6:
+        kinds = [kind for kind in self._profile.faults if kind in EVENT_FAULTS]
+        if self.has_stopped or not kinds or self._random.random() < 0.6:
             return [0.1]
         kind = self._random.choice(kinds)
         self.injected[kind] += 1
@@ -76,13 +76,13 @@ class Faults:
         return {"lost event": [], "late event": [late], "duplicate event": [0.1, late]}[kind]
 
     def _chance(self, call):
-        """Faults go where they do the most harm."""
+        """Returns the chance of a fault, which is highest where it does the most harm."""
         if call.operation == "create_fleet":
-            return self._weather.fleet_chance
+            return self._profile.fleet_chance
         matters = call.operation == "describe_instances" or not call.is_read
-        return self._weather.write_chance / (1 if matters else 8)
+        return self._profile.write_chance / (1 if matters else 8)
 
-    def _spoil(self, call, send, kind):
+    def _inject(self, call, send, kind):
         if kind == "conflict" and (call.service != "dynamodb" or call.is_read):
             return send()
         self.injected[kind] += 1
@@ -91,7 +91,7 @@ class Faults:
             case "kill before":
                 raise Killed
             case "kill after":
-                _unheard(send)
+                _send_and_drop_reply(send)
                 raise Killed
             case "stall before":
                 self._stall()
@@ -103,9 +103,9 @@ class Faults:
             case "conflict":
                 raise _conflict(call)
             case "lost reply":
-                _unheard(send)
+                _send_and_drop_reply(send)
             case "late request":
-                self._clock.after(self._wait(0, LATEST_ARRIVAL), lambda: _unheard(send))
+                self._clock.after(self._wait(0, LATEST_ARRIVAL), lambda: _send_and_drop_reply(send))
         if call.retries and self._random.random() < 0.5:
             self._clock.sleep(1)
             return send()
@@ -116,7 +116,7 @@ class Faults:
 
     def _wait(self, least, most):
         seconds = self._random.uniform(least, most)
-        self._over_at = max(self._over_at, self._clock.elapsed + seconds)
+        self._pending_until = max(self._pending_until, self._clock.elapsed + seconds)
         return seconds
 
     def _stalled_reply(self, call, send):
@@ -128,11 +128,11 @@ class Faults:
             self._stall()
 
     def _is_throttled_too(self):
-        """A refusal that is heard late is the one most likely to be out of date."""
+        """Returns whether to throttle a stalled call, since a late refusal is often stale."""
         return "throttle" in self._kinds and self._random.random() < 0.5
 
 
-def _unheard(send):
+def _send_and_drop_reply(send):
     with suppress(ClientError, KubeError):
         send()
 
@@ -159,7 +159,7 @@ def _conflict(call):
 
 
 def lease_for_each(call, send):
-    """A gate that gives every invocation a lease of its own, so that the lease stops nobody."""
+    """Gives every invocation a lease of its own, so that the lease stops nobody. It is a gate."""
     if call.service == "dynamodb":
         actions = call.arguments.get("TransactItems", [{"only": call.arguments}])
         for request in (part for action in actions for part in action.values()):

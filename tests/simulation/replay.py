@@ -1,4 +1,4 @@
-"""Runs one seed again and tells all that happened: python -m tests.simulation.replay SEED"""
+"""Runs one seed again and prints all that happened: python -m tests.simulation.replay SEED"""
 
 import argparse
 import json
@@ -10,37 +10,37 @@ from tests.simulation.scenario import draw
 
 
 def replay(seed):
-    """The lines of the story, and the violation if there was one."""
+    """Returns the lines of the run's log, and the violation if there was one."""
     run = Run(draw(seed))
-    world, heard = run.world, {}
+    world, lines_read = run.world, {}
 
-    def tell(invocation, text):
+    def log(invocation, text):
         who = f"{invocation.function} {invocation.aws_request_id[:4]}"
-        run.story.append((world.clock.elapsed, f"  {who}: {text}"))
+        run.log.append((world.clock.elapsed, f"  {who}: {text}"))
 
-    def tell_log(invocation):
-        for line in invocation.lines[heard.get(invocation, 0) :]:
+    def copy_log(invocation):
+        for line in invocation.lines[lines_read.get(invocation, 0) :]:
             entry = json.loads(line)
             if "message" in entry:
-                tell(invocation, f"{entry['message']} {entry.get('facts', '')}")
-        heard[invocation] = len(invocation.lines)
+                log(invocation, f"{entry['message']} {entry.get('facts', '')}")
+        lines_read[invocation] = len(invocation.lines)
 
     def before_faults(call, send):
-        tell_log(call.invocation)
+        copy_log(call.invocation)
         return send()
 
     def after_faults(call, send):
         if not call.is_read:
-            tell(call.invocation, f"{call.operation} {_subject(call)}")
+            log(call.invocation, f"{call.operation} {_subject(call)}")
         return send()
 
     world.gates[:] = [before_faults, *world.gates, after_faults]
-    run.faults.listener = lambda call, kind: tell(
+    run.call_faults.listener = lambda call, kind: log(
         call.invocation, f"FAULT {kind}: {call.operation} {_subject(call)}"
     )
     violation = run.play()
-    story = [f"{at:8.2f} {text}" for at, text in run.story]
-    return [pformat(run.scenario), *story, str(violation or "All is well")], violation
+    lines = [f"{at:8.2f} {text}" for at, text in run.log]
+    return [pformat(run.scenario), *lines, str(violation or "All is well")], violation
 
 
 def _subject(call):
@@ -62,6 +62,6 @@ def _subject(call):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seed", type=int)
-    lines, found = replay(parser.parse_args().seed)
-    print("\n".join(lines))
-    sys.exit(1 if found else 0)
+    output, violation = replay(parser.parse_args().seed)
+    print("\n".join(output))
+    sys.exit(1 if violation else 0)

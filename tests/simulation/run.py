@@ -1,4 +1,4 @@
-"""One seed: a storm of faults, then calm until all is well. Nothing but the seed decides it."""
+"""Runs one seed: faults first, then recovery until all is well. Nothing but the seed decides it."""
 
 from collections import Counter
 from functools import partial
@@ -10,93 +10,109 @@ from dunnage_sandbox.account.account import Account
 from dunnage_sandbox.cluster.store import key_of
 from dunnage_sandbox.timeline import Timeline
 from dunnage_sandbox.world import World
-from tests.simulation.aftermath import loose_ends
-from tests.simulation.faults import Faults, lease_for_each
-from tests.simulation.mishaps import Mishaps
-from tests.simulation.referee import Referee
-from tests.simulation.scenario import STORM_SECONDS, catalog
+from tests.simulation.convergence import unconverged
+from tests.simulation.faults import CallFaults, lease_for_each
+from tests.simulation.incidents import Incidents
+from tests.simulation.invariants import InvariantChecker
+from tests.simulation.persistent_faults import PersistentFaults
+from tests.simulation.scenario import FAULT_SECONDS, catalog
+from tests.simulation.waiting import WaitChecker
 
 TOKEN_KEPT_SECONDS = 600  # the least that Dunnage assumes of EC2
-CALM_SECONDS = 3 * 3600
+RECOVERY_SECONDS = 3 * 3600
 
 
 class Run:
+    """A world with one scenario's faults in it, and the checkers that watch it."""
+
     def __init__(self, scenario):
         self.scenario = scenario
-        self.tally = Counter()
-        self.story = []  # what befell the cluster, with times
-        clock, weather = Timeline(), scenario.weather
+        self.counts = Counter(fault.kind for fault in scenario.persistent_faults)
+        self.log = []  # what happened to the cluster, with times
+        clock, profile = Timeline(), scenario.profile
         self.world = world = World(clock, Account(clock, catalog()), watcher=scenario.has_watcher)
-        self._random = Random(f"run {scenario.seed}")
-        self.faults = Faults(clock, self._random, weather)
-        self._referee = Referee(world, counts_purchases=weather.has_lease)
-        self._mishaps = Mishaps(world, scenario, self._referee, self.faults, self._random)
-        if not weather.has_lease:
+        self._random = random = Random(f"run {scenario.seed}")
+        self.call_faults = CallFaults(clock, random, profile)
+        self._checker = checker = InvariantChecker(world, counts_purchases=profile.has_lease)
+        self._incidents = Incidents(world, scenario, checker, self.call_faults, random)
+        self._persistent = PersistentFaults(world, scenario, checker, random, self._note)
+        self._waiting = WaitChecker(
+            world, scenario, self._incidents, self._persistent, checker.report
+        )
+        if not profile.has_lease:
             world.gates.append(lease_for_each)
-        world.gates += [self.faults, self._referee]
-        world.lambdas.delays = self.faults.delays
+        world.gates += [self.call_faults, checker]
+        world.lambdas.delays = self.call_faults.delays
         world.lambdas.tolerate = self._tolerate
-        world.ec2.lag = lambda _: self._random.uniform(weather.lag / 2, weather.lag)
-        world.ec2.linger_seconds = self._random.choice((3600, 3600, 30))
+        world.ec2.lag = lambda _: random.uniform(profile.lag / 2, profile.lag)
+        world.ec2.linger_seconds = random.choice((3600, 3600, 30))
         world.ec2.listeners.append(self._notice)
         for _ in range(scenario.addresses):
             world.account.addresses.add({"use": "nodes"})
 
-    def storm(self):
-        """The first part alone. Returns the first violation, if there is one."""
+    def inject_faults(self):
+        """Runs only the time of incidents and call faults. Returns the first violation, if any."""
         scenario, clock = self.scenario, self.world.clock
-        self._mishaps.configure()
+        self._incidents.configure()
         for workload in scenario.workloads:
-            clock.after(workload.starts_at, partial(self._mishaps.start, workload))
-        for at, kind in scenario.mishaps:
-            clock.after(at, partial(self._strike, kind))
-        self._go_on(STORM_SECONDS)
-        return self._referee.violation
+            clock.after(workload.starts_at, partial(self._incidents.start, workload))
+        for at, kind in scenario.incidents:
+            clock.after(at, partial(self._cause, kind))
+        self._advance(FAULT_SECONDS)
+        return self._checker.violation
 
     def play(self):
-        """Returns the first violation, if there is one."""
-        self.storm()
-        self.faults.is_calm = True
-        self._mishaps.calm()
-        self._settle()
-        if self.scenario.winds_down and not self._referee.violation:
+        """Runs the whole scenario. Returns the first violation, if any."""
+        self.inject_faults()
+        self.call_faults.has_stopped = True
+        self._persistent.never_join_share = 0
+        self._incidents.stop()
+        self._converge()
+        if self.scenario.winds_down and not self._checker.violation:
             self._wind_down()
         self._count()
         for invocation in self.world.lambdas.invocations:
             invocation.task.kill()
-        return self._referee.violation
+        return self._checker.violation
 
-    def _go_on(self, seconds):
-        self.world.run_until(lambda: self._referee.violation, within=seconds)
+    def _advance(self, seconds):
+        self.world.run_until(lambda: self._checker.violation, within=seconds)
 
-    def _settle(self):
+    def _converge(self):
+        checker = self._checker
         # Until then a stalled invocation may still wake, or a late request arrive.
-        while self.faults.is_pending() and not self._referee.violation:
-            self._go_on(30)
-        end = self.world.clock.elapsed + CALM_SECONDS
-        while not self._referee.violation:
-            left = next(loose_ends(self.world, self.scenario, self._mishaps.limits), None)
-            if left is None:
+        while self.call_faults.is_pending() and not checker.violation:
+            self._advance(30)
+        while self._persistent.is_pending() and not checker.violation:
+            self._waiting.check()
+            self._advance(60)
+        deadline = self.world.clock.elapsed + RECOVERY_SECONDS
+        while not checker.violation:
+            problem = next(unconverged(self.world, self._waiting), None)
+            if problem is None:
                 return
-            if self.world.clock.elapsed >= end:
-                self._referee.blow(*left)
-            self._go_on(60)
+            if self.world.clock.elapsed >= deadline:
+                checker.report(*problem)
+            self._waiting.check()
+            self._advance(60)
 
     def _wind_down(self):
         cluster = self.world.cluster
-        self._tell("every workload is deleted")
+        self._note("every workload is deleted")
+        self._checker.churn.restart()
         for resource in ("deployments", "jobs"):
             for workload in list(cluster.store[resource].values()):
                 cluster.delete(workload["kind"], key_of(workload))
-        self._settle()
+        self._converge()
 
-    def _strike(self, kind):
-        self.tally[kind] += 1
-        self._tell(kind)
-        self._mishaps.strike(kind)
+    def _cause(self, kind):
+        self.counts[kind] += 1
+        self._note(kind)
+        self._incidents.cause(kind)
 
     def _notice(self, machine):
-        self._tell(f"{machine.id} ({machine.instance_type}, {machine.zone}) is {machine.state}")
+        about = f"{machine.instance_type}, {machine.zone}, {machine.capacity_type}"
+        self._note(f"{machine.id} ({about}) is {machine.state}")
         if machine.state == "pending":
             token = self.world.account.fleet.requests[-1]["ClientToken"]
             self.world.clock.after(TOKEN_KEPT_SECONDS, lambda: self._forget(token))
@@ -104,21 +120,21 @@ class Run:
     def _forget(self, token):
         if self.world.account.fleet.tokens.pop(token, None):
             is_needed = any(row["token"] == token for row in self.world.table.rows("launch"))
-            self.tally["token forgotten while its launch was open"] += is_needed
+            self.counts["token forgotten while its launch was open"] += is_needed
 
     def _tolerate(self, error):
-        """A handler may fail of a call that was made to fail, and of nothing else."""
+        """Accepts a handler's error, and reports it unless it comes from a failed call."""
         if not isinstance(error, AwsError | LedgerError):
-            self._referee.blow("crash", repr(error))
+            self._checker.report("crash", repr(error))
         return True
 
-    def _tell(self, text):
-        self.story.append((self.world.clock.elapsed, text))
+    def _note(self, text):
+        self.log.append((self.world.clock.elapsed, text))
 
     def _count(self):
         world = self.world
-        self.tally += self.faults.injected
-        self.tally["instances"] = len(world.ec2.machines)
-        self.tally["evictions"] = len(world.cluster.evictions)
-        self.tally["invocations"] = len(world.lambdas.invocations)
-        self.tally["minutes"] = int(world.clock.elapsed / 60)
+        self.counts += self.call_faults.injected
+        self.counts["instances"] = len(world.ec2.machines)
+        self.counts["evictions"] = len(world.cluster.evictions)
+        self.counts["invocations"] = len(world.lambdas.invocations)
+        self.counts["minutes"] = int(world.clock.elapsed / 60)

@@ -1,4 +1,4 @@
-"""What a seed stands for: the pools, their caps, the workloads and the weather."""
+"""Draws the scenario that a seed stands for: pools, caps, workloads, incidents and faults."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -8,6 +8,7 @@ from dunnage_sandbox import manifests
 from dunnage_sandbox.account.account import Account, document_of
 from dunnage_sandbox.timeline import Timeline
 from tests.simulation.faults import CALL_FAULTS, EVENT_FAULTS
+from tests.simulation.persistent_faults import PersistentFault, draw_faults
 
 ZONES = ("us-east-1a", "us-east-1b")
 # Each pod of `solo` needs a node to itself, so a node too many shows. `shared` consolidates.
@@ -16,42 +17,44 @@ TYPES = {
     "shared": ("c6a.large", "m6a.xlarge", "m6a.2xlarge"),
     "gpu": ("g4dn.xlarge",),
 }
-MISHAPS = (
+INCIDENTS = (
     "scale",
     "change caps",
     "drift",
-    "run short",
+    "capacity shortage",
     "stop",
     "terminate",
     "reclaim",
     "rebalance",
     "retire",
-    "silence",
+    "silent kubelet",
     "protect",
-    "crowd",
-    "outage",
+    "concurrent passes",
+    "lambda outage",
     "pause",
     "drain",
 )
-STORM_SECONDS = 600
+FAULT_SECONDS = 600
 LONGEST_LAG = 240
 
 
 @dataclass(frozen=True)
-class Weather:
-    """Each seed has only some kinds of fault, so that the rare ones get their turn together."""
+class FaultProfile:
+    """The random faults of one seed. It has only some kinds, so that rare ones meet each other."""
 
     faults: tuple[str, ...]
     fleet_chance: float
     write_chance: float
     latency: float  # of a call, on average
     lag: float  # of DescribeInstances
-    duds: float  # the share of instances that never join
+    never_join_share: float  # the share of instances that never join
     has_lease: bool
 
 
 @dataclass(frozen=True)
 class Workload:
+    """A Deployment, or a Job that may not be disrupted, whose pods select one pool."""
+
     name: str
     pool: str
     replicas: int
@@ -82,19 +85,22 @@ class Workload:
 
 @dataclass(frozen=True)
 class Scenario:
+    """Everything that is decided about a run before it starts."""
+
     seed: int
-    weather: Weather
+    profile: FaultProfile
     capacity_types: dict[str, tuple[str, ...]]  # by pool
     limits: dict[str, dict]  # by pool, and "" for the cluster
     workloads: tuple[Workload, ...]
-    mishaps: tuple[tuple[float, str], ...]
+    incidents: tuple[tuple[float, str], ...]
     expire_after: str
     addresses: int  # Elastic IPs for the class of pool `solo`; 0 for none
     has_watcher: bool
-    winds_down: bool
+    winds_down: bool  # whether every workload is deleted at the end
+    persistent_faults: tuple[PersistentFault, ...]
 
     def documents(self, limits, revision=0):
-        """Another revision makes every node drift."""
+        """Yields the configuration. Another revision makes every node drift."""
         yield manifests.settings(limits=limits[""])
         for pool, capacity_types in self.capacity_types.items():
             addressed = pool == "solo" and self.addresses
@@ -128,36 +134,41 @@ def catalog():
 
 @cache
 def subnets():
-    """Every new account has the same ones."""
+    """Returns the ids of the subnets, which are the same in every new account."""
     return list(Account(Timeline(), catalog()).network.subnets)
 
 
 def draw(seed):
     random = Random(seed)
     pools = random.choice((["solo"], ["solo"], ["shared"], ["solo", "shared"], ["shared", "gpu"]))
-    kinds = ["scale", *random.sample(MISHAPS, 4)]
-    mishaps = [
-        (random.uniform(0, STORM_SECONDS), random.choice(kinds))
+    kinds = ["scale", *random.sample(INCIDENTS, 4)]
+    incidents = [
+        (random.uniform(0, FAULT_SECONDS), random.choice(kinds))
         for _ in range(random.randint(2, 6))
     ]
     bought_as = (("on-demand",), ("spot", "on-demand"))
     return Scenario(
         seed=seed,
-        weather=_weather(random),
+        profile=_profile(random),
         capacity_types={pool: random.choice(bought_as) for pool in pools},
         limits=draw_limits(random, pools),
         workloads=tuple(workload for pool in pools for workload in _workloads(random, pool)),
-        mishaps=tuple(sorted(mishaps)),
+        incidents=tuple(sorted(incidents)),
         expire_after="8m" if random.random() < 0.1 else "Never",
         addresses=random.randint(1, 3) if "solo" in pools and random.random() < 0.15 else 0,
         has_watcher=random.random() < 0.1,
         winds_down=random.random() < 0.2,
+        persistent_faults=draw_faults(random, {pool: TYPES[pool] for pool in pools}, ZONES),
     )
 
 
 def draw_limits(random, pools):
-    def some(chance, choices):
-        return {name: random.choice(of) for name, of in choices.items() if random.random() < chance}
+    def sample(chance, choices):
+        return {
+            name: random.choice(values)
+            for name, values in choices.items()
+            if random.random() < chance
+        }
 
     cluster = {
         "nodes": range(1, 6),
@@ -165,7 +176,7 @@ def draw_limits(random, pools):
         "nodesPerZone": (1, 2, {ZONES[0]: 1}),
         "nodesPerSubnet": [{subnet: most} for subnet in subnets() for most in (0, 1, 2)],
     }
-    limits = {"": some(0.15, cluster)}
+    limits = {"": sample(0.15, cluster)}
     for pool in pools:
         own = {
             "cpu": ("4", "6", "12"),
@@ -173,14 +184,14 @@ def draw_limits(random, pools):
             "hourlyCost": (0.2, 0.35, 0.6),
             "nodesPerZone": (1, 2),
         }
-        limits[pool] = some(0.1, own) | some(0.5, {"nodes": (0, 1, 2, 2, 3, 3, 4)})
+        limits[pool] = sample(0.1, own) | sample(0.5, {"nodes": (0, 1, 2, 2, 3, 3, 4)})
         if pool == "gpu":
-            limits[pool] |= some(0.7, {"nvidia.com/gpu": (1, 2)})
+            limits[pool] |= sample(0.7, {"nvidia.com/gpu": (1, 2)})
     return limits
 
 
-def _weather(random):
-    return Weather(
+def _profile(random):
+    return FaultProfile(
         faults=(
             *random.sample(CALL_FAULTS, random.choice((2, 3, 4, len(CALL_FAULTS)))),
             *random.sample(EVENT_FAULTS, random.randint(0, len(EVENT_FAULTS))),
@@ -189,14 +200,14 @@ def _weather(random):
         write_chance=random.choice((0.01, 0.04, 0.12)),
         latency=random.choice((0.02, 0.3)),
         lag=random.choice((0, 20, 130, LONGEST_LAG)),
-        duds=0.2 if random.random() < 0.1 else 0,
+        never_join_share=0.2 if random.random() < 0.1 else 0,
         has_lease=random.random() < 0.85,
     )
 
 
 def _workloads(random, pool):
     def workload(name, replicas, cpu, **more):
-        starts_at = random.choice((0, 0, random.uniform(0, STORM_SECONDS / 2)))
+        starts_at = random.choice((0, 0, random.uniform(0, FAULT_SECONDS / 2)))
         return Workload(f"{pool}-{name}", pool, replicas, cpu, starts_at, **more)
 
     budget = random.choice((None, 1, 2))

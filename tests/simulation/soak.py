@@ -6,17 +6,19 @@ import os
 import sys
 import time
 from collections import Counter
+from dataclasses import replace
 from multiprocessing import Pool
 
 from tests.simulation.run import Run
 from tests.simulation.scenario import draw
 
 
-def play(seed):
+def play(seed, *, persistent=True):
     started = time.process_time()
-    run = Run(draw(seed))
+    scenario = draw(seed)
+    run = Run(scenario if persistent else replace(scenario, persistent_faults=()))
     violation = run.play()
-    return seed, violation, run.tally, time.process_time() - started
+    return seed, violation, run.counts, time.process_time() - started
 
 
 def report(seed, violation):
@@ -32,8 +34,8 @@ def main():
     seeds = range(arguments.first, arguments.first + arguments.seeds)
     totals, failed, cpu = Counter(), 0, 0.0
     with Pool(arguments.jobs, initializer=gc.set_threshold, initargs=(50_000,)) as pool:
-        for done, (seed, violation, tally, seconds) in enumerate(pool.imap(play, seeds), start=1):
-            totals += tally
+        for done, (seed, violation, counts, seconds) in enumerate(pool.imap(play, seeds), start=1):
+            totals += counts
             cpu += seconds
             if violation:
                 failed += 1

@@ -10,7 +10,7 @@ from dunnage.controllers.lifecycle import instance_sync
 from dunnage.ledger import counters, nodes, orders
 from dunnage.ledger.table import Condition
 from tests.simulation.run import Run
-from tests.simulation.scenario import LONGEST_LAG, Weather, draw
+from tests.simulation.scenario import LONGEST_LAG, FaultProfile, draw
 
 ALWAYS = Condition("attribute_exists(#id) OR attribute_not_exists(#id)")
 MOST_SEEDS = 300
@@ -40,30 +40,32 @@ def no_proof_before_release(patch):
     patch.setattr(instance_sync, "proven_unfilled", lambda *_: True)
 
 
-def weather(*faults, write_chance=0.0, lag=LONGEST_LAG, has_lease=True):
-    """Only the faults that the safeguard is there for, so that few seeds are needed."""
-    return Weather(faults, 0.8, write_chance, latency=0.3, lag=lag, duds=0, has_lease=has_lease)
+def profile(*faults, write_chance=0.0, lag=LONGEST_LAG, has_lease=True):
+    """Returns only the faults that a safeguard is there for, so that few seeds are needed."""
+    return FaultProfile(
+        faults, 0.8, write_chance, latency=0.3, lag=lag, never_join_share=0, has_lease=has_lease
+    )
 
 
 # With the lease in force, it stops a stale invocation before two of the safeguards need to.
-STALE = weather("stall before", write_chance=0.2, lag=0, has_lease=False)
+STALE = profile("stall before", write_chance=0.2, lag=0, has_lease=False)
 CASES = {
     no_counter_condition: (STALE, ("cap",)),
-    no_stored_token: (weather("lost reply"), OVERSHOT),
-    no_attempt_check: (weather("stall after", "stall after", "throttle", "kill after"), OVERSHOT),
+    no_stored_token: (profile("lost reply"), OVERSHOT),
+    no_attempt_check: (profile("stall after", "stall after", "throttle", "kill after"), OVERSHOT),
     no_instance_item: (STALE, ("two rows",)),
-    no_proof_before_release: (weather("kill after"), OVERSHOT),
+    no_proof_before_release: (profile("kill after"), OVERSHOT),
 }
 
 
 @pytest.mark.parametrize("mutate", CASES, ids=lambda mutate: mutate.__name__)
 def test_the_simulation_catches_a_missing_safeguard(mutate):
-    storm, rules = CASES[mutate]
+    fault_profile, rules = CASES[mutate]
     with pytest.MonkeyPatch.context() as patch:
         mutate(patch)
         for seed in range(MOST_SEEDS):
-            scenario = replace(draw(seed), weather=storm)
-            violation = Run(scenario).storm()
+            scenario = replace(draw(seed), profile=fault_profile, persistent_faults=())
+            violation = Run(scenario).inject_faults()
             if violation and violation.rule in rules:
                 break
         else:

@@ -63,9 +63,11 @@ def test_a_launch_that_is_reserved_while_the_ledger_is_read_keeps_its_order(worl
 
     world.gates.append(gate)
     world.run(130)
-    book = Ledger(world.table)
-    assert book.claims
-    assert all(claim.instance_id or claim.launch in book.orders for claim in book.claims.values())
+    ledger = Ledger(world.table)
+    assert ledger.claims
+    assert all(
+        claim.instance_id or claim.launch in ledger.orders for claim in ledger.claims.values()
+    )
 
 
 def test_a_pod_gets_its_grace_period_however_long_its_eviction_took(world):
@@ -75,15 +77,15 @@ def test_a_pod_gets_its_grace_period_however_long_its_eviction_took(world):
             world.clock.sleep(100)
             world.lambdas.delays = lambda *_: [0.1]
         if call.operation == "terminate_instances":
-            left_on_it.extend(world.cluster.lifecycle.pods_on(old.name))
+            pods_at_termination.extend(world.cluster.lifecycle.pods_on(old.name))
         return send()
 
     world.run(120)
-    (old,), left_on_it = world.ec2.live(), []
+    (old,), pods_at_termination = world.ec2.live(), []
     world.gates.append(gate)
     world.schedule_retirement(old.id)
     assert world.run_until(lambda: old.state != "running", within=900)
-    assert not left_on_it
+    assert not pods_at_termination
 
 
 def test_a_pass_that_read_its_rows_before_a_drain_began_leaves_the_taint_on(world):

@@ -1,13 +1,16 @@
+"""The first few hundred seeds of the soak, and that a seed replays exactly."""
+
 import os
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from tests.simulation.faults import CALL_FAULTS, EVENT_FAULTS
-from tests.simulation.scenario import MISHAPS
+from tests.simulation.scenario import INCIDENTS
 from tests.simulation.soak import play, report
 
 SEEDS = 300
@@ -17,17 +20,19 @@ AT_A_TIME = 100
 @pytest.mark.parametrize("first", range(0, SEEDS, AT_A_TIME))
 def test_caps_hold_and_nothing_leaks_whatever_fails(first):
     failures, totals = [], Counter()
-    for seed, violation, tally, _ in map(play, range(first, first + AT_A_TIME)):
-        totals += tally
+    for seed, violation, counts, _ in map(
+        partial(play, persistent=False), range(first, first + AT_A_TIME)
+    ):
+        totals += counts
         if violation:
             failures.append(report(seed, violation))
     assert not failures, "\n".join(failures)
-    expected = {*CALL_FAULTS, *EVENT_FAULTS, *MISHAPS, "instances", "evictions"}
+    expected = {*CALL_FAULTS, *EVENT_FAULTS, *INCIDENTS, "instances", "evictions"}
     assert expected <= set(totals)
 
 
 def test_a_seed_replays_call_for_call_in_another_process():
-    def story(hash_seed):
+    def replayed(hash_seed):
         return subprocess.run(
             [sys.executable, "-m", "tests.simulation.replay", "3"],
             cwd=Path(__file__).parents[2],
@@ -37,7 +42,7 @@ def test_a_seed_replays_call_for_call_in_another_process():
             check=True,
         ).stdout
 
-    first = story("1")
+    first = replayed("1")
     assert "FAULT" in first
     assert "create_fleet" in first
-    assert story("2") == first
+    assert replayed("2") == first

@@ -23,6 +23,11 @@ def node_of(pod: Json) -> str:
     return pod["spec"].get("nodeName") or ""
 
 
+def instance_of(node: Json) -> str:
+    """Returns the id of the EC2 instance behind a Node."""
+    return str(node["spec"]["providerID"]).rsplit("/", 1)[1]
+
+
 def is_terminating(pod: Json) -> bool:
     return "deletionTimestamp" in pod["metadata"]
 

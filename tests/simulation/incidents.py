@@ -1,4 +1,4 @@
-"""What users and AWS do to a cluster while Dunnage is at work."""
+"""Applies the one-off things that users and AWS do to a cluster while Dunnage is at work."""
 
 from dataclasses import replace
 
@@ -9,71 +9,74 @@ from dunnage.model.claims import Notice
 from dunnage.model.configuration import Pauses
 from dunnage_sandbox.cluster import reading
 from dunnage_sandbox.cluster.store import key_of
-from dunnage_sandbox.joining import Boot
 from tests.simulation import caps
-from tests.simulation.referee import PROTECTION
+from tests.simulation.invariants import PROTECTION
 from tests.simulation.scenario import ZONES, draw_limits
 
 _EXPIRES_AFTER = 8 * 60
 
 
-class Mishaps:
-    def __init__(self, world, scenario, referee, faults, random):
-        self.is_calm = False
+class Incidents:
+    """Configures the cluster, starts its workloads, and has a method for each kind of incident."""
+
+    def __init__(self, world, scenario, checker, faults, random):
         self._world = world
         self._scenario = scenario
-        self._referee = referee
+        self._checker = checker
         self._faults = faults
         self._random = random
         self._limits = scenario.limits
         self._revision = 0
         self._protected = []
-        world.kubelets.boot = self._boot
+        self._paused_until = 0
         world.ec2.listeners.append(self._notice)
 
     @property
     def limits(self):
         return caps.written(self._limits, self._scenario.addresses)
 
+    @property
+    def is_paused(self):
+        return self._world.clock.elapsed < self._paused_until
+
     def configure(self):
         self._world.configure(list(self._scenario.documents(self._limits, self._revision)))
-        self._referee.limits.set(self.limits)
+        self._checker.limits.set(self.limits)
 
     def start(self, workload):
         self._world.cluster.apply(*workload.manifests())
-        if workload.pool == "solo":
-            self._referee.demand.set(workload.replicas)
+        self._checker.churn.restart()
 
-    def strike(self, kind):
+    def cause(self, kind):
+        self._checker.churn.restart()
         getattr(self, f"_{kind.replace(' ', '_')}")()
 
-    def calm(self):
-        self.is_calm = True
+    def stop(self):
+        """Undoes what would keep the cluster from converging."""
         if self._scenario.expire_after != "Never":
             # Nodes that last minutes would keep the cluster from ever being still.
             self._scenario = replace(self._scenario, expire_after="Never")
             self.configure()
-        self._world.account.market.stock.clear()
+        market = self._world.account.market
+        if market.stock or self._protected:
+            self._checker.churn.restart()
+        market.stock.clear()
         for pod in self._protected:
             self._world.cluster.store.patch(pod, {"metadata": {"annotations": {PROTECTION: None}}})
 
-    def _boot(self, machine):
-        if not self.is_calm and self._random.random() < self._scenario.weather.duds:
-            self._referee.spent.add(machine.id)
-            return Boot(joins_after=None)
-        return Boot(joins_after=self._random.uniform(5, 60))
-
     def _notice(self, machine):
         if machine.state == "pending" and self._scenario.expire_after != "Never":
-            self._world.clock.after(_EXPIRES_AFTER, lambda: self._referee.spent.add(machine.id))
+            self._world.clock.after(_EXPIRES_AFTER, lambda: self._expire(machine))
+
+    def _expire(self, machine):
+        self._checker.replaceable.add(machine.id)
+        self._checker.churn.restart()
 
     def _scale(self):
         deployments = self._world.cluster.store["deployments"]
         if keys := [key for key in deployments if not key.endswith("-db")]:
             key, replicas = self._random.choice(keys), self._random.randint(0, 6)
             self._world.cluster.scale(key, replicas)
-            if "solo" in key:
-                self._referee.demand.set(replicas)
 
     def _change_caps(self):
         self._limits = draw_limits(self._random, list(self._scenario.capacity_types))
@@ -81,20 +84,20 @@ class Mishaps:
 
     def _drift(self):
         self._revision += 1
-        self._referee.drifted_at = self._world.clock.elapsed
+        self._checker.drifted_at = self._world.clock.elapsed
         self.configure()
 
-    def _run_short(self):
-        """The next launches are filled in part, or not at all."""
+    def _capacity_shortage(self):
+        """Has EC2 fill the next launches in part, or not at all."""
         zone = self._random.choice((*ZONES, "*"))
         self._world.account.market.limit(self._random.randint(0, 2), zone=zone)
 
-    def _crowd(self):
-        """Invocations that race for the lease."""
+    def _concurrent_passes(self):
+        """Starts invocations that race for the lease."""
         for _ in range(3):
             self._world.lambdas.invoke("reconciler")
 
-    def _outage(self):
+    def _lambda_outage(self):
         self._faults.begin_outage()
         for invocation in self._world.lambdas.invocations:
             invocation.task.kill()
@@ -104,14 +107,18 @@ class Mishaps:
         control.set_pauses(
             self._random.choice((Pauses(launches=everywhere), Pauses(removals=everywhere)))
         )
-        self._world.clock.after(self._random.uniform(30, 300), lambda: control.set_pauses(Pauses()))
+        seconds = self._random.uniform(30, 300)
+        self._paused_until = self._world.clock.elapsed + seconds
+        self._world.clock.after(seconds, lambda: control.set_pauses(Pauses()))
 
     def _drain(self):
         nodes, now = Nodes(self._world.table), self._world.clock.now()
-        self._harm(lambda victim: give_notice(nodes, victim, Notice.OPERATOR, now))
+        self._pick_instance(
+            lambda instance_id: give_notice(nodes, instance_id, Notice.OPERATOR, now)
+        )
 
     def _protect(self):
-        """Once a node is tainted, an eviction may already be under way."""
+        """Annotates pods do-not-disrupt, except on tainted nodes, which may be draining."""
         cluster = self._world.cluster
         pods = [
             pod
@@ -124,33 +131,33 @@ class Mishaps:
             self._protected.append(pod)
 
     def _stop(self):
-        self._harm(self._world.ec2.stop)
+        self._pick_instance(self._world.ec2.stop)
 
     def _terminate(self):
-        self._harm(self._world.ec2.end)
+        self._pick_instance(self._world.ec2.end)
 
     def _reclaim(self):
-        self._harm(self._world.reclaim)
+        self._pick_instance(self._world.reclaim)
 
     def _rebalance(self):
-        self._harm(self._world.recommend_rebalance)
+        self._pick_instance(self._world.recommend_rebalance)
 
     def _retire(self):
-        self._harm(self._world.schedule_retirement)
+        self._pick_instance(self._world.schedule_retirement)
 
-    def _silence(self):
-        """One node at most: Dunnage takes several for an outage, and rightly removes none."""
+    def _silent_kubelet(self):
+        """Silences one node at most: Dunnage takes several for an outage, and removes none."""
 
         def fall_silent(instance_id):
             name = self._world.ec2.machines[instance_id].name
-            if name in self._world.cluster.store["nodes"] and not self._referee.broken:
-                self._referee.broken.add(instance_id)
+            if name in self._world.cluster.store["nodes"] and not self._checker.silenced:
+                self._checker.silenced.add(instance_id)
                 self._world.kubelets.set_ready(name, False)
 
-        self._harm(fall_silent)
+        self._pick_instance(fall_silent)
 
-    def _harm(self, deed):
+    def _pick_instance(self, action):
         if machines := self._world.ec2.live():
-            victim = self._random.choice(machines).id
-            self._referee.spent.add(victim)
-            deed(victim)
+            instance_id = self._random.choice(machines).id
+            self._checker.replaceable.add(instance_id)
+            action(instance_id)

@@ -1,0 +1,77 @@
+"""Checks that no pod waits long while EC2 sells a node that would run it within the caps."""
+
+import math
+
+from dunnage_sandbox.cluster import reading
+from tests.simulation import caps
+from tests.simulation.history import pool_of_pod
+from tests.simulation.scenario import TYPES
+
+LONGEST_WAIT = 30 * 60
+LONGEST_WAIT_FOR_A_DEAD_ZONE = 20 * 60
+_RESERVED_MILLICORES = 100  # kubelet keeps less than this on every type here
+
+
+class WaitChecker:
+    """Times how long each pending pod could have run, from the cluster's and EC2's own records."""
+
+    def __init__(self, world, scenario, incidents, faults, report):
+        self._world = world
+        self._scenario = scenario
+        self._incidents = incidents
+        self._faults = faults
+        self._report = report
+        self._since = {}  # by pod uid: when it was first seen able to run
+
+    def check(self):
+        """Looks at the pending pods. A change in the faults in force restarts their clocks."""
+        now, faults = self._world.clock.elapsed, self._faults
+        is_dead_zone = {fault.kind for fault in faults.in_force} == {"dead zone"}
+        longest = LONGEST_WAIT_FOR_A_DEAD_ZONE if is_dead_zone else LONGEST_WAIT
+        earlier, self._since = self._since, {}
+        if self._incidents.is_paused or self._world.outages.down:
+            return
+        for pod in self._world.cluster.pending:
+            if offering := self.offering_for(pod):
+                uid, name = pod["metadata"]["uid"], pod["metadata"]["name"]
+                since = self._since[uid] = max(earlier.get(uid, now), faults.changed_at)
+                if now - since > longest:
+                    detail = f"{name} has had room for {offering} since {since:.0f} s"
+                    self._report("pod left waiting", detail)
+
+    def offering_for(self, pod):
+        """Returns an offering that would run a pending pod within the caps, or an empty string."""
+        account, pool = self._world.account, pool_of_pod(pod)
+        used, limits = caps.used_by(self._slot_holders()), self._incidents.limits
+        millicores = reading.requests_of(pod)["cpu"] + _RESERVED_MILLICORES
+        capacity_types = [
+            capacity_type
+            for capacity_type in self._scenario.capacity_types[pool]
+            if capacity_type != "spot" or account.fleet.has_spot_role
+        ]
+        for name in TYPES[pool]:
+            description = account.market.types[name]
+            for subnet in account.network.subnets.values():
+                zone = subnet.zone
+                room = description["VCpuInfo"]["DefaultVCpus"] * 1000
+                if room - self._faults.millicores_lost(name, zone) < millicores:
+                    continue
+                price = min(account.market.price(name, zone, kind) for kind in capacity_types)
+                more = caps.weight(pool, description, zone, subnet.id, price, caps.SMALLEST_DISK)
+                if all(used[cap] + more[cap] <= limits.get(cap, math.inf) for cap in more):
+                    return f"a {name} in {zone}"
+        return ""
+
+    def _slot_holders(self):
+        """Yields the instances that rightly count against the caps.
+
+        A useless node that runs no pod does not, since Dunnage can remove it. An instance that has
+        ended in an impaired zone does, since Dunnage may have no proof of that.
+        """
+        ec2, lifecycle = self._world.ec2, self._world.cluster.lifecycle
+        for machine in ec2.machines.values():
+            is_removable = machine.id in self._faults.useless and all(
+                map(reading.is_daemon, lifecycle.pods_on(machine.name))
+            )
+            if machine.zone in ec2.impaired or not (machine.state == "terminated" or is_removable):
+                yield machine
