@@ -65,7 +65,7 @@ def through(gates: list[Gate], call: Call, send: Callable[[], Any]) -> Any:
         raise
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class GatedClient:
     """A boto3 client, as one invocation sees it."""
 
@@ -82,6 +82,7 @@ class GatedClient:
             call = Call(self.invocation, self.service, operation, arguments, self.retries)
             return through(self.gates, call, lambda: method(**arguments))
 
+        vars(self)[operation] = send  # so that the next lookup does not come here
         return send
 
 

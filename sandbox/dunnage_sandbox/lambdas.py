@@ -116,7 +116,7 @@ class Lambdas:
     def _run(self, invocation: Invocation) -> None:
         handler = import_module(f"dunnage.handlers.{invocation.function}")
         try:
-            handler.handle(invocation.event, invocation, self._outside(invocation))
+            handler.handle(invocation.event, invocation, self._dependencies(invocation))
         except Killed:
             late = self._clock.elapsed >= invocation.deadline
             invocation.outcome = "timed out" if late else "killed"
@@ -129,9 +129,10 @@ class Lambdas:
         finally:
             invocation.ended = self._clock.elapsed
 
-    def _outside(self, invocation: Invocation) -> Dependencies:
+    def _dependencies(self, invocation: Invocation) -> Dependencies:
+        own = {"dynamodb": self.dynamodb, "lambda": _LambdaClient(self)}
+
         def client(service: str, *, retries: bool = True) -> GatedClient:
-            own = {"dynamodb": self.dynamodb, "lambda": _LambdaClient(self)}
             backend = own.get(service) or self._account.client(service, retries=retries)
             return GatedClient(backend, service, retries, invocation, self.gates)
 

@@ -43,9 +43,12 @@ class Timeline:
         self._agenda: list[tuple[float, int, Callable[[], object]]] = []
         self._order = count()
         self._tasks: dict[greenlet, Task] = {}
+        self._now = (0.0, start)  # the last answer of `now`, and its `elapsed`
 
     def now(self) -> datetime:
-        return self.start + timedelta(seconds=self.elapsed)
+        if self._now[0] != self.elapsed:
+            self._now = (self.elapsed, self.start + timedelta(seconds=self.elapsed))
+        return self._now[1]
 
     def after(self, seconds: float, action: Callable[[], object]) -> None:
         """Actions that are due at the same moment run in the order they were given."""

@@ -156,7 +156,13 @@ def _sum(left: Value, right: Value) -> Value:
 
 def size_of(item: Mapping[str, Value]) -> int:
     """Bytes, as DynamoDB counts them against its limits."""
-    return sum(len(name) + _size_of_value(value) for name, value in item.items())
+    size = 0
+    for name, value in item.items():
+        text = value.get("S")
+        # Most values are ASCII strings, and every write is measured.
+        is_plain = type(text) is str and len(value) == 1 and text.isascii()
+        size += len(name) + (len(value["S"]) if is_plain else _size_of_value(value))
+    return size
 
 
 def _size_of_value(value: Value) -> int:
