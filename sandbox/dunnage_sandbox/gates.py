@@ -1,4 +1,4 @@
-"""Every call that a function makes passes here, where it can be recorded, delayed or failed."""
+"""Passes each call of a function through gates, which can record, delay or fail it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ KUBERNETES = "kubernetes"
 
 @dataclass(eq=False)
 class Invocation:
-    """One run of a function, and its Lambda context."""
+    """One run of a function. It also serves as the handler's Lambda context."""
 
     function: str
     event: Json
@@ -33,6 +33,8 @@ class Invocation:
 
 @dataclass(slots=True)
 class Call:
+    """A request from an invocation to AWS or to the Kubernetes API."""
+
     invocation: Invocation
     service: str
     operation: str  # boto3's method, or for Kubernetes the HTTP method or WATCH
@@ -49,10 +51,11 @@ class Call:
 
 
 Gate = Callable[[Call, Callable[[], Any]], Any]
-"""Takes a call and the way to go on with it; returns the reply. The first gate is outermost."""
+"""A function of a call and a way to send it on, returning the reply. The first is outermost."""
 
 
 def through(gates: list[Gate], call: Call, send: Callable[[], Any]) -> Any:
+    """Sends a call through the gates and returns the reply, unless its invocation was killed."""
     if call.invocation.task.is_killed:
         raise Killed
     for gate in reversed(gates):
@@ -67,7 +70,7 @@ def through(gates: list[Gate], call: Call, send: Callable[[], Any]) -> Any:
 
 @dataclass(frozen=True)
 class GatedClient:
-    """A boto3 client, as one invocation sees it."""
+    """A boto3 client that sends one invocation's calls through the gates."""
 
     client: Any
     service: str
@@ -88,6 +91,8 @@ class GatedClient:
 
 @dataclass(frozen=True, slots=True)
 class GatedTransport:
+    """A Kubernetes transport that sends one invocation's calls through the gates."""
+
     transport: Transport
     invocation: Invocation
     gates: list[Gate]

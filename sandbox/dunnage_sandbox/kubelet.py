@@ -1,4 +1,4 @@
-"""A stand-in kubelet: the Node that an instance would register.
+"""Stands in for kubelet, by working out the Node that an instance would register.
 
 It is worked out from what the instance was given, never from the plan, and shares no arithmetic
 with the planner. A plan that its user data or launch template does not deliver shows up here.
@@ -44,6 +44,8 @@ _KUBELET_DOMAIN = re.compile(r"([^/]+\.)?(kubelet|node)\.kubernetes\.io/")
 
 @dataclass(frozen=True, slots=True)
 class Machine:
+    """What a kubelet can know of the instance that it runs on."""
+
     instance_id: str
     name: str  # its private DNS name
     zone: str
@@ -53,7 +55,7 @@ class Machine:
 
 
 def node_for(machine: Machine) -> Json:
-    """The Node, already Ready. Raises BootFailure for an instance that would never join."""
+    """Returns an instance's Node, already Ready. Raises BootFailure if it would never join."""
     settings = read_user_data(machine.template.get("UserData", ""))
     own_labels = _own_labels(machine)
     _check_labels(settings.labels, own_labels)
@@ -88,7 +90,7 @@ def _is_arm(description: Mapping[str, Any]) -> bool:
 
 
 def _own_labels(machine: Machine) -> dict[str, str]:
-    """What kubelet and EKS's cloud controller set on every node."""
+    """Returns the labels that kubelet and EKS's cloud controller set on every node."""
     current = {
         labels.HOSTNAME: machine.name,
         labels.OS: "linux",
@@ -126,7 +128,7 @@ def _capacity(machine: Machine, settings: KubeletSettings) -> Resources:
 
 
 def _addresses(description: Mapping[str, Any]) -> int:
-    """The images' default for maxPods."""
+    """Returns the pod addresses of an instance type, which is the images' default maxPods."""
     network = description["NetworkInfo"]
     cards = network.get("NetworkCards") or [network]
     interfaces = cards[network.get("DefaultNetworkCardIndex", 0)]["MaximumNetworkInterfaces"]
@@ -149,16 +151,16 @@ def _filesystem(machine: Machine, settings: KubeletSettings) -> int:
 
 
 def _devices(machine: Machine) -> dict[str, int]:
-    """What the device plugins advertise."""
-    found = {}
+    """Returns the extended resources that the device plugins advertise."""
+    devices = {}
     for gpu in machine.description.get("GpuInfo", {}).get("Gpus", ()):
-        found[_GPUS[gpu["Manufacturer"]]] = gpu["Count"] or gpu.get("LogicalGpuCount", 0)
+        devices[_GPUS[gpu["Manufacturer"]]] = gpu["Count"] or gpu.get("LogicalGpuCount", 0)
     for chip in machine.description.get("NeuronInfo", {}).get("NeuronDevices", ()):
-        found[NEURON] = chip["Count"]
-        found[NEURON_CORE] = chip["Count"] * chip["CoreInfo"]["Count"]
+        devices[NEURON] = chip["Count"]
+        devices[NEURON_CORE] = chip["Count"] * chip["CoreInfo"]["Count"]
     interfaces = machine.template.get("NetworkInterfaces", ())
-    found[EFA] = sum(card.get("InterfaceType", "").startswith("efa") for card in interfaces)
-    return found
+    devices[EFA] = sum(card.get("InterfaceType", "").startswith("efa") for card in interfaces)
+    return devices
 
 
 def _withheld(

@@ -20,12 +20,12 @@ _DEVICE = re.compile(r"\b(?:xvd|sd)[a-z]{1,2}\b")
 
 
 class BootFailure(Exception):  # noqa: N818
-    """A real instance with this launch template would never join the cluster."""
+    """The error for a launch template with which a real instance would never join the cluster."""
 
 
 @dataclass
 class KubeletSettings:
-    """What user data told kubelet. What it left out keeps the image's default."""
+    """The settings that user data gives kubelet. The others keep the image's defaults."""
 
     cluster: str = ""
     labels: dict[str, str] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class KubeletSettings:
 
 @lru_cache(maxsize=1024)
 def read_user_data(encoded: str) -> KubeletSettings:
-    """The settings in a launch template's UserData. The result is shared: do not change it."""
+    """Returns the settings in a launch template's UserData. They are cached: do not change them."""
     text = base64.b64decode(encoded).decode()
     settings = KubeletSettings()
     try:
@@ -85,7 +85,7 @@ def _parts(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _read_node_config(spec: Mapping[str, Any], settings: KubeletSettings) -> list[str]:
-    """nodeadm merges its documents in order: later values win, and flags add up."""
+    """Merges a NodeConfig as nodeadm does, later values winning. Returns its kubelet flags."""
     settings.cluster = spec.get("cluster", {}).get("name", settings.cluster)
     if strategy := spec.get("instance", {}).get("localStorage", {}).get("strategy"):
         settings.instance_store = strategy == "RAID0"

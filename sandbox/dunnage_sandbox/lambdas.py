@@ -1,4 +1,4 @@
-"""The deployed stack: Lambda and EventBridge round the real handlers, and their table."""
+"""Stands in for the deployed stack: Lambda and EventBridge round the real handlers."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, cast
 from uuid import UUID
 
 from dunnage.aws.profiles import instance_profile_of
-from dunnage.config.loader import load_config
 from dunnage.handlers.dependencies import Dependencies
 from dunnage.kube.transport import Json, Transport
 from dunnage.ledger.control import Control
@@ -31,7 +30,10 @@ _SCHEDULED = {"source": "aws.events", "detail-type": "Scheduled Event", "detail"
 
 
 class Lambdas:
-    """Schedules first fire at once. Nothing that fails is retried, which is the harder case."""
+    """The stack's functions, their schedules and their table.
+
+    Schedules first fire at once. Nothing that fails is retried, which is the harder case.
+    """
 
     def __init__(
         self,
@@ -66,20 +68,21 @@ class Lambdas:
         """Replaces the configuration, as `dunnage apply` does."""
         iam = self._account.client("iam")
         profiles = {
-            name: instance_profile_of(iam, node_class.role)
-            for name, node_class in load_config(documents).classes.items()
-            if node_class.role
+            document["metadata"]["name"]: instance_profile_of(iam, role)
+            for document in documents
+            if document["kind"] == "EC2NodeClass" and (role := document["spec"].get("role"))
         }
         Control(self.table).apply(documents, now=self._clock.now(), by="sandbox", profiles=profiles)
 
     def announce(self, detail_type: str, detail: Json, source: str = "aws.ec2") -> None:
-        """An event from AWS, for the interruption function."""
+        """Sends an event from AWS to the interruption function, if the stack's rules pass it on."""
         # The stack's rule passes on only the states from which a node does not come back.
         if detail.get("state") not in ("pending", "running"):
             event = {"source": source, "detail-type": detail_type, "detail": detail}
             self.send("interruption", self._enveloped(event))
 
     def send(self, function: str, event: Json) -> None:
+        """Queues an event for a function. `delays` decides when, and how often, it arrives."""
         for delay in self.delays(function, event):
             self._clock.after(delay, lambda: self.invoke(function, event))
 

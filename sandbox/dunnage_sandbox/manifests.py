@@ -1,4 +1,4 @@
-"""Short ways to write the documents that a sandbox is given."""
+"""Builds the Kubernetes and Dunnage documents that a sandbox is given, from a few arguments."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,7 +20,7 @@ def template(
     runs_for: float | None = None,
     **spec: Any,
 ) -> Json:
-    """A pod labelled `app`. With `alone`, no two of them share a node."""
+    """Returns a pod template labelled `app`. With `alone`, no two of its pods share a node."""
     resources = {"requests": {"cpu": cpu, "memory": memory, **(requests or {})}}
     annotations = {DO_NOT_DISRUPT: "true"} if protected else {}
     if runs_for is not None:
@@ -48,14 +48,15 @@ def _workload(api: str, kind: str, name: str, pods: Json, **spec: Any) -> Json:
 
 
 def pod(name: str, **pods: Any) -> Json:
-    """With no controller. It takes what `template` takes, as the workloads do."""
-    made = template(name, **pods)
-    return _document("v1", "Pod", name, made["spec"]) | {
-        "metadata": made["metadata"] | {"name": name}
+    """Returns a pod with no controller. It takes the arguments of `template`, as workloads do."""
+    pod_template = template(name, **pods)
+    return _document("v1", "Pod", name, pod_template["spec"]) | {
+        "metadata": pod_template["metadata"] | {"name": name}
     }
 
 
 def deployment(name: str, replicas: int, **pods: Any) -> Json:
+    """Returns a Deployment. The other arguments are those of `template`."""
     return _workload("apps/v1", "Deployment", name, pods, replicas=replicas)
 
 
@@ -65,20 +66,23 @@ def stateful_set(name: str, replicas: int, **pods: Any) -> Json:
 
 
 def job(name: str, count: int = 1, **pods: Any) -> Json:
+    """Returns a Job that runs `count` pods at once. The other arguments are those of `template`."""
     return _workload("batch/v1", "Job", name, pods, parallelism=count, completions=count)
 
 
 def daemon_set(name: str, **pods: Any) -> Json:
+    """Returns a DaemonSet of small pods. The other arguments are those of `template`."""
     return _workload("apps/v1", "DaemonSet", name, {"cpu": "100m", "memory": "128Mi", **pods})
 
 
 def pod_budget(app: str, **spec: int | str) -> Json:
+    """Returns a PodDisruptionBudget over the pods labelled `app`."""
     selector = {"matchLabels": {"app": app}}
     return _document("policy/v1", "PodDisruptionBudget", app, {"selector": selector, **spec})
 
 
 def ebs_volume(name: str) -> tuple[Json, Json]:
-    """A PersistentVolumeClaim and the volume it is bound to."""
+    """Returns a PersistentVolumeClaim and the EBS volume that it is bound to."""
     csi = {"driver": "ebs.csi.aws.com", "volumeHandle": f"vol-{name}"}
     return (
         _document("v1", "PersistentVolumeClaim", name, {"volumeName": name}),
@@ -94,7 +98,7 @@ def node_pool(
     node: Json | None = None,
     **spec: Any,
 ) -> Json:
-    """`allowed` gives the values of labels, and `node` the rest of the template's spec."""
+    """Returns a NodePool. `allowed` gives its requirements, and `node` more of its node spec."""
     node_spec = {
         "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": class_name},
         "requirements": [
@@ -107,15 +111,17 @@ def node_pool(
 
 
 def node_class(name: str = "default", **spec: Any) -> Json:
-    found = [{"tags": {"karpenter.sh/discovery": CLUSTER.name}}]
+    """Returns an EC2NodeClass that selects the sandbox's role, subnets and security group."""
+    terms = [{"tags": {"karpenter.sh/discovery": CLUSTER.name}}]
     defaults = {
         "role": NODE_ROLE,
         "amiSelectorTerms": [{"alias": "al2023@latest"}],
-        "subnetSelectorTerms": found,
-        "securityGroupSelectorTerms": found,
+        "subnetSelectorTerms": terms,
+        "securityGroupSelectorTerms": terms,
     }
     return _document("karpenter.k8s.aws/v1", "EC2NodeClass", name, defaults | spec)
 
 
 def settings(**spec: Any) -> Json:
+    """Returns a Settings document with this spec."""
     return _document("dunnage/v1", "Settings", "default", spec)

@@ -1,4 +1,4 @@
-"""Virtual time, and tasks that take turns in it."""
+"""Keeps virtual time, and runs tasks that take turns in it."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -11,23 +11,24 @@ START = datetime(2026, 3, 2, 9, 0, tzinfo=UTC)
 
 
 class Killed(BaseException):
-    """The process is gone. Not an Exception, so that no handler can clean up after it."""
+    """The end of a task's process. It is not an Exception, so no handler can clean up after it."""
 
 
 class Task:
-    """Code that runs until it sleeps. One task runs at a time, so every run can be repeated."""
+    """A coroutine that runs until it sleeps. One runs at a time, so every run can be repeated."""
 
     def __init__(self, body: Callable[[], None]) -> None:
         self.is_killed = False
         self.thread = greenlet(body)
 
     def resume(self) -> None:
+        """Runs the task until it next sleeps or ends."""
         if not self.thread.dead:
             self.thread.parent = getcurrent()
             self.thread.switch()
 
     def kill(self) -> None:
-        """Ends it where it sleeps."""
+        """Ends the task by raising `Killed` where it sleeps."""
         self.is_killed = True
         if self.thread is getcurrent():
             raise Killed
@@ -51,10 +52,12 @@ class Timeline:
         return self._now[1]
 
     def after(self, seconds: float, action: Callable[[], object]) -> None:
-        """Actions that are due at the same moment run in the order they were given."""
+        """Schedules an action. Those due at the same moment run in the order they were given."""
         heappush(self._agenda, (self.elapsed + max(seconds, 0), next(self._order), action))
 
     def spawn(self, body: Callable[[], None]) -> Task:
+        """Returns a new task, which starts when the clock next runs."""
+
         def run() -> None:
             try:
                 body()
@@ -67,7 +70,7 @@ class Timeline:
         return task
 
     def sleep(self, seconds: float) -> None:
-        """Within a task, lets everything else go on meanwhile. Outside one, runs it."""
+        """Suspends the calling task. Called outside a task, it runs the clock for that long."""
         task = self._tasks.get(getcurrent())
         if task is None:
             self.run_until(lambda: False, within=seconds)
@@ -80,7 +83,7 @@ class Timeline:
             raise Killed
 
     def run_until(self, condition: Callable[[], object], *, within: float) -> bool:
-        """Whether the condition, tried after every action, came true in that many seconds."""
+        """Runs actions until the condition holds after one. Returns whether it did so in time."""
         end = self.elapsed + within
         while not condition():
             if not self._agenda or self._agenda[0][0] > end:

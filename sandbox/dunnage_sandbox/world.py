@@ -1,4 +1,4 @@
-"""An AWS account, a cluster and Dunnage between them, on one virtual clock."""
+"""Puts an AWS account, a cluster and Dunnage together on one virtual clock."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,9 +15,10 @@ _SPOT_WARNING_SECONDS = 120
 
 
 class World:
-    """Give a clock along with an account that was made on it.
+    """A simulated AWS account and cluster, with Dunnage's functions deployed between them.
 
-    The table starts with the account's catalog, unless the catalog function is to fetch it.
+    An `account` must come with the `clock` that it was made on. The table starts with the account's
+    catalog, unless `fetch_catalog` leaves that to the catalog function.
     """
 
     def __init__(
@@ -50,25 +51,30 @@ class World:
             Catalogs(self.table).put(self.account.document)
 
     def configure(self, documents: Sequence[Mapping[str, Any]]) -> None:
+        """Replaces Dunnage's configuration, as `dunnage apply` does."""
         self.lambdas.configure(documents)
 
     def run(self, seconds: float) -> None:
+        """Advances the clock, and runs everything that falls due."""
         self.clock.sleep(seconds)
 
     def run_until(self, condition: Callable[[], object], *, within: float = 600) -> bool:
+        """Advances the clock until the condition holds. Returns whether it did so in time."""
         return self.clock.run_until(condition, within=within)
 
     def reclaim(self, instance_id: str) -> None:
-        """EC2 gives its spot warning, and takes the instance two minutes later."""
+        """Sends a spot interruption warning, and ends the instance two minutes later."""
         detail = {"instance-id": instance_id, "instance-action": "terminate"}
         self.lambdas.announce("EC2 Spot Instance Interruption Warning", detail)
         reason = "Server.SpotInstanceTermination: Spot instance termination"
         self.clock.after(_SPOT_WARNING_SECONDS, lambda: self.ec2.end(instance_id, reason=reason))
 
     def recommend_rebalance(self, instance_id: str) -> None:
+        """Sends EC2's rebalance recommendation for an instance."""
         self.lambdas.announce("EC2 Instance Rebalance Recommendation", {"instance-id": instance_id})
 
     def schedule_retirement(self, instance_id: str) -> None:
+        """Sends the AWS Health event that announces an instance's retirement."""
         detail = {
             "service": "EC2",
             "eventTypeCategory": "scheduledChange",

@@ -1,3 +1,5 @@
+"""The simulated cluster schedules, evicts, lists and watches as Kubernetes does."""
+
 from collections import Counter
 
 import pytest

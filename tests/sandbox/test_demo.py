@@ -1,3 +1,5 @@
+"""`dunnage demo` runs the built-in demo, or the user's files, to the end."""
+
 import json
 import re
 

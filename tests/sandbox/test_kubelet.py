@@ -1,3 +1,5 @@
+"""The stand-in kubelet works out a Node from user data as the node images do."""
+
 import base64
 
 import pytest

@@ -1,3 +1,5 @@
+"""Tasks take turns on the virtual clock, and can be killed."""
+
 import pytest
 
 from dunnage_sandbox.timeline import Killed, Timeline

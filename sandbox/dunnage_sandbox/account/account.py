@@ -1,4 +1,4 @@
-"""An account with one EKS cluster, ready for nodes."""
+"""Assembles a simulated AWS account with one EKS cluster, ready for nodes."""
 
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
@@ -26,13 +26,17 @@ _builtin = cache(builtin_document)
 
 
 class Backend(Protocol):
+    """A store of AWS resources, in memory or in moto, beneath the account's own behaviour."""
+
     def client(self, service: str) -> Any:
-        """One that keeps what it is given, with none of the layer's behaviour."""
+        """Returns a client that only keeps what it is given, with no lags, limits or faults."""
 
 
 class Account:
-    """It has a subnet in each zone and a security group, all tagged `karpenter.sh/discovery` with
-    the cluster's name, and the role `nodes`. It sells what the catalog `document` lists.
+    """A simulated AWS account that sells the instance types in the catalog `document`.
+
+    It has the role `nodes`, a subnet in each zone and a security group. The subnets and the group
+    are tagged `karpenter.sh/discovery` with the cluster's name.
     """
 
     def __init__(
@@ -70,10 +74,11 @@ class Account:
         self.add_role(NODE_ROLE)
 
     def client(self, service: str, *, retries: bool = True) -> Any:
+        """Returns a stand-in for boto3's client of a service."""
         return _Layered(self.layer.get(service, {}), self.backend.client(service))
 
     def add_role(self, name: str, profile: str | None = None, path: str = "/") -> None:
-        """With an instance profile, by default of the same name."""
+        """Creates an IAM role and its instance profile, by default of the same name."""
         iam = self.backend.client("iam")
         iam.create_role(RoleName=name, AssumeRolePolicyDocument="{}")
         iam.create_instance_profile(InstanceProfileName=profile or name, Path=path)
@@ -108,7 +113,7 @@ class Account:
         return {"Account": ACCOUNT_ID, "Arn": f"arn:aws:iam::{ACCOUNT_ID}:user/operator"}
 
     def _operations(self) -> dict[str, dict[str, Callable[..., Item]]]:
-        """By service, the calls that the layer answers in the backend's place."""
+        """Returns, by service, the calls that the account answers in the backend's place."""
         services: dict[str, list[Callable[..., Item]]] = {
             "ec2": [
                 self.addresses.associate_address,
@@ -132,7 +137,7 @@ class Account:
             "ssm": [self.images.get_parameters],
             "sts": [self.get_caller_identity],
         }
-        return {name: {each.__name__: each for each in ops} for name, ops in services.items()}
+        return {name: {call.__name__: call for call in calls} for name, calls in services.items()}
 
 
 class _Layered:
@@ -144,9 +149,11 @@ class _Layered:
 
 
 def document_of(types: Collection[str]) -> dict[str, Any]:
-    """The built-in catalog, cut down to these instance types."""
-    whole = _builtin()
-    return whole | {
-        "instanceTypes": [each for each in whole["instanceTypes"] if each["InstanceType"] in types],
-        "offerings": [each for each in whole["offerings"] if each["instanceType"] in types],
+    """Returns the built-in catalog, cut down to these instance types."""
+    catalog = _builtin()
+    return catalog | {
+        "instanceTypes": [
+            item for item in catalog["instanceTypes"] if item["InstanceType"] in types
+        ],
+        "offerings": [item for item in catalog["offerings"] if item["instanceType"] in types],
     }

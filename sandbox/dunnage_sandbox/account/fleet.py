@@ -1,4 +1,4 @@
-"""CreateFleet of type instant: tokens, limits, choice among overrides and partial fulfilment."""
+"""Simulates an instant CreateFleet: tokens, limits, choice of overrides and partial fulfilment."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -23,6 +23,8 @@ _NO_SPOT_ROLE = "AuthFailure.ServiceLinkedRoleCreationNotPermitted"
 
 @dataclass(frozen=True, slots=True)
 class Choice:
+    """One override of a request, with its launch template."""
+
     template: str
     instance_type: str
     subnet: str
@@ -49,6 +51,8 @@ class TypePolicy:
 
 @dataclass(slots=True)
 class _Bucket:
+    """A token bucket, by which EC2 limits the rate of calls and of instances."""
+
     size: float
     refill: float  # a second
     empty_at: float = float("-inf")
@@ -62,6 +66,8 @@ class _Bucket:
 
 
 class Fleet:
+    """EC2 Fleet, which launches from a request's overrides in order until it has enough."""
+
     def __init__(
         self, clock: Timeline, ec2: Ec2, market: Market, network: Network, templates: Templates
     ) -> None:
@@ -126,7 +132,7 @@ class Fleet:
 
     def _fulfil(self, request: Item, choices: list[Choice]) -> Item:
         target = request["TargetCapacitySpecification"]
-        capacity_type, left = target["DefaultTargetCapacityType"], target["TotalTargetCapacity"]
+        capacity_type, missing = target["DefaultTargetCapacityType"], target["TotalTargetCapacity"]
         fleet_id = f"fleet-{len(self.requests):08x}"
 
         def rank(choice: Choice) -> tuple[float, float]:
@@ -143,16 +149,16 @@ class Fleet:
                 "Lifecycle": capacity_type,
             }
             ids: list[str] = []
-            while left and not (fault := self._fault(choice, capacity_type)):
+            while missing and not (fault := self._fault(choice, capacity_type)):
                 machine = self._ec2.launch(
                     choice.instance_type, choice.subnet, data, tags, capacity_type, _target(data)
                 )
                 ids.append(machine.id)
-                left -= 1
+                missing -= 1
             if ids:
                 launched = {"InstanceIds": ids, "InstanceType": choice.instance_type}
                 reply["Instances"].append(about | launched)
-            if not left:
+            if not missing:
                 break
             assert fault is not None
             reply["Errors"].append(about | {"ErrorCode": fault[0], "ErrorMessage": fault[1]})

@@ -1,4 +1,4 @@
-"""Images, and the public parameters that name EKS's and Bottlerocket's."""
+"""Simulates AMIs, and the public SSM parameters that name EKS's and Bottlerocket's."""
 
 import re
 from collections.abc import Mapping
@@ -28,6 +28,8 @@ _PUBLIC = [
 
 @dataclass(frozen=True, slots=True)
 class Image:
+    """An AMI, with what EC2 checks a launch against."""
+
     id: str
     name: str
     architecture: str
@@ -36,7 +38,7 @@ class Image:
 
 
 class Images:
-    """A public image comes into being when its parameter is first read."""
+    """The account's AMIs. A public one comes into being when its parameter is first read."""
 
     def __init__(self, clock: Clock, backend: Any, region: str) -> None:
         self.kept: dict[str, Image] = {}
@@ -54,18 +56,19 @@ class Images:
         created: datetime | None = None,
         deprecated: datetime | None = None,
     ) -> str:
+        """Registers an AMI, and returns its id."""
         volumes = volumes or {"/dev/xvda": 20}
-        key: str = self._backend.client("ec2").register_image(
+        image_id: str = self._backend.client("ec2").register_image(
             Name=name,
             Architecture=architecture,
             **_layout(volumes),
         )["ImageId"]
-        self._backend.amend_image(key, owner, created or self._clock.now(), tags or {})
-        self.kept[key] = Image(key, name, architecture, volumes, deprecated)
-        return key
+        self._backend.amend_image(image_id, owner, created or self._clock.now(), tags or {})
+        self.kept[image_id] = Image(image_id, name, architecture, volumes, deprecated)
+        return image_id
 
     def release(self) -> None:
-        """From now on `@latest` names newer images."""
+        """Publishes a new release, so that `@latest` names newer images."""
         for name in list(self._published):
             if name.split("/")[-2] in ("recommended", "latest"):
                 del self._published[name]
@@ -87,10 +90,10 @@ class Images:
         if not 0 < len(names) <= _MOST_PARAMETERS:
             message = f"Names must have 1 to {_MOST_PARAMETERS} members"
             raise refusal("get_parameters", "ValidationException", message)
-        found = [self._public(n) for n in names if any(form.fullmatch(n) for form in _PUBLIC)]
+        parameters = [self._public(n) for n in names if any(form.fullmatch(n) for form in _PUBLIC)]
         if own := [name for name in names if not name.startswith("/aws/")]:
-            found += self._backend.client("ssm").get_parameters(Names=own)["Parameters"]
-        return {"Parameters": found}
+            parameters += self._backend.client("ssm").get_parameters(Names=own)["Parameters"]
+        return {"Parameters": parameters}
 
     def _public(self, name: str) -> Item:
         if name not in self._published:

@@ -1,4 +1,4 @@
-"""Instances as they really are, and as DescribeInstances shows them a little later."""
+"""Simulates instances as they really are, and as DescribeInstances shows them a little later."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +19,8 @@ _MOST_TERMINATED = 1000
 
 @dataclass(eq=False)
 class Machine:
+    """An EC2 instance as it really is, whatever listings show."""
+
     id: str
     name: str  # its private DNS name
     instance_type: str
@@ -40,7 +42,7 @@ class Machine:
 
     @property
     def addresses(self) -> int:
-        """What the CNI takes from the subnet at once: a full interface."""
+        """The addresses that the CNI takes from the subnet at once: a full interface."""
         return int(self.description["NetworkInfo"]["Ipv4AddressesPerInterface"])
 
 
@@ -55,7 +57,7 @@ class Impairment:
 
 
 class Ec2:
-    """`machines` is the truth. Listeners hear of every change of state as it happens."""
+    """The account's instances. `machines` is the truth; `listeners` hear each change at once."""
 
     def __init__(self, clock: Timeline, backend: Any, network: Network, market: Market) -> None:
         self.machines: dict[str, Machine] = {}
@@ -70,7 +72,7 @@ class Ec2:
         self._shown_until: dict[str, float] = {}
 
     def live(self) -> list[Machine]:
-        """Those that EC2 has not ended, stopped ones too."""
+        """Returns the instances that are not terminated, including stopped ones."""
         return [machine for machine in self.machines.values() if machine.state != "terminated"]
 
     def launch(
@@ -82,7 +84,7 @@ class Ec2:
         capacity_type: str = "on-demand",
         reservation: str | None = None,
     ) -> Machine:
-        """Whatever the stock and the quota, which are Fleet's concern."""
+        """Starts an instance. It checks no stock or quota, which are Fleet's concern."""
         subnet, description = self._network.subnets[subnet_id], self._market.types[instance_type]
         address = self._network.take(
             subnet, description["NetworkInfo"]["Ipv4AddressesPerInterface"]
@@ -119,12 +121,14 @@ class Ec2:
         return machine
 
     def end(self, instance_id: str, reason: str = _BY_USER) -> None:
+        """Terminates an instance, whether or not listings show it yet."""
         machine = self.machines[instance_id]
         if machine.state not in ("shutting-down", "terminated"):
             machine.reason = reason
             self._move(machine, "shutting-down", then=("terminated", self.shutdown_seconds))
 
     def stop(self, instance_id: str, reason: str = _BY_USER) -> None:
+        """Stops an instance that is pending or running."""
         machine = self.machines[instance_id]
         if machine.state in ("pending", "running"):
             machine.reason = reason
@@ -181,11 +185,11 @@ class Ec2:
         ]
 
     def _shown(self, operation: str, ids: list[str]) -> list[Machine]:
-        """One id that EC2 does not know, or not yet, fails the whole call."""
+        """Returns these instances. An id that EC2 does not know, or not yet, fails the call."""
         if unknown := [i for i in ids if i not in self.machines or not self.machines[i].shown]:
             message = f"The instance IDs '{', '.join(unknown)}' do not exist"
             raise refusal(operation, "InvalidInstanceID.NotFound", message)
-        return [self.machines[each] for each in ids]
+        return [self.machines[instance_id] for instance_id in ids]
 
     def _move(self, machine: Machine, state: str, then: tuple[str, float] | None = None) -> None:
         machine.state = state

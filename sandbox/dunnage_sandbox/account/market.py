@@ -1,4 +1,4 @@
-"""What the region sells, at what price, and how much of it is left."""
+"""Simulates what the region sells, at what price, and how much of it is left."""
 
 import json
 from collections import Counter
@@ -27,11 +27,14 @@ _OTHER_PRODUCTS = (
 
 
 class Market:
+    """The region's instance types, prices, stock, quotas and capacity reservations."""
+
     def __init__(self, clock: Clock, document: Mapping[str, Any]) -> None:
         self.zones: dict[str, str] = {zone["name"]: zone["id"] for zone in document["zones"]}
         self.types: dict[str, Item] = {t["InstanceType"]: t for t in document["instanceTypes"]}
         self.offerings: dict[tuple[str, str], Item] = {
-            (each["instanceType"], each["zone"]): each for each in document["offerings"]
+            (offering["instanceType"], offering["zone"]): offering
+            for offering in document["offerings"]
         }
         # Launches left, by instance type, zone and capacity type. Each may hold a `*`.
         self.stock: dict[tuple[str, str, str], int] = {}
@@ -44,12 +47,13 @@ class Market:
     def limit(
         self, left: int = 0, *, instance_type: str = "*", zone: str = "*", capacity_type: str = "*"
     ) -> None:
-        """What matches runs out after so many more launches. `stock.clear()` restocks."""
+        """Makes the matching offerings run out after `left` launches. `stock.clear()` undoes it."""
         self.stock[instance_type, zone, capacity_type] = left
 
     def reserve(
         self, instance_type: str, zone: str, count: int, tags: Mapping[str, str], **fields: Any
     ) -> str:
+        """Creates a targeted capacity reservation, and returns its id."""
         key = f"cr-{len(self.reservations) + 1:017x}"
         self.reservations[key] = {
             "CapacityReservationId": key,
@@ -66,13 +70,14 @@ class Market:
         return key
 
     def price(self, instance_type: str, zone: str, capacity_type: str) -> float | None:
+        """Returns the hourly price of an offering, or None if it is not sold."""
         offering = self.offerings.get((instance_type, zone), {})
         return offering.get("spot" if capacity_type == "spot" else "onDemand")
 
     def obstacle(
         self, instance_type: str, zone: str, capacity_type: str, reservation: str | None
     ) -> str | None:
-        """EC2's error code, if one more cannot be had."""
+        """Returns EC2's error code if one more such instance cannot be launched, or else None."""
         if self.price(instance_type, zone, capacity_type) is None:
             return "Unsupported"
         if reservation:
@@ -91,6 +96,7 @@ class Market:
     def hand_out(
         self, instance_type: str, zone: str, capacity_type: str, reservation: str | None
     ) -> None:
+        """Charges a launch to its reservation, or to the quota and the stock."""
         if reservation:
             self.reservations[reservation]["AvailableInstanceCount"] -= 1
             return
@@ -99,6 +105,7 @@ class Market:
             self.stock[key] -= 1
 
     def take_back(self, instance_type: str, capacity_type: str, reservation: str | None) -> None:
+        """Returns an ended instance to its reservation or quota. The stock does not grow."""
         if reservation:
             self.reservations[reservation]["AvailableInstanceCount"] += 1
         else:
@@ -111,8 +118,8 @@ class Market:
         return [key for key in self.stock if all(map(fnmatchcase, offering, key))]
 
     def describe_capacity_reservations(self, **request: Any) -> Item:
-        found = [dict(each) for each in filtered(self.reservations.values(), request)]
-        return page("CapacityReservations", found, request)
+        reservations = [dict(item) for item in filtered(self.reservations.values(), request)]
+        return page("CapacityReservations", reservations, request)
 
     def describe_availability_zones(self, **request: Any) -> Item:
         zones = (
@@ -133,17 +140,17 @@ class Market:
             {
                 "InstanceType": name,
                 "AvailabilityZone": zone,
-                "SpotPrice": f"{each['spot']:.6f}",
+                "SpotPrice": f"{offering['spot']:.6f}",
                 "Timestamp": self._clock.now(),
             }
-            for (name, zone), each in self.offerings.items()
-            if each.get("spot")
+            for (name, zone), offering in self.offerings.items()
+            if offering.get("spot")
         ]
         return page("SpotPriceHistory", history, request)
 
     def get_products(self, **request: Any) -> Item:
-        wanted = {each["Field"]: each["Value"] for each in request["Filters"]}.items()
-        prices = {name: each["onDemand"] for (name, _), each in self.offerings.items()}
+        wanted = {item["Field"]: item["Value"] for item in request["Filters"]}.items()
+        prices = {name: item["onDemand"] for (name, _), item in self.offerings.items()}
         products = [
             (attributes, price * (2 if other else 1))
             for name, price in prices.items()
@@ -151,7 +158,7 @@ class Market:
             if wanted <= (attributes := self._attributes(name) | other).items()
         ]
         reply = page("PriceList", products, request, most=100)
-        return reply | {"PriceList": [_product(*each) for each in reply["PriceList"]]}
+        return reply | {"PriceList": [_product(*item) for item in reply["PriceList"]]}
 
     def _attributes(self, name: str) -> dict[str, str]:
         metal = self.types[name].get("BareMetal")

@@ -1,4 +1,4 @@
-"""A backend that answers in microseconds, where moto takes milliseconds.
+"""Keeps AWS resources in memory, and answers in microseconds where moto takes milliseconds.
 
 It has only the calls that Dunnage and the layer above make, and like moto it only keeps things.
 """
@@ -17,6 +17,8 @@ ACCOUNT_ID = "123456789012"
 
 
 class MemoryBackend:
+    """An account's backend that keeps EC2, IAM and SSM resources in dictionaries."""
+
     def __init__(self, clock: Clock) -> None:
         self._ec2 = _Ec2(clock)
         self._clients = {"ec2": self._ec2, "iam": _Iam(), "ssm": _Ssm()}
@@ -27,6 +29,7 @@ class MemoryBackend:
     def amend_image(
         self, image_id: str, owner: str, created: datetime, tags: Mapping[str, str]
     ) -> None:
+        """Sets the fields of an AMI that RegisterImage cannot."""
         self._ec2.kept["ami"][image_id] |= {
             "OwnerId": owner,
             "CreationDate": created.isoformat(),
@@ -75,9 +78,9 @@ class _Ec2:
         return self._keep("ami", "ImageId", "image", request, State="available", **fields)
 
     def describe_images(self, **request: Any) -> Item:
-        owners = [ACCOUNT_ID if each == "self" else each for each in request.get("Owners", ())]
-        found = self._find("ami", request, "ImageIds")
-        return {"Images": [item for item in found if not owners or item["OwnerId"] in owners]}
+        owners = [ACCOUNT_ID if owner == "self" else owner for owner in request.get("Owners", ())]
+        images = self._find("ami", request, "ImageIds")
+        return {"Images": [item for item in images if not owners or item["OwnerId"] in owners]}
 
     def allocate_address(self, **request: Any) -> Item:
         return self._keep("eipalloc", "AllocationId", "elastic-ip", request)

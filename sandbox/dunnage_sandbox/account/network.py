@@ -1,4 +1,4 @@
-"""Subnets and their addresses, and security groups."""
+"""Simulates subnets and their addresses, and security groups."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,6 +14,8 @@ _PLENTY = 65_000  # with their pods'
 
 @dataclass(eq=False)
 class Subnet:
+    """A subnet, and the addresses that its nodes have taken."""
+
     id: str
     zone: str
     first: IPv4Address
@@ -22,6 +24,8 @@ class Subnet:
 
 
 class Network:
+    """The cluster's VPC."""
+
     def __init__(self, ec2: Any) -> None:
         self.subnets: dict[str, Subnet] = {}
         self.reuse_addresses = False  # whether a new instance may get an ended one's node name
@@ -44,10 +48,11 @@ class Network:
         return str(made["GroupId"])
 
     def subnet_in(self, zone: str) -> Subnet:
+        """Returns the first subnet in a zone."""
         return next(subnet for subnet in self.subnets.values() if subnet.zone == zone)
 
     def take(self, subnet: Subnet, addresses: int) -> IPv4Address:
-        """The first of a node's addresses."""
+        """Takes that many addresses from a subnet for a node, and returns the node's own."""
         start = 0 if self.reuse_addresses else len(subnet.taken)
         offset = next(n for n in count(start) if n not in subnet.taken)
         subnet.taken.add(offset)
@@ -55,16 +60,17 @@ class Network:
         return subnet.first + offset
 
     def give_back(self, subnet: Subnet, address: IPv4Address, addresses: int) -> None:
+        """Frees the addresses that `take` took for a node."""
         subnet.free += addresses
         if self.reuse_addresses:
             subnet.taken.remove(int(address) - int(subnet.first))
 
     def describe_subnets(self, **request: Any) -> Item:
-        found = self._ec2.describe_subnets(**request)["Subnets"]
+        items = self._ec2.describe_subnets(**request)["Subnets"]
         return {
             "Subnets": [
                 item | {"AvailableIpAddressCount": max(0, subnet.free)}
-                for item in found
+                for item in items
                 if (subnet := self.subnets.get(item["SubnetId"]))
             ]
         }

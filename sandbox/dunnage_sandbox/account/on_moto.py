@@ -1,4 +1,4 @@
-"""The same account on moto, reached through real boto3 clients."""
+"""Builds the simulated account on moto, where real boto3 clients reach it."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -59,7 +59,7 @@ class _MotoAccount(Account):
         super().__init__(clock, document, cluster=cluster, backend=self._moto)
 
     def client(self, service: str, *, retries: bool = True) -> Any:
-        """boto3 checks and serialises every request. The layer's answers are never retried."""
+        """Returns a boto3 client, which checks each request. It never retries our answers."""
         if service not in self._clients:
             client = self._clients[service] = self._moto.new_client(service)
             client.meta.events.register_last("before-parameter-build.*.*", _remember)
@@ -72,7 +72,7 @@ class _MotoAccount(Account):
 def moto_account(
     clock: Timeline, document: Mapping[str, Any] | None = None, *, cluster: ClusterInfo = CLUSTER
 ) -> Iterator[Account]:
-    """moto's state is the process's, so there is one such account at a time."""
+    """Yields an account on moto. There can be one at a time, as moto's state is global."""
     settings: Any = {"core": {"reset_boto3_session": False}}
     with mock.patch.dict(os.environ, _ENVIRONMENT), mock_aws(config=settings):
         yield _MotoAccount(clock, document or builtin_document(), cluster)

@@ -1,4 +1,4 @@
-"""The filters, pages and tags that EC2's calls have in common."""
+"""Implements the filters, pages and tags that EC2's calls have in common."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -28,12 +28,13 @@ def tag_list(tags: Mapping[str, str]) -> list[Item]:
 
 
 def tagged(resource_type: str, tags: Mapping[str, str]) -> Item:
-    """The argument that tags a new resource."""
+    """Returns the TagSpecifications argument that tags a new resource."""
     specification = {"ResourceType": resource_type, "Tags": tag_list(tags)}
     return {"TagSpecifications": [specification]} if tags else {}
 
 
 def tags_for(resource_type: str, request: Mapping[str, Any]) -> dict[str, str]:
+    """Returns the tags that a request asks for on one type of resource."""
     return {
         tag["Key"]: tag["Value"]
         for specification in request.get("TagSpecifications", ())
@@ -43,18 +44,19 @@ def tags_for(resource_type: str, request: Mapping[str, Any]) -> dict[str, str]:
 
 
 def filtered(items: Iterable[Item], request: Mapping[str, Any]) -> list[Item]:
-    found = list(items)
-    for each in request.get("Filters", ()):
-        found = [
+    """Returns the items that match all of a request's Filters."""
+    matching = list(items)
+    for condition in request.get("Filters", ()):
+        matching = [
             item
-            for item in found
+            for item in matching
             if any(
                 fnmatchcase(value, wanted.replace("[", "[[]"))  # EC2 knows only * and ?
-                for value in _values(item, each["Name"])
-                for wanted in each["Values"]
+                for value in _values(item, condition["Name"])
+                for wanted in condition["Values"]
             )
         ]
-    return found
+    return matching
 
 
 def _values(item: Item, name: str) -> list[str]:
@@ -70,6 +72,7 @@ def _values(item: Item, name: str) -> list[str]:
 
 
 def page(key: str, items: Sequence[Any], request: Mapping[str, Any], most: int = 1000) -> Item:
+    """Returns the page that a request asks for, with a NextToken if there are more items."""
     size = request.get("MaxResults", most)
     if size > most:
         raise refusal("describe", "InvalidMaxResults", f"MaxResults cannot be above {most}")

@@ -1,4 +1,4 @@
-"""Launch templates, and what EC2 finds wrong with one only when it launches from it."""
+"""Simulates launch templates, and the faults that EC2 finds in one only when it launches."""
 
 import base64
 from collections.abc import Mapping
@@ -27,6 +27,8 @@ _VOLUMES = {
 
 
 class Templates:
+    """The account's launch templates."""
+
     def __init__(self, clock: Clock, ec2: Any, images: Images) -> None:
         self.data: dict[str, Item] = {}  # LaunchTemplateData, by name
         self._made: dict[str, datetime] = {}
@@ -45,10 +47,10 @@ class Templates:
         return reply
 
     def describe_launch_templates(self, **request: Any) -> Item:
-        found = self._ec2.describe_launch_templates(Filters=request.get("Filters", []))
+        reply = self._ec2.describe_launch_templates(Filters=request.get("Filters", []))
         dated = [
             item | {"CreateTime": self._made[item["LaunchTemplateName"]]}
-            for item in found["LaunchTemplates"]
+            for item in reply["LaunchTemplates"]
         ]
         return page("LaunchTemplates", dated, request, most=200)
 
@@ -59,7 +61,7 @@ class Templates:
         return reply
 
     def fault(self, name: str, description: Mapping[str, Any]) -> tuple[str, str] | None:
-        """The code and message, if this type cannot be launched from this template."""
+        """Returns EC2's code and message if this type cannot be launched from this template."""
         data = self.data[name]
         image = self._images.kept.get(data["ImageId"])
         if image is None:

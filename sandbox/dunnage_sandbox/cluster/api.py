@@ -1,4 +1,4 @@
-"""The API server, for the requests that Dunnage makes."""
+"""Simulates the Kubernetes API server, for the requests that Dunnage makes."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -22,13 +22,15 @@ _OPEN_LISTS = 50  # a continue token older than this many has expired
 
 
 class Eviction(NamedTuple):
+    """A pod that was evicted or deleted through the API."""
+
     at: datetime
     pod: Json  # as it was just before
     forced: bool  # deleted outright, past any budget
 
 
 class Api:
-    """A `Transport`."""
+    """A `Transport` that answers from the simulated cluster, and records evictions."""
 
     def __init__(self, store: Store, clock: Clock, pods: Lifecycle, workloads: Workloads) -> None:
         self.evictions: list[Eviction] = []
@@ -53,18 +55,18 @@ class Api:
             raise KubeError(404, "the server could not find the requested resource")
         if name is None:
             return self._create(body, namespace) if body else self._list(resource, query or {})
-        thing = self._store[resource].get(f"{namespace}/{name}" if namespace else name)
-        if thing is None:
+        api_object = self._store[resource].get(f"{namespace}/{name}" if namespace else name)
+        if api_object is None:
             raise KubeError(404, f'{resource} "{name}" not found')
         body = body or {}
         if eviction:
-            self._evict(thing, body.get("deleteOptions", {}))
+            self._evict(api_object, body.get("deleteOptions", {}))
         elif method == "DELETE":
-            self._delete(thing, body)
+            self._delete(api_object, body)
         elif method == "PATCH":
-            _require(thing, body.get("metadata", {}))
-            return self._store.put(merged(thing, body))
-        return thing
+            _require(api_object, body.get("metadata", {}))
+            return self._store.put(merged(api_object, body))
+        return api_object
 
     def watch(self, path: str, query: Mapping[str, str]) -> "Watch":
         version = int(query.get("resourceVersion") or self._store.version)
@@ -97,14 +99,14 @@ class Api:
                 metadata["remainingItemCount"] = len(items) - size
         return {"items": items[:size], "metadata": metadata}
 
-    def _delete(self, thing: Json, options: Json) -> None:
-        _require(thing, options.get("preconditions", {}))
-        if thing["kind"] != "Pod":
-            self._store.remove(thing)
+    def _delete(self, api_object: Json, options: Json) -> None:
+        _require(api_object, options.get("preconditions", {}))
+        if api_object["kind"] != "Pod":
+            self._store.remove(api_object)
             return
-        if not is_terminating(thing):
-            self.evictions.append(Eviction(self._clock.now(), thing, forced=True))
-        self._pods.delete(thing, options.get("gracePeriodSeconds"))
+        if not is_terminating(api_object):
+            self.evictions.append(Eviction(self._clock.now(), api_object, forced=True))
+        self._pods.delete(api_object, options.get("gracePeriodSeconds"))
 
     def _evict(self, pod: Json, options: Json) -> None:
         _require(pod, options.get("preconditions", {}))
@@ -124,7 +126,7 @@ class Api:
 
 
 class Watch:
-    """A `Stream`. An object that stops matching the selector is reported as deleted."""
+    """A `Stream` of the store's changes. An object that stops matching is reported as deleted."""
 
     def __init__(
         self, store: Store, resource: str, picks: Callable[[Json], bool], version: int
@@ -163,9 +165,9 @@ def _route(path: str) -> tuple[Any, ...]:
     return match.groups()
 
 
-def _require(thing: Json, preconditions: Json) -> None:
+def _require(api_object: Json, preconditions: Json) -> None:
     for name in ("uid", "resourceVersion"):
-        if preconditions.get(name) not in (None, thing["metadata"][name]):
+        if preconditions.get(name) not in (None, api_object["metadata"][name]):
             raise KubeError(409, f"the object has been modified: its {name} differs")
 
 
@@ -186,9 +188,9 @@ def _picker(selector: str) -> Callable[[Json], bool]:
         for path, sign, value in re.findall(r"([\w.]+)(!=|==?)([^,]*)", selector)
     ]
 
-    def picks(thing: Json) -> bool:
+    def picks(api_object: Json) -> bool:
         for part, name, negated, value in terms:
-            if (thing.get(part, {}).get(name, "") == value) == negated:
+            if (api_object.get(part, {}).get(name, "") == value) == negated:
                 return False
         return True
 

@@ -1,4 +1,4 @@
-"""A pod's life: admission, start, volumes, finish, deletion, and the loss of its node."""
+"""Simulates a pod's life: admission, start, volumes, finish, deletion and the loss of its node."""
 
 from dunnage.kube.transport import Json
 from dunnage_sandbox.cluster import reading
@@ -16,6 +16,8 @@ _KEPT_SECONDS = 600  # finished pods linger, as they do under a Job's time to li
 
 
 class Lifecycle:
+    """What admission, kubelets and the node controller do to pods."""
+
     def __init__(self, store: Store, clock: Timeline) -> None:
         self.start_seconds = 2.0
         self.stop_seconds = 3.0  # or its grace period, if that is shorter
@@ -25,6 +27,7 @@ class Lifecycle:
         store.listeners.append(self._notice)
 
     def create(self, manifest: Json) -> None:
+        """Admits a pod as Pending, with the priority of its class."""
         classes = self._store["priorityclasses"]
         spec = manifest["spec"]
         if spec.get("priorityClassName") in classes:
@@ -32,8 +35,9 @@ class Lifecycle:
         self._store.put(manifest | {"spec": spec, "status": {"phase": "Pending"}})
 
     def finish(self, pod: Json) -> None:
+        """Makes a pod succeed, unless it is terminating or its node is not Ready."""
         current = self._store.current(pod)
-        if current and self._is_served(current) and not is_terminating(current):
+        if current and self._is_on_ready_node(current) and not is_terminating(current):
             state = {"terminated": {"exitCode": 0, "finishedAt": self._store.timestamp()}}
             containers = [
                 {"name": container["name"], "state": state}
@@ -44,6 +48,7 @@ class Lifecycle:
             self._clock.after(_KEPT_SECONDS, lambda: self._store.remove(pod))
 
     def delete(self, pod: Json, grace: float | None = None) -> None:
+        """Starts a pod's graceful deletion. With no grace or no node, it goes at once."""
         if grace is None:
             grace = pod["spec"].get("terminationGracePeriodSeconds", 30)
         if not grace or not node_of(pod) or reading.has_finished(pod):
@@ -54,15 +59,19 @@ class Lifecycle:
         self._clock.after(min(grace, self.stop_seconds), lambda: self._stop(pod))
 
     def set_ready(self, node: Json, ready: bool) -> None:
-        """What the node controller does when a kubelet falls silent, or is heard again."""
+        """Marks a Node Ready or unreachable, with the taints and evictions that follow."""
         current = self._store.current(node)
         if current is None:
             return
         taints = [
-            t for t in reading.taints_of(current) if t["key"] not in (_UNREACHABLE, _NOT_READY)
+            taint
+            for taint in reading.taints_of(current)
+            if taint["key"] not in (_UNREACHABLE, _NOT_READY)
         ]
         if not ready:
-            taints += [{"key": _UNREACHABLE, "effect": e} for e in ("NoSchedule", "NoExecute")]
+            taints += [
+                {"key": _UNREACHABLE, "effect": effect} for effect in ("NoSchedule", "NoExecute")
+            ]
         status = {"conditions": [self._condition("Ready", "True" if ready else "Unknown")]}
         changed = self._store.put(merged(current, {"spec": {"taints": taints}, "status": status}))
         for pod in self.pods_on(node["metadata"]["name"]):
@@ -72,7 +81,7 @@ class Lifecycle:
             else:
                 self._store.patch(pod, {"status": {"conditions": []}})
         if not ready:
-            self._clock.after(_TOLERATED_SECONDS, lambda: self._give_up_on(changed))
+            self._clock.after(_TOLERATED_SECONDS, lambda: self._evict_if_still_unreachable(changed))
 
     def is_ready(self, node: Json) -> bool:
         """Returns whether this very Node still exists and is Ready."""
@@ -80,6 +89,7 @@ class Lifecycle:
         return current is not None and has_condition(current, "Ready")
 
     def pods_on(self, node: str) -> list[Json]:
+        """Returns the unfinished pods that are bound to a node, including terminating ones."""
         pods = self._store["pods"].values()
         return [pod for pod in pods if node_of(pod) == node and not reading.has_finished(pod)]
 
@@ -98,7 +108,7 @@ class Lifecycle:
     def _collect_later(self, pod: Json) -> None:
         self._clock.after(_COLLECTED_AFTER, lambda: self._store.remove(pod))
 
-    def _is_served(self, pod: Json) -> bool:
+    def _is_on_ready_node(self, pod: Json) -> bool:
         node = self._store["nodes"].get(node_of(pod))
         return node is not None and has_condition(node, "Ready")
 
@@ -107,7 +117,12 @@ class Lifecycle:
 
     def _start(self, bound: Json) -> None:
         pod = self._store.current(bound)
-        if not pod or not self._is_served(pod) or is_terminating(pod) or reading.has_finished(pod):
+        if (
+            not pod
+            or not self._is_on_ready_node(pod)
+            or is_terminating(pod)
+            or reading.has_finished(pod)
+        ):
             return
         conditions = [self._condition(name, "True") for name in ("PodScheduled", "Ready")]
         status = {
@@ -124,10 +139,10 @@ class Lifecycle:
     def _stop(self, pod: Json) -> None:
         # Only a kubelet can confirm that a pod has stopped: on a dead node it stays terminating.
         current = self._store.current(pod)
-        if current and is_terminating(current) and self._is_served(current):
+        if current and is_terminating(current) and self._is_on_ready_node(current):
             self._store.remove(pod)
 
-    def _give_up_on(self, silent: Json) -> None:
+    def _evict_if_still_unreachable(self, silent: Json) -> None:
         node = self._store.current(silent)
         if node and node["status"]["conditions"] == silent["status"]["conditions"]:
             for pod in self.pods_on(node["metadata"]["name"]):
@@ -154,9 +169,11 @@ class Lifecycle:
 
     def _detach_later(self, pod: Json, attachment: Json) -> None:
         def detach() -> None:
-            in_use = any(attachment in self._attachments(p) for p in self.pods_on(node_of(pod)))
-            found = self._store["volumeattachments"].get(attachment["metadata"]["name"])
-            if found and not in_use:
-                self._store.remove(found)
+            in_use = any(
+                attachment in self._attachments(other) for other in self.pods_on(node_of(pod))
+            )
+            stored = self._store["volumeattachments"].get(attachment["metadata"]["name"])
+            if stored and not in_use:
+                self._store.remove(stored)
 
         self._clock.after(self.detach_seconds, detach)

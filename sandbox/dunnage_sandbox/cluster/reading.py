@@ -1,4 +1,4 @@
-"""What Kubernetes reads out of pods, nodes and selectors."""
+"""Reads pods, nodes and selectors as Kubernetes does, with none of Dunnage's own parsing."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -10,16 +10,20 @@ from dunnage.model.resources import parse_amount
 Labels = Mapping[str, str]
 
 
-def labels_of(thing: Json) -> Labels:
-    return thing["metadata"].get("labels") or {}
+def labels_of(api_object: Json) -> Labels:
+    return api_object["metadata"].get("labels") or {}
 
 
-def has_condition(thing: Json, name: str) -> bool:
-    conditions = thing.get("status", {}).get("conditions", ())
-    return any(each["type"] == name and each["status"] == "True" for each in conditions)
+def has_condition(api_object: Json, name: str) -> bool:
+    """Returns whether a pod's or a Node's condition of this type is True."""
+    conditions = api_object.get("status", {}).get("conditions", ())
+    return any(
+        condition["type"] == name and condition["status"] == "True" for condition in conditions
+    )
 
 
 def node_of(pod: Json) -> str:
+    """Returns the name of a pod's node, or an empty string if it is not bound."""
     return pod["spec"].get("nodeName") or ""
 
 
@@ -37,6 +41,7 @@ def has_finished(pod: Json) -> bool:
 
 
 def owner_of(pod: Json) -> Json:
+    """Returns a pod's first owner reference, which is empty if it has none."""
     return next(iter(pod["metadata"].get("ownerReferences") or ()), {})
 
 
@@ -46,7 +51,7 @@ def is_daemon(pod: Json) -> bool:
 
 
 def claims_of(pod: Json) -> list[str]:
-    """The keys of its PersistentVolumeClaims."""
+    """Returns the namespace/name of each of a pod's PersistentVolumeClaims."""
     return [
         f"{pod['metadata']['namespace']}/{volume['persistentVolumeClaim']['claimName']}"
         for volume in pod["spec"].get("volumes") or ()
@@ -55,6 +60,7 @@ def claims_of(pod: Json) -> list[str]:
 
 
 def amounts(quantities: Mapping[str, str] | None) -> Counter[str]:
+    """Parses a resource list into whole numbers, with CPU in millicores."""
     return Counter({name: parse_amount(name, text) for name, text in (quantities or {}).items()})
 
 
@@ -64,6 +70,7 @@ def _asked(holder: Json) -> Counter[str]:
 
 
 def requests_of(pod: Json) -> Counter[str]:
+    """Returns a pod's effective requests, counting init containers, sidecars and overhead."""
     spec = pod["spec"]
     running: Counter[str] = Counter()
     starting: Counter[str] = Counter()
@@ -95,6 +102,7 @@ def _holds(expression: Json, labels: Labels) -> bool:
 
 
 def selects(selector: Json | None, labels: Labels) -> bool:
+    """Returns whether a label selector matches. A missing selector matches nothing."""
     if selector is None:
         return False
     return (selector.get("matchLabels") or {}).items() <= labels.items() and all(
@@ -103,6 +111,7 @@ def selects(selector: Json | None, labels: Labels) -> bool:
 
 
 def matches_term(term: Json, node: Json) -> bool:
+    """Returns whether a Node matches a node selector term. An empty term matches none."""
     fields = {"metadata.name": node["metadata"]["name"]}
     return (
         any(term.values())
@@ -112,16 +121,18 @@ def matches_term(term: Json, node: Json) -> bool:
 
 
 def matches_any(required: Json | None, node: Json) -> bool:
+    """Returns whether a Node matches a required node affinity, if there is one."""
     return not required or any(matches_term(term, node) for term in required["nodeSelectorTerms"])
 
 
 def affinity(spec: Json, kind: str, strength: str = "required") -> Any:
+    """Returns a pod spec's required or preferred rules of one kind, such as `podAffinity`."""
     rules = (spec.get("affinity") or {}).get(kind) or {}
     return rules.get(f"{strength}DuringSchedulingIgnoredDuringExecution")
 
 
 def wants(spec: Json, node: Json) -> bool:
-    """Whether a pod's node selector and node affinity allow the node."""
+    """Returns whether a pod's node selector and node affinity allow the node."""
     return (spec.get("nodeSelector") or {}).items() <= labels_of(node).items() and matches_any(
         affinity(spec, "nodeAffinity"), node
     )
@@ -132,6 +143,7 @@ def taints_of(node: Json) -> list[Json]:
 
 
 def tolerates(spec: Json, taints: Iterable[Json]) -> bool:
+    """Returns whether a pod spec tolerates all of these taints that can keep it off a node."""
     return all(
         taint["effect"] == "PreferNoSchedule"
         or any(_covers(toleration, taint) for toleration in spec.get("tolerations") or ())

@@ -1,4 +1,4 @@
-"""kube-scheduler's filters, and its scores for emptiness, balance and preferred nodes.
+"""Simulates kube-scheduler's filters, and its scores for emptiness, balance and preferred nodes.
 
 It does not preempt, provision volumes or weigh soft rules between pods.
 """
@@ -19,7 +19,7 @@ Filter = Callable[["Host"], bool]
 
 @dataclass(slots=True)
 class Host:
-    """A node, and what is on it."""
+    """A Node, with the pods on it and the resources that they use."""
 
     node: Json
     allocatable: Counter[str]
@@ -27,17 +27,20 @@ class Host:
     pods: list[Json] = field(default_factory=list)
 
     def domain(self, key: str) -> str | None:
+        """Returns the Node's topology domain for a label key, or None if it lacks the label."""
         return labels_of(self.node).get(key)
 
 
 class Scheduler:
+    """A scheduler that binds pending pods one at a time, in order of priority."""
+
     def __init__(self, store: Store) -> None:
         # By the label `app` of the pods: the nodes on which a filter of its own refuses them.
         self.refusals: dict[str, Callable[[Json], bool]] = {}
         self._store = store
         self._requests: dict[str, Counter[str]] = {}
         self._hosts: list[Host] = []
-        self._wary: list[tuple[Json, Host]] = []  # pods with anti-affinity
+        self._with_anti_affinity: list[tuple[Json, Host]] = []  # pods with anti-affinity
 
     def run(self) -> None:
         """Binds every pod that it can, and marks the others unschedulable."""
@@ -48,12 +51,12 @@ class Scheduler:
         ]
         if not waiting:
             return
-        self._survey()
+        self._snapshot()
         for pod in sorted(waiting, key=lambda pod: -pod["spec"].get("priority", 0)):
             hosts = self._feasible(pod)
             if hosts:
                 best = max(hosts, key=lambda host: self._score(pod, host))
-                self._seat(pod, best)
+                self._assume(pod, best)
                 self._mark(pod, {"nodeName": best.node["metadata"]["name"]}, status="True")
             elif "conditions" not in pod["status"]:
                 message = f"0/{len(self._hosts)} nodes are available."
@@ -66,21 +69,21 @@ class Scheduler:
             status["nominatedNodeName"] = None
         self._store.patch(pod, {"spec": spec, "status": status})
 
-    def _survey(self) -> None:
+    def _snapshot(self) -> None:
         hosts = {
             name: Host(node, reading.amounts(node["status"].get("allocatable")))
             for name, node in self._store["nodes"].items()
         }
-        self._hosts, self._wary = list(hosts.values()), []
+        self._hosts, self._with_anti_affinity = list(hosts.values()), []
         for pod in self._store["pods"].values():
             if node_of(pod) in hosts and not reading.has_finished(pod):
-                self._seat(pod, hosts[node_of(pod)])
+                self._assume(pod, hosts[node_of(pod)])
 
-    def _seat(self, pod: Json, host: Host) -> None:
+    def _assume(self, pod: Json, host: Host) -> None:
         host.pods.append(pod)
         host.used.update(self._asked(pod))
         if reading.affinity(pod["spec"], "podAntiAffinity"):
-            self._wary.append((pod, host))
+            self._with_anti_affinity.append((pod, host))
 
     def _asked(self, pod: Json) -> Counter[str]:
         uid = pod["metadata"]["uid"]
@@ -115,7 +118,7 @@ class Scheduler:
             yield self._together(pod, term)
         for term in reading.affinity(spec, "podAntiAffinity") or ():
             yield _outside(term["topologyKey"], self._domains(pod, term))
-        for other, host in self._wary:
+        for other, host in self._with_anti_affinity:
             for term in reading.affinity(other["spec"], "podAntiAffinity"):
                 if self._picks(other, term, pod):
                     yield _outside(term["topologyKey"], {host.domain(term["topologyKey"])})
@@ -180,12 +183,12 @@ class Scheduler:
             for name in ("cpu", "memory")
         )
         preferred = reading.affinity(pod["spec"], "nodeAffinity", "preferred") or ()
-        liking = sum(
+        preference = sum(
             term["weight"]
             for term in preferred
             if reading.matches_term(term["preference"], host.node)
         ) / max(sum(term["weight"] for term in preferred), 1)
-        return float((1 - (cpu + memory) / 2) + (1 - abs(cpu - memory) / 2) + 2 * liking)
+        return float((1 - (cpu + memory) / 2) + (1 - abs(cpu - memory) / 2) + 2 * preference)
 
 
 def _outside(key: str, domains: set[str | None]) -> Filter:

@@ -1,4 +1,4 @@
-"""The parts of the cluster, put together, and what `kubectl` would do to it."""
+"""Puts the parts of the simulated cluster together."""
 
 from collections.abc import Callable
 
@@ -18,6 +18,8 @@ _REACTION_SECONDS = 0.05
 
 
 class SimulatedCluster:
+    """A Kubernetes cluster in memory, with methods for what `kubectl` would do to it."""
+
     def __init__(self, clock: Timeline) -> None:
         self.store = Store(clock)
         self.lifecycle = Lifecycle(self.store, clock)
@@ -31,6 +33,7 @@ class SimulatedCluster:
         self.store.listeners.append(self._notice)
 
     def apply(self, *manifests: Json) -> None:
+        """Creates or replaces objects, and creates their namespaces."""
         for manifest in manifests:
             if resource_of(manifest["kind"]) in _NAMESPACED:
                 namespace = manifest["metadata"].get("namespace") or "default"
@@ -47,16 +50,19 @@ class SimulatedCluster:
                 self.store.put({"spec": {}, "status": {}} | manifest)
 
     def scale(self, key: str, replicas: int, kind: str = "Deployment") -> None:
+        """Sets the replicas of the workload whose key is `namespace/name`."""
         self.store.patch(self.store[resource_of(kind)][key], {"spec": {"replicas": replicas}})
 
     def delete(self, kind: str, key: str) -> None:
-        thing = self.store[resource_of(kind)][key]
+        """Deletes the object whose key is `namespace/name`. A pod gets its grace period."""
+        api_object = self.store[resource_of(kind)][key]
         if kind == "Pod":
-            self.lifecycle.delete(thing)
+            self.lifecycle.delete(api_object)
         else:
-            self.store.remove(thing)
+            self.store.remove(api_object)
 
     def finish(self, pod: str) -> None:
+        """Makes the pod whose key is `namespace/name` succeed."""
         self.lifecycle.finish(self.store["pods"][pod])
 
     def nominate(self, pod: str, node: str | None) -> None:
@@ -87,11 +93,12 @@ class SimulatedCluster:
 
     @property
     def pods(self) -> list[Json]:
-        """Those that have not finished."""
+        """The pods that have not finished."""
         return [pod for pod in self.store["pods"].values() if not has_finished(pod)]
 
     @property
     def pending(self) -> list[Json]:
+        """The pods that are bound to no node."""
         return [pod for pod in self.store["pods"].values() if not node_of(pod)]
 
     @property
@@ -104,6 +111,7 @@ class SimulatedCluster:
 
     @property
     def evictions(self) -> list[Eviction]:
+        """Every eviction and deletion of a pod that was asked of the API server."""
         return self.api.evictions
 
     def _notice(self, change: Change) -> None:

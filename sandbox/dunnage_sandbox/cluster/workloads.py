@@ -1,4 +1,4 @@
-"""The controllers that make pods, and the one that keeps PodDisruptionBudgets up to date.
+"""Simulates the controllers that make pods, and the one that updates PodDisruptionBudgets.
 
 A changed template applies to new pods only: nothing is rolled out.
 """
@@ -25,6 +25,8 @@ _DAEMON_TOLERATIONS = [
 
 
 class Workloads:
+    """The controllers of Deployments, StatefulSets, Jobs, DaemonSets and disruption budgets."""
+
     def __init__(self, store: Store, lifecycle: Lifecycle) -> None:
         self._store = store
         self._lifecycle = lifecycle
@@ -33,6 +35,7 @@ class Workloads:
         store.listeners.append(self._notice)
 
     def run(self) -> None:
+        """Creates and deletes pods until each workload has those that it should."""
         owned = defaultdict(list)
         for pod in self._store["pods"].values():
             if not reading.has_finished(pod):
@@ -48,6 +51,7 @@ class Workloads:
                     self._keep_count(workload, [pod for pod in pods if not is_terminating(pod)])
 
     def update_budgets(self) -> None:
+        """Recomputes the status of every PodDisruptionBudget."""
         for budget in list(self._store["poddisruptionbudgets"].values()):
             pods = [pod for pod in self._store["pods"].values() if covers(budget, pod)]
             healthy = sum(has_condition(pod, "Ready") and not is_terminating(pod) for pod in pods)
@@ -89,8 +93,10 @@ class Workloads:
         if workload["kind"] != "Job":
             return int(spec.get("replicas", 1))
         parallelism = spec.get("parallelism", 1)
-        left = spec.get("completions", parallelism) - self._succeeded[workload["metadata"]["uid"]]
-        return 0 if spec.get("suspend") else int(min(parallelism, left))
+        remaining = (
+            spec.get("completions", parallelism) - self._succeeded[workload["metadata"]["uid"]]
+        )
+        return 0 if spec.get("suspend") else int(min(parallelism, remaining))
 
     def _keep_count(self, workload: Json, pods: list[Json]) -> None:
         surplus = len(pods) - self._wanted(workload)
@@ -98,10 +104,14 @@ class Workloads:
             self._create(workload)
         if surplus > 0:
             # As a ReplicaSet chooses: unbound, then unready, then crowded, then newest.
-            crowd = Counter(map(node_of, pods))
+            pods_by_node = Counter(map(node_of, pods))
             pods.reverse()
             pods.sort(
-                key=lambda p: (node_of(p) != "", has_condition(p, "Ready"), -crowd[node_of(p)])
+                key=lambda pod: (
+                    node_of(pod) != "",
+                    has_condition(pod, "Ready"),
+                    -pods_by_node[node_of(pod)],
+                )
             )
             for pod in pods[:surplus]:
                 self._lifecycle.delete(pod)
@@ -146,6 +156,7 @@ class Workloads:
 
 
 def covers(budget: Json, pod: Json) -> bool:
+    """Returns whether a PodDisruptionBudget applies to a pod."""
     return (
         budget["metadata"]["namespace"] == pod["metadata"]["namespace"]
         and not reading.has_finished(pod)

@@ -1,1 +1,1 @@
-"""`dunnage demo`: the real functions at work in the sandbox, told as they go."""
+"""Runs the real functions in the sandbox for `dunnage demo`, and shows what they do."""

@@ -1,4 +1,4 @@
-"""The demo on the user's pools and manifests, fitted to the sandbox's account."""
+"""Runs the demo on the user's pools and manifests, fitted to the sandbox's account."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -32,14 +32,15 @@ _OF_THE_ACCOUNT = ("subnetSelectorTerms", "securityGroupSelectorTerms", "role")
 
 
 def tell(paths: Sequence[str], values: Sequence[str] | None) -> None:
-    found, faults = read_objects(paths)
-    inputs = validated(found, values, faults=faults)
+    """Runs the pools and workloads in these files, then deletes the workloads."""
+    sources, faults = read_objects(paths)
+    inputs = validated(sources, values, faults=faults)
     if not inputs.config.pools:
         raise Failure("the input has no NodePool", BAD_INPUT)
     if (pods := len(inputs.cluster.pods)) > MOST_PODS:
         cause = f"the demo runs up to {MOST_PODS:,} pods, not {pods:,}: use `dunnage plan`"
         raise Failure(cause, BAD_INPUT)
-    objects = [_without_nulls(each.document) for each in found if _is_read(each.document)]
+    objects = [_without_nulls(read.document) for read in sources if _is_read(read.document)]
     for warning in (*inputs.warnings, *dict.fromkeys(_differences(inputs, objects))):
         complain(warning, warning=True)
     show(["Your classes get the sandbox's subnets, security group, role and images."])
@@ -48,7 +49,7 @@ def tell(paths: Sequence[str], values: Sequence[str] | None) -> None:
     world = World(clock, Account(clock, _document(inputs.catalog)))
     pools = inputs.config.pools.values()
     world.kubelets.startup_taints = {taint.key for pool in pools for taint in pool.startup_taints}
-    stage = Stage(world, [_fitted(each, inputs, world.account) for each in inputs.documents])
+    stage = Stage(world, [_fitted(item, inputs, world.account) for item in inputs.documents])
     world.cluster.apply(*_to_apply(objects))
     if any(not pod.belongs_to_node for pod in inputs.cluster.pods):
         stage.announce("Your manifests are applied to a cluster with no nodes")
@@ -68,19 +69,19 @@ def _is_read(document: Json) -> bool:
 
 
 def _without_nulls(value: Any) -> Any:
-    """An API server drops a key that was left blank."""
+    """Returns a document without the keys that were left blank, as an API server stores it."""
     if isinstance(value, dict):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):
-        return [_without_nulls(each) for each in value if each is not None]
+        return [_without_nulls(item) for item in value if item is not None]
     return value
 
 
 def _differences(inputs: Inputs, objects: Sequence[Json]) -> Iterator[str]:
     for kind, why in _LEFT_OUT.items():
-        if count := sum(each["kind"] == kind for each in objects):
+        if count := sum(document["kind"] == kind for document in objects):
             yield f"leaving out {counted(count, kind)}: {why}"
-    if any(each.get("spec", {}).get("volumeClaimTemplates") for each in objects):
+    if any(document.get("spec", {}).get("volumeClaimTemplates") for document in objects):
         yield "volumeClaimTemplates are left out: the simulated cluster makes no volumes"
     if inputs.config.settings.shadow:
         yield "the demo runs in mode Active: in mode Shadow nothing would be launched"
@@ -94,10 +95,10 @@ def _differences(inputs: Inputs, objects: Sequence[Json]) -> Iterator[str]:
 
 
 def _document(catalog: Catalog) -> Json:
-    """The built-in catalog, in the zones that the input names."""
-    whole = builtin_document()
-    prices = {each["instanceType"]: each for each in whole["offerings"]}
-    return whole | {
+    """Returns the built-in catalog, in the zones that the input names."""
+    builtin = builtin_document()
+    prices = {offering["instanceType"]: offering for offering in builtin["offerings"]}
+    return builtin | {
         "region": catalog.region,
         "zones": [{"name": name, "id": zone_id} for name, zone_id in catalog.zones.items()],
         "offerings": [prices[name] | {"zone": zone} for name, zone in catalog.offerings],
@@ -128,21 +129,23 @@ def _images(node_class: NodeClass, account: Account) -> list[Json]:
 
 
 def _to_apply(objects: Sequence[Json]) -> Iterator[Json]:
-    """As new objects. A pod whose workload is in the input comes from that workload."""
-    names = {(each["kind"], each.get("metadata", {}).get("name")) for each in objects}
-    for each in sorted(objects, key=lambda each: each["kind"] == "Pod"):
-        owner = owner_of(each)
+    """Yields the objects as new ones. A pod whose workload is in the input is left to it."""
+    names = {(document["kind"], document.get("metadata", {}).get("name")) for document in objects}
+    for document in sorted(objects, key=lambda document: document["kind"] == "Pod"):
+        owner = owner_of(document)
         kind, name = owner.get("kind"), owner.get("name", "")
         if kind == "ReplicaSet":
             kind, name = "Deployment", name.rpartition("-")[0]
-        is_made = each["kind"] == "Pod" and ((kind, name) in names or kind in ("DaemonSet", "Node"))
-        has_ended = each.get("status", {}).get("phase") in ("Succeeded", "Failed")
-        if each["kind"] in _LEFT_OUT or is_made or has_ended:
+        is_made = document["kind"] == "Pod" and (
+            (kind, name) in names or kind in ("DaemonSet", "Node")
+        )
+        has_ended = document.get("status", {}).get("phase") in ("Succeeded", "Failed")
+        if document["kind"] in _LEFT_OUT or is_made or has_ended:
             continue
-        metadata = each["metadata"]
+        metadata = document["metadata"]
         fresh = {
             "name": metadata.get("name") or metadata["generateName"].rstrip("-"),
             "ownerReferences": None,
             "deletionTimestamp": None,
         }
-        yield merged(each, {"metadata": fresh, "spec": {"nodeName": None}})
+        yield merged(document, {"metadata": fresh, "spec": {"nodeName": None}})

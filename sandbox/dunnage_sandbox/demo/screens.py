@@ -1,4 +1,4 @@
-"""What the demo shows of its world. Instances are read from EC2, and reasons from the ledger."""
+"""Renders what the demo shows. Instances are read from EC2, and reasons from the ledger."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -24,11 +24,13 @@ _MOST_REASONS = 5
 
 
 def heading(world: World, text: str) -> Iterator[Cell]:
+    """Yields a heading with the simulated time."""
     yield ""
     yield line(plain(f"{world.clock.now():%H:%M:%S}  ", "cyan"), plain(text, "bold"))
 
 
 def launches(world: World, machines: Sequence[Machine]) -> Iterator[Cell]:
+    """Yields a table of launched instances, with their cost and why each was bought."""
     claims = _claims(world)
     rows = [
         (
@@ -46,6 +48,7 @@ def launches(world: World, machines: Sequence[Machine]) -> Iterator[Cell]:
 
 
 def removals(world: World, machines: Sequence[Machine]) -> Iterator[Cell]:
+    """Yields a table of terminated instances, with why each was removed."""
     claims = _claims(world)
     rows = [
         (machine.tags[TAG_POOL], machine.instance_type, leaving.reason, leaving.message)
@@ -56,6 +59,7 @@ def removals(world: World, machines: Sequence[Machine]) -> Iterator[Cell]:
 
 
 def standing(world: World) -> Iterator[Cell]:
+    """Yields the counts of pods and instances, and the warnings on pending pods."""
     pods = [pod for pod in world.cluster.pods if not is_daemon(pod)]
     pending = {pod["metadata"]["uid"] for pod in pods if not node_of(pod)}
     cost = sum(claim.hourly_cost for claim in Nodes(world.table).live())
@@ -70,13 +74,14 @@ def standing(world: World) -> Iterator[Cell]:
         for event in world.cluster.events
         if event["type"] == "Warning" and event["involvedObject"]["uid"] in pending
     }
-    for told, count in Counter(latest.values()).most_common(_MOST_REASONS):
-        yield plain(f"  Event on {counted(count, 'pod')}: {told}", "yellow")
+    for warning, count in Counter(latest.values()).most_common(_MOST_REASONS):
+        yield plain(f"  Event on {counted(count, 'pod')}: {warning}", "yellow")
     for failure in sorted(set(world.kubelets.failures.values())):
         yield plain(f"  The stand-in kubelet cannot join: {failure}", "yellow")
 
 
 def ledger(world: World) -> Iterator[Cell]:
+    """Yields tables of the ledger's node rows, and of its counters that have limits."""
     nodes = [
         (
             claim.id,
@@ -100,7 +105,7 @@ def ledger(world: World) -> Iterator[Cell]:
 
 
 def survivors(world: World, config: Config) -> Iterator[Cell]:
-    """Why nodes are left, for one node of each pool."""
+    """Yields why nodes remain, for one node of each pool."""
     claims, catalog = tuple(Nodes(world.table).live()), Catalogs(world.table).load()
     if not claims or catalog is None:
         return
@@ -109,7 +114,7 @@ def survivors(world: World, config: Config) -> Iterator[Cell]:
         config, reader.cluster(reader.nodes()), catalog, world.clock.now()
     )
     quiet = {claim.node: claim.quiet_since for claim in claims}
-    timed = tuple(replace(each, quiet_since=quiet.get(each.node)) for each in situation.claims)
+    timed = tuple(replace(claim, quiet_since=quiet.get(claim.node)) for claim in situation.claims)
     situation = replace(situation, claims=timed)
     for pool, count in Counter(claim.pool for claim in claims).items():
         node = next(claim.node or "" for claim in claims if claim.pool == pool)
@@ -118,6 +123,7 @@ def survivors(world: World, config: Config) -> Iterator[Cell]:
 
 
 def peaks(most: Counter[Cap], limits: dict[Cap, int]) -> Iterator[Cell]:
+    """Yields the most instances that EC2 held under each cap, beside its limit."""
     for cap, limit in limits.items():
         yield f"  EC2 never held more than {most[cap]} for {cap.scope}, whose cap is {limit}."
 
@@ -134,6 +140,6 @@ def _disks(machine: Machine) -> str:
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Iterator[Cell]:
     if rows:
-        yield from (line("  ", each) for each in table(headings, rows[:_MOST_ROWS]))
+        yield from (line("  ", row) for row in table(headings, rows[:_MOST_ROWS]))
     if len(rows) > _MOST_ROWS:
         yield f"  and {len(rows) - _MOST_ROWS:,} more"

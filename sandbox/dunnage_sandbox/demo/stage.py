@@ -1,4 +1,4 @@
-"""Runs a world from one event of a story to the next, and shows what came of each."""
+"""Runs a world from one step of a demo to the next, and shows what came of each."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +20,8 @@ _TO_REACT = 15  # the watcher gathers pods for 10 seconds at most
 
 
 class Stage:
+    """A configured world, and the launches and removals that have yet to be shown."""
+
     def __init__(self, world: World, documents: Sequence[Mapping[str, Any]]) -> None:
         self.world = world
         self._config = load_config(documents)
@@ -30,10 +32,14 @@ class Stage:
         world.configure(documents)
 
     def announce(self, text: str) -> None:
+        """Shows the heading of the next step."""
         show(screens.heading(self.world, text))
 
     def play(self, until: Callable[[], object] = lambda: True, *, minutes: float = 30) -> None:
-        """Until the condition holds with no node coming or going, or the minutes have passed."""
+        """Runs until the condition holds and no node is coming or going, and shows the result.
+
+        It stops after `minutes` in any case.
+        """
         world = self.world
         end = world.clock.elapsed + 60 * minutes
         with working("Simulating"):
@@ -52,16 +58,18 @@ class Stage:
             show(lines)
 
     def wind_down(self) -> None:
+        """Deletes every workload, runs until the nodes have gone, and says why any remain."""
         cluster = self.world.cluster
         self.announce("Every workload is deleted")
         for resource in ("deployments", "statefulsets", "jobs", "pods"):
-            for thing in list(cluster.store[resource].values()):
-                if not thing["metadata"].get("ownerReferences"):
-                    cluster.delete(thing["kind"], key_of(thing))
+            for workload in list(cluster.store[resource].values()):
+                if not workload["metadata"].get("ownerReferences"):
+                    cluster.delete(workload["kind"], key_of(workload))
         self.play(until=lambda: not self.world.ec2.live(), minutes=45)
         show(screens.survivors(self.world, self._config))
 
     def sum_up(self) -> None:
+        """Shows the totals, and the most nodes that EC2 held under each cap."""
         world = self.world
         caps = [CLUSTER_NODES, *(Cap(pool=name) for name in self._config.pools)]
         limits = {cap: limit for cap in caps if (limit := self._config.limit(cap)) is not None}
@@ -81,5 +89,5 @@ class Stage:
         elif machine.state == "pending":
             self._launched.append(machine)
             live = self.world.ec2.live()
-            self._most |= Counter(Cap(pool=each.tags[TAG_POOL]) for each in live)
+            self._most |= Counter(Cap(pool=instance.tags[TAG_POOL]) for instance in live)
             self._most |= Counter({CLUSTER_NODES: len(live)})

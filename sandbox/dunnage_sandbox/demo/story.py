@@ -1,4 +1,4 @@
-"""The demo that runs when it is given no files."""
+"""Runs the built-in demo, for when `dunnage demo` is given no files."""
 
 from dunnage.model.labels import ARCH, CAPACITY_TYPE, INSTANCE_PREFIX, POOL, TAG_POOL
 from dunnage_sandbox import manifests
@@ -28,6 +28,7 @@ _ON_CI = {"nodeSelector": {POOL: "ci"}, "tolerations": [{"key": "ci", "operator"
 
 
 def tell() -> None:
+    """Shows a scale-up, a large disk, a cap, a spot interruption and a scale-down."""
     world = World()
     stage, cluster = Stage(world, _CONFIGURATION), world.cluster
     cluster.apply(manifests.daemon_set("logs", tolerations=[{"operator": "Exists"}]))
@@ -51,8 +52,8 @@ def tell() -> None:
     stage.show_ledger()
 
     stage.announce("EC2 takes back a spot node. At the cap, its replacement waits for the slot.")
-    victim = next(machine for machine in world.ec2.live() if machine.tags[TAG_POOL] == "ci")
-    world.reclaim(victim.id)
+    reclaimed = next(machine for machine in world.ec2.live() if machine.tags[TAG_POOL] == "ci")
+    world.reclaim(reclaimed.id)
     stage.play()
 
     stage.announce("The builds and the job finish, and web scales down to 6 pods")

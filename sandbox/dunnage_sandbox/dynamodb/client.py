@@ -1,4 +1,4 @@
-"""A stand-in for boto3's DynamoDB client that answers in microseconds, where moto takes ms."""
+"""Stands in for boto3's DynamoDB client, and answers in microseconds where moto takes ms."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -33,7 +33,7 @@ Reply = dict[str, Any]
 def refusal(
     operation: str, code: str, message: str, *, status: int = 400, **more: Any
 ) -> ClientError:
-    """The error that boto3 raises when AWS says no."""
+    """Returns the error that boto3 raises when AWS refuses a call."""
     reply: Any = {
         "Error": {"Code": code, "Message": message},
         "ResponseMetadata": {"HTTPStatusCode": status},
@@ -42,7 +42,7 @@ def refusal(
 
 
 def cancellation(codes: list[str]) -> ClientError:
-    """A cancelled transaction, with a code for each of its actions."""
+    """Returns the error of a cancelled transaction, with a code for each of its actions."""
     return refusal(
         "transact_write_items",
         "TransactionCanceledException",
@@ -74,7 +74,7 @@ class _Write:
 
 
 class MemoryDynamoDB:
-    """Any number of tables, each keyed by the strings `kind` and `id`."""
+    """A DynamoDB client for any number of tables, each keyed by the strings `kind` and `id`."""
 
     def __init__(self, page_bytes: int = MAX_PAGE_BYTES) -> None:
         self._page_bytes = page_bytes
@@ -82,6 +82,7 @@ class MemoryDynamoDB:
         self._tokens: dict[str, object] = {}
 
     def items(self, table: str) -> list[Item]:
+        """Returns every item of a table, in the order of its keys."""
         return [
             item
             for (name, _), partition in sorted(self._partitions.items())
@@ -92,8 +93,8 @@ class MemoryDynamoDB:
     @_operation
     def get_item(self, request: Request) -> Reply:
         kind, identity = _key(request["Key"])
-        found = self._partitions[request["TableName"], kind].get(identity)
-        return {"Item": dict(found[0])} if found else {}
+        stored = self._partitions[request["TableName"], kind].get(identity)
+        return {"Item": dict(stored[0])} if stored else {}
 
     @_operation
     def put_item(self, request: Request) -> Reply:
@@ -209,7 +210,7 @@ def _key(keys: Item) -> tuple[str, str]:
 
 
 def _bindings(request: Request) -> Bindings:
-    """DynamoDB refuses a placeholder that is not used as firmly as one that is not defined."""
+    """Returns a request's placeholders. As DynamoDB does, it refuses unused or undefined ones."""
     names, values = (
         request.get("ExpressionAttributeNames"),
         request.get("ExpressionAttributeValues"),

@@ -1,4 +1,4 @@
-"""Condition and update expressions, on top-level attributes named by placeholders."""
+"""Evaluates condition and update expressions on top-level attributes named by placeholders."""
 
 import operator
 import re
@@ -17,40 +17,42 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 
 
 class InvalidRequestError(Exception):
-    """What DynamoDB answers with a ValidationException."""
+    """The error for a request that DynamoDB would answer with a ValidationException."""
 
 
 @lru_cache(maxsize=1024)
 def placeholders(expression: str) -> frozenset[str]:
+    """Returns every `#name` and `:value` in an expression."""
     return frozenset(token for token in _TOKEN.findall(expression) if token[0] in "#:")
 
 
 class _Tokens:
     def __init__(self, expression: str) -> None:
         self._expression = expression
-        self.left: list[str] = _TOKEN.findall(expression)[::-1]
+        self.unread: list[str] = _TOKEN.findall(expression)[::-1]
 
     def accept(self, word: str) -> bool:
-        found = bool(self.left) and self.left[-1].upper() == word.upper()
-        if found:
-            self.left.pop()
-        return found
+        is_next = bool(self.unread) and self.unread[-1].upper() == word.upper()
+        if is_next:
+            self.unread.pop()
+        return is_next
 
     def take(self, *starts: str) -> str:
-        if not self.left or not self.left[-1].startswith(starts):
+        if not self.unread or not self.unread[-1].startswith(starts):
             raise self.unexpected()
-        return self.left.pop()
+        return self.unread.pop()
 
     def unexpected(self) -> InvalidRequestError:
-        where = repr(self.left[-1]) if self.left else "the end"
+        where = repr(self.unread[-1]) if self.unread else "the end"
         return InvalidRequestError(f"the sandbox cannot read {self._expression!r} at {where}")
 
 
 @lru_cache(maxsize=1024)
 def condition(expression: str) -> Test:
+    """Compiles a condition expression into a function of an item and the placeholders' values."""
     tokens = _Tokens(expression)
     test = _either(tokens)
-    if tokens.left:
+    if tokens.unread:
         raise tokens.unexpected()
     return test
 
@@ -112,11 +114,11 @@ def _compare(left: Value | None, sign: str, right: Value | None) -> bool:
 
 @lru_cache(maxsize=1024)
 def _changes(expression: str) -> tuple[tuple[str, str, str], ...]:
-    """Each change as its verb, its #name and its :value, if it has one."""
+    """Parses an update expression into changes: a verb, a #name and a :value, if it has one."""
     tokens = _Tokens(expression)
     verbs = ["SET", "ADD", "REMOVE"]
     changes: list[tuple[str, str, str]] = []
-    while tokens.left or not changes:
+    while tokens.unread or not changes:
         verb = next((verb for verb in verbs if tokens.accept(verb)), None)
         if verb is None:
             raise tokens.unexpected()
@@ -132,6 +134,7 @@ def _changes(expression: str) -> tuple[tuple[str, str, str], ...]:
 
 
 def updated(item: Item, expression: str, bound: Bindings, *, keys: Item) -> Item:
+    """Returns a copy of an item with an update expression applied."""
     result, touched = item | keys, set(keys)
     for verb, placeholder, value in _changes(expression):
         name = bound[placeholder]
@@ -155,7 +158,7 @@ def _sum(left: Value, right: Value) -> Value:
 
 
 def size_of(item: Mapping[str, Value]) -> int:
-    """Bytes, as DynamoDB counts them against its limits."""
+    """Returns an item's size in bytes, as DynamoDB counts it against its limits."""
     size = 0
     for name, value in item.items():
         text = value.get("S")
@@ -177,7 +180,7 @@ def _size_of_value(value: Value) -> int:
         case "BOOL" | "NULL", bool():
             return 1
         case "L", list():
-            return 3 + sum(1 + _size_of_value(each) for each in content)
+            return 3 + sum(1 + _size_of_value(element) for element in content)
         case "M", dict():
             return 3 + len(content) + size_of(content)
     raise InvalidRequestError(f"{value!r} is not an attribute value that the sandbox knows")
