@@ -16,7 +16,7 @@ from dunnage_sandbox import manifests
 from dunnage_sandbox.account.account import Account
 from dunnage_sandbox.cluster.reading import owner_of
 from dunnage_sandbox.cluster.store import merged
-from dunnage_sandbox.demo.stage import Stage
+from dunnage_sandbox.demo.runner import DemoRunner
 from dunnage_sandbox.timeline import Timeline
 from dunnage_sandbox.world import World
 
@@ -31,7 +31,7 @@ _LEFT_OUT = {
 _OF_THE_ACCOUNT = ("subnetSelectorTerms", "securityGroupSelectorTerms", "role")
 
 
-def tell(paths: Sequence[str], values: Sequence[str] | None) -> None:
+def run(paths: Sequence[str], values: Sequence[str] | None) -> None:
     """Runs the pools and workloads in these files, then deletes the workloads."""
     sources, faults = read_objects(paths)
     inputs = validated(sources, values, faults=faults)
@@ -49,18 +49,18 @@ def tell(paths: Sequence[str], values: Sequence[str] | None) -> None:
     world = World(clock, Account(clock, _document(inputs.catalog)))
     pools = inputs.config.pools.values()
     world.kubelets.startup_taints = {taint.key for pool in pools for taint in pool.startup_taints}
-    stage = Stage(world, [_fitted(item, inputs, world.account) for item in inputs.documents])
+    runner = DemoRunner(world, [_fitted(item, inputs, world.account) for item in inputs.documents])
     world.cluster.apply(*_to_apply(objects))
     if any(not pod.belongs_to_node for pod in inputs.cluster.pods):
-        stage.announce("Your manifests are applied to a cluster with no nodes")
+        runner.announce("Your manifests are applied to a cluster with no nodes")
     else:
-        stage.announce("Your files have no workloads, so 20 sample pods arrive")
+        runner.announce("Your files have no workloads, so 20 sample pods arrive")
         anywhere = [{"key": taint.key, "operator": "Exists"} for p in pools for taint in p.taints]
         world.cluster.apply(manifests.deployment("sample", 20, cpu="500m", tolerations=anywhere))
-    stage.play()
-    stage.show_ledger()
-    stage.wind_down()
-    stage.sum_up()
+    runner.run_step()
+    runner.show_ledger()
+    runner.delete_workloads()
+    runner.show_summary()
 
 
 def _is_read(document: Json) -> bool:
@@ -149,3 +149,6 @@ def _to_apply(objects: Sequence[Json]) -> Iterator[Json]:
             "deletionTimestamp": None,
         }
         yield merged(document, {"metadata": fresh, "spec": {"nodeName": None}})
+
+
+tell = run

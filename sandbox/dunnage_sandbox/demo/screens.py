@@ -58,7 +58,7 @@ def removals(world: World, machines: Sequence[Machine]) -> Iterator[Cell]:
     yield from _table(("POOL", "REMOVED", "REASON", "WHY"), rows)
 
 
-def standing(world: World) -> Iterator[Cell]:
+def status(world: World) -> Iterator[Cell]:
     """Yields the counts of pods and instances, and the warnings on pending pods."""
     pods = [pod for pod in world.cluster.pods if not is_daemon(pod)]
     pending = {pod["metadata"]["uid"] for pod in pods if not node_of(pod)}
@@ -104,7 +104,7 @@ def ledger(world: World) -> Iterator[Cell]:
     yield from _table(("COUNTER ROW", ">USED", ">LIMIT"), limited)
 
 
-def survivors(world: World, config: Config) -> Iterator[Cell]:
+def remaining_nodes(world: World, config: Config) -> Iterator[Cell]:
     """Yields why nodes remain, for one node of each pool."""
     claims, catalog = tuple(Nodes(world.table).live()), Catalogs(world.table).load()
     if not claims or catalog is None:

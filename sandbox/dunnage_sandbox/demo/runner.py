@@ -19,7 +19,7 @@ _LOOKS_EVERY = 5
 _TO_REACT = 15  # the watcher gathers pods for 10 seconds at most
 
 
-class Stage:
+class DemoRunner:
     """A configured world, and the launches and removals that have yet to be shown."""
 
     def __init__(self, world: World, documents: Sequence[Mapping[str, Any]]) -> None:
@@ -35,7 +35,7 @@ class Stage:
         """Shows the heading of the next step."""
         show(screens.heading(self.world, text))
 
-    def play(self, until: Callable[[], object] = lambda: True, *, minutes: float = 30) -> None:
+    def run_step(self, until: Callable[[], object] = lambda: True, *, minutes: float = 30) -> None:
         """Runs until the condition holds and no node is coming or going, and shows the result.
 
         It stops after `minutes` in any case.
@@ -49,7 +49,7 @@ class Stage:
             world.run(1)  # for the scheduler
         show(screens.launches(world, self._launched))
         show(screens.removals(world, self._ended))
-        show(screens.standing(world))
+        show(screens.status(world))
         self._launched, self._ended = [], []
 
     def show_ledger(self) -> None:
@@ -57,7 +57,7 @@ class Stage:
             self.announce("The ledger in DynamoDB")
             show(lines)
 
-    def wind_down(self) -> None:
+    def delete_workloads(self) -> None:
         """Deletes every workload, runs until the nodes have gone, and says why any remain."""
         cluster = self.world.cluster
         self.announce("Every workload is deleted")
@@ -65,10 +65,10 @@ class Stage:
             for workload in list(cluster.store[resource].values()):
                 if not workload["metadata"].get("ownerReferences"):
                     cluster.delete(workload["kind"], key_of(workload))
-        self.play(until=lambda: not self.world.ec2.live(), minutes=45)
-        show(screens.survivors(self.world, self._config))
+        self.run_step(until=lambda: not self.world.ec2.live(), minutes=45)
+        show(screens.remaining_nodes(self.world, self._config))
 
-    def sum_up(self) -> None:
+    def show_summary(self) -> None:
         """Shows the totals, and the most nodes that EC2 held under each cap."""
         world = self.world
         caps = [CLUSTER_NODES, *(Cap(pool=name) for name in self._config.pools)]
