@@ -83,6 +83,13 @@ def test_a_launch_pins_the_label_that_its_pods_choose():
     }
 
 
+def test_a_launch_never_pins_a_negative_number_which_is_no_label_value():
+    (launch,) = planned([b.pod()], pools=[b.pool("default", ("rack", "Gt", -5))]).launches
+    assert launch.labels == {"rack": "0"}
+    (unplaced,) = planned([b.pod()], pools=[b.pool("default", ("rack", "Lt", 0))]).unplaced
+    assert "requires rack <= -1, which no valid label value is" in unplaced.message
+
+
 def test_weight_decides_between_pools_and_then_price():
     dear, cheap = b.pool("dear", only("r5.xlarge")), b.pool("cheap", only("c5.large"))
     assert pods_by(planned([b.pod()], pools=[dear, cheap]), labels.POOL) == {"cheap": 1}

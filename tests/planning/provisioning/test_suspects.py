@@ -52,6 +52,10 @@ def test_a_launch_and_its_alternatives_avoid_a_suspected_type_or_family():
     assert [option.instance_type.name for option in launch.options] == ["c5.large"]
 
 
+def test_a_denied_category_and_size_is_avoided():
+    assert families(only_launch([pod()], (Trait.CATEGORY_AND_SIZE, "c*.large"))) == {"m5"}
+
+
 def test_when_all_are_suspected_the_least_suspected_is_used():
     zones = [(Trait.ZONE, zone) for zone in (ZONE_A, ZONE_C, ZONE_B)]
     assert only_launch([pod()], *zones).zone == ZONE_B

@@ -1,8 +1,8 @@
 """Works out what a node of a given type will offer its pods, and what it will cost."""
 
 import math
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 from dunnage.config.kubelet_settings import kubelet_settings
 from dunnage.config.schema.values import INT32_MAX
@@ -37,20 +37,35 @@ class Machine:
 def machine_of(
     situation: Situation, node_class: NodeClass, instance_type: InstanceType
 ) -> Machine | None:
-    """Returns the type's resources under the class, or None if none of its images runs there."""
+    """Returns the type's resources under the class, or None if none of its images runs there.
+
+    They allow for the memory observed on such nodes, and for the class's shortfall.
+    """
     image = _image(situation, node_class, instance_type)
     if image is None:
         return None
     settings = situation.config.settings
     observed = situation.supply.observed.get(Build(node_class.digest, instance_type.name, image))
-    return _machine(
+    with_memory = partial(
+        _machine,
         node_class,
         instance_type,
         image,
         settings.reserved_enis,
         settings.prefix_delegation,
-        observed,
     )
+    machine = with_memory(observed)
+    shortfall = situation.supply.shortfalls.get(node_class.digest)
+    if shortfall is None:
+        return machine
+    # Observed memory lacks the shortfall already, so the shortfall is taken from the estimate.
+    amounts = dict((with_memory(None).allocatable - shortfall.allocatable).items())
+    memory = machine.allocatable[MEMORY]
+    amounts[MEMORY] = (
+        min(memory, amounts.get(MEMORY, 0)) if shortfall.allocatable[MEMORY] else memory
+    )
+    allocatable = Resources((name, max(0, amount)) for name, amount in amounts.items())
+    return replace(machine, allocatable=allocatable)
 
 
 def storage_allocatable(

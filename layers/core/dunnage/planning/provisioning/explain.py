@@ -16,6 +16,7 @@ from dunnage.planning.provisioning.limits.headroom import ADDRESSES, RESERVED
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, members
 from dunnage.planning.provisioning.offerings.compatibility import Compatibility
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
+from dunnage.planning.provisioning.offerings.open_labels import unsatisfiable_label
 from dunnage.planning.provisioning.pod_groups import PodGroup
 from dunnage.planning.provisioning.topology.constraints import Kind
 from dunnage.planning.provisioning.vectors import PODS_AXIS, STORAGE_AXIS
@@ -149,6 +150,9 @@ class Obstacles:
         if taint := untolerated(pool.taints, shape.tolerations):
             return f"has the taint {taint}"
         bits = menu.by_value(labels.POOL).get(pool.name, 0)
+        if unsatisfiable := unsatisfiable_label(pool):
+            key, allowed = unsatisfiable
+            return f"requires {key} {allowed}, which no valid label value is"
         if not bits:
             sold = pool.requirements.get(labels.CAPACITY_TYPE)
             return (

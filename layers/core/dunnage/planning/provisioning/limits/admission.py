@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 from dunnage.model.caps import Cap, largest
 from dunnage.model.disks import Disk
@@ -13,7 +12,6 @@ from dunnage.planning.provisioning.limits.headroom import CapHeadroom, stock_cha
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, members
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
 from dunnage.planning.provisioning.offerings.min_values import varied_enough
-from dunnage.planning.provisioning.offerings.shortfalls import corrected_allocatable
 from dunnage.planning.provisioning.packing.bins import Bin, Grant
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS
 
@@ -44,15 +42,9 @@ class Options:
             return None
         key = offer, subnet.id, disk.filesystem_gib, disk.why
         if key not in self._made:
-            option = make_option(
+            self._made[key] = make_option(
                 situation, market.pool, model.instance_type, subnet, market.capacity_type, disk
             )
-            if option and situation.supply.shortfalls:
-                allocatable = corrected_allocatable(
-                    situation, model.node_class, model.instance_type, option.allocatable
-                )
-                option = replace(option, allocatable=allocatable)
-            self._made[key] = option
         return self._made[key]
 
 

@@ -1,9 +1,9 @@
 """The offers as one group of pods sees them: those it could run on, and those it would rather."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 from dunnage.model.pods import PodShape
-from dunnage.planning.provisioning.limits.headroom import CapHeadroom
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, union
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
 from dunnage.planning.provisioning.pod_groups import PodGroup
@@ -13,9 +13,17 @@ from dunnage.planning.provisioning.topology.selectors import SelectorIndex
 from dunnage.planning.provisioning.treatment import Treatment
 
 
+class _Headroom(Protocol):
+    """What is needed here of `CapHeadroom`, which is in a higher layer."""
+
+    menu: OfferingIndex
+
+    def affordable(self) -> Bits: ...
+
+
 class Compatibility:
     def __init__(
-        self, allowance: CapHeadroom, topology: Topology, census: SelectorIndex, replicas: Bits
+        self, allowance: _Headroom, topology: Topology, census: SelectorIndex, replicas: Bits
     ) -> None:
         self.menu: OfferingIndex = allowance.menu
         self.buyable = allowance.affordable() & ~self.menu.static | replicas

@@ -20,7 +20,6 @@ from dunnage.planning.allocatable import attachment_limit, machine_of, storage_a
 from dunnage.planning.disks import largest_disk, largest_request, size_disk
 from dunnage.planning.provisioning.offerings.min_values import is_type_label, type_labels
 from dunnage.planning.provisioning.offerings.open_labels import pins_for
-from dunnage.planning.provisioning.offerings.shortfalls import corrected_allocatable
 from dunnage.planning.provisioning.vectors import EBS_DRIVER, STORAGE_AXIS, Axes, Vector
 
 # A reservation is paid for anyway. A token price still makes a plan take no more than it needs.
@@ -144,8 +143,7 @@ def _model(
         return None
     least, most, included, scratch = disks
     volumes = {EBS_DRIVER: attachment_limit(instance_type, least)}
-    allocatable = corrected_allocatable(situation, node_class, instance_type, machine.allocatable)
-    room = list(axes.room(allocatable, volumes))
+    room = list(axes.room(machine.allocatable, volumes))
     observed = storage_allocatable(situation, node_class, instance_type, machine.image, most)
     room[STORAGE_AXIS] = max(0, min(scratch, observed))
     return NodeType(

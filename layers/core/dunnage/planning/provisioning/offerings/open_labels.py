@@ -35,6 +35,12 @@ def open_labels(pool: Pool) -> dict[str, ValueSet]:
     }
 
 
+def unsatisfiable_label(pool: Pool) -> tuple[str, ValueSet] | None:
+    """Returns an open label of the pool that no valid label value satisfies, if it has one."""
+    terms = open_labels(pool).items()
+    return next(((key, allowed) for key, allowed in terms if not list(_values(allowed))), None)
+
+
 def pins_for(pool: Pool, shapes: Sequence[PodShape], offers: int) -> list[dict[str, str]]:
     """The sets of values that these pods could want, those of the first pods first."""
     free = open_labels(pool)
@@ -68,6 +74,6 @@ def _values(allowed: ValueSet) -> Iterator[str | None]:
     elif not allowed.complement:
         yield from sorted(allowed.values)
     else:
-        start = allowed.least if allowed.least is not None else min(0, allowed.most or 0)
+        start = max(0, allowed.least or 0)  # a label value cannot begin with a minus sign
         numbers = map(str, range(start, start + len(allowed.values) + 1))
         yield from islice(filter(allowed.allows, chain([ANY_TEXT], numbers)), 1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 
-from dunnage.model.blame import BROAD_TRAITS, Suspect, Trait, Traits, traits_of
+from dunnage.model.blame import BROAD_TRAITS, Suspect, Trait, Traits, type_traits
 from dunnage.planning.provisioning.offerings.bitsets import Bits, grouped
 from dunnage.planning.provisioning.offerings.enumerate import LaunchTarget, NodeType
 
@@ -71,14 +71,7 @@ class SuspectIndex:
         self, targets: Mapping[LaunchTarget, Bits], node_types: Mapping[NodeType, Bits]
     ) -> Iterator[tuple[_Value, Bits]]:
         for node_type, offerings in node_types.items():
-            traits = traits_of(
-                instance_type=node_type.instance_type.name,
-                image=node_type.image,
-                subnet="",
-                zone="",
-                capacity_type="",
-                pool="",
-            )
+            traits = {**type_traits(node_type.instance_type.name), Trait.IMAGE: node_type.image}
             yield from _keyed(node_type.node_class.name, traits, offerings)
         for target, offerings in targets.items():
             node_class = target.pool.node_class
@@ -98,6 +91,5 @@ class SuspectIndex:
 
 def _keyed(node_class: str, traits: Traits, offerings: Bits) -> Iterator[tuple[_Value, Bits]]:
     for trait, value in traits.items():
-        if value:
-            yield (node_class, trait, value), offerings
-            yield ("", trait, value), offerings
+        yield (node_class, trait, value), offerings
+        yield ("", trait, value), offerings
