@@ -1,12 +1,12 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dunnage.planning.provisioning.offerings.bitsets import Ladder, members
+from dunnage.planning.provisioning.offerings.bitsets import ThresholdIndex, members
 
 
 @given(st.lists(st.integers(0, 9)), st.integers(-1, 10))
-def test_a_ladder_finds_the_members_that_a_scan_would(amounts, asked):
-    ladder = Ladder((amount, 1 << number) for number, amount in enumerate(amounts))
+def test_a_threshold_index_finds_the_members_that_a_scan_would(amounts, asked):
+    index = ThresholdIndex((amount, 1 << number) for number, amount in enumerate(amounts))
     numbers = range(len(amounts))
-    assert list(members(ladder.at_least(asked))) == [n for n in numbers if amounts[n] >= asked]
-    assert list(members(ladder.above(asked))) == [n for n in numbers if amounts[n] > asked]
+    assert list(members(index.at_least(asked))) == [n for n in numbers if amounts[n] >= asked]
+    assert list(members(index.above(asked))) == [n for n in numbers if amounts[n] > asked]

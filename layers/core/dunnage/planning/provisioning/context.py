@@ -29,19 +29,23 @@ class PlanningContext:
         return Axes(self.shapes)
 
     @cached_property
-    def census(self) -> SelectorIndex:
-        rules = (r for s in self.shapes for r in s.spreads + s.affinities + s.anti_affinities)
+    def selector_index(self) -> SelectorIndex:
+        rules = (
+            rule
+            for shape in self.shapes
+            for rule in shape.spreads + shape.affinities + shape.anti_affinities
+        )
         return SelectorIndex((rule.selector for rule in rules), self.situation.cluster.namespaces)
 
     @cached_property
-    def menu(self) -> OfferingIndex:
+    def index(self) -> OfferingIndex:
         return OfferingIndex(self.situation, self.axes, self.shapes)
 
     @cached_property
     def options(self) -> Options:
-        return Options(self.menu)
+        return Options(self.index)
 
     @cached_property
-    def allowance(self) -> CapHeadroom:
+    def headroom(self) -> CapHeadroom:
         """Before any plan. Fork it to spend."""
-        return CapHeadroom(self.menu)
+        return CapHeadroom(self.index)

@@ -65,29 +65,29 @@ def _could_meet(pool: Requirements, term: Requirements) -> bool:
     )
 
 
-def _beside(met: list[str]) -> str:
+def _with_resources(met: list[str]) -> str:
     return f" with {' and '.join(met)}" if met else ""
 
 
 class Obstacles:
-    def __init__(self, shop: Compatibility, checkout: CapAdmission) -> None:
-        self._shop, self._checkout = shop, checkout
-        self._menu: OfferingIndex = shop.menu
-        self._situation = shop.menu.situation
-        self._affordable = checkout.refresh()
+    def __init__(self, compatibility: Compatibility, admission: CapAdmission) -> None:
+        self._compatibility, self._admission = compatibility, admission
+        self._index: OfferingIndex = compatibility.index
+        self._situation = compatibility.index.situation
+        self._affordable = admission.refresh()
 
     def unservable(self, group: PodGroup) -> Verdict | None:
         """Returns why no pool could serve the pods even with stock and no caps, or None."""
-        menu, shape = self._menu, group.shape
-        admitting = menu.admitting(shape) & self._shop.clear_of_daemons(group.ties)
-        if not admitting & ~menu.static:
+        index, shape = self._index, group.shape
+        admitting = index.admitting(shape) & self._compatibility.clear_of_daemons(group.constraints)
+        if not admitting & ~index.static:
             unknown = self._undiscovered(shape)
             return unknown or (Obstacle.NO_MATCHING_POOL, self._mismatches(shape))
-        fitting = self._shop.offers_for(group) & ~menu.static
+        fitting = self._compatibility.offerings_for(group) & ~index.static
         if not fitting:
-            return Obstacle.TOO_LARGE, self._too_large(group, admitting & ~menu.static)
-        if not menu.varied(fitting):
-            pool = menu.offers[lowest(fitting)].market.pool.name
+            return Obstacle.TOO_LARGE, self._too_large(group, admitting & ~index.static)
+        if not index.meeting_min_values(fitting):
+            pool = index.offerings[lowest(fitting)].target.pool.name
             return Obstacle.NO_MATCHING_POOL, f"too few types suit it for pool {pool}'s minValues"
         return None
 
@@ -95,33 +95,46 @@ class Obstacles:
         """`within` are the offers of the domains that the pod's rules sent it to."""
         if verdict := self.unservable(group):
             return verdict
-        menu = self._menu
-        fitting = self._shop.offers_for(group) & ~menu.static
-        fitting = menu.varied(fitting & within) or menu.varied(fitting)
-        stocked = menu.varied(fitting & menu.in_stock)
+        index = self._index
+        fitting = self._compatibility.offerings_for(group) & ~index.static
+        fitting = index.meeting_min_values(fitting & within) or index.meeting_min_values(fitting)
+        stocked = index.meeting_min_values(fitting & index.in_stock)
         if not stocked:
-            return Obstacle.NO_CAPACITY, self._out_of_stock(lowest(fitting & ~menu.in_stock))
-        if stocked & self._affordable and (group.ties.needs or not self._checkout.refusals):
+            return Obstacle.NO_CAPACITY, self._out_of_stock(lowest(fitting & ~index.in_stock))
+        if stocked & self._affordable and (
+            group.constraints.node_affinities or not self._admission.refusals
+        ):
             return self.by_rules(group)
         return self._capped(stocked)
 
-    def stuck(self, group: PodGroup) -> Verdict:
+    def without_domain(self, group: PodGroup) -> Verdict:
         """For a pod whose rules allow none of the domains in which nodes can be bought."""
-        menu = self._menu
-        offers = self._shop.offers_for(group) & ~menu.static
-        if not menu.varied(offers & self._shop.buyable):
+        index = self._index
+        offerings = self._compatibility.offerings_for(group) & ~index.static
+        if not index.meeting_min_values(offerings & self._compatibility.buyable):
             return self.explain(group)
-        for number in members(offers & ~self._shop.buyable):
-            if group.ties.allow(menu.offers[number].labels):
+        for offering in members(offerings & ~self._compatibility.buyable):
+            if group.constraints.allow(index.offerings[offering].labels):
                 return self.explain(
-                    group, offers & ~self._shop.buyable & menu.markets[menu.offers[number].market]
+                    group,
+                    offerings
+                    & ~self._compatibility.buyable
+                    & index.targets[index.offerings[offering].target],
                 )
         return self.by_rules(group)
 
     def by_rules(self, group: PodGroup) -> Verdict:
-        ties = group.ties
-        rules = [rule.tally for rule in ties.needs + ties.rules if not rule.soft]
-        named = " and ".join(dict.fromkeys(f"{_RULES[t.kind]} on {t.key}" for t in rules))
+        constraints = group.constraints
+        rules = [
+            rule.topology_group
+            for rule in constraints.node_affinities + constraints.domain_rules
+            if not rule.soft
+        ]
+        named = " and ".join(
+            dict.fromkeys(
+                f"{_RULES[topology_group.kind]} on {topology_group.key}" for topology_group in rules
+            )
+        )
         cause = f"its {named}" if named else "the anti-affinity of other pods"
         return Obstacle.NO_MATCHING_POOL, f"no node that a pool could launch would satisfy {cause}"
 
@@ -130,7 +143,7 @@ class Obstacles:
         for name, pool in sorted(self._situation.config.pools.items()):
             own = pool.requirements & Requirements.from_labels({**pool.labels, labels.POOL: name})
             if (
-                not self._menu.by_value(labels.POOL).get(name)
+                not self._index.by_value(labels.POOL).get(name)
                 and pool.node_class in supply.blocked
                 and untolerated(pool.taints, shape.tolerations) is None
                 and any(_could_meet(own, term) for term in shape.node_terms)
@@ -146,14 +159,14 @@ class Obstacles:
         return "; ".join(causes) or "no pool is configured"
 
     def _mismatch(self, pool: Pool, shape: PodShape) -> str:
-        menu = self._menu
+        index = self._index
         if taint := untolerated(pool.taints, shape.tolerations):
             return f"has the taint {taint}"
-        bits = menu.by_value(labels.POOL).get(pool.name, 0)
+        offerings = index.by_value(labels.POOL).get(pool.name, 0)
         if unsatisfiable := unsatisfiable_label(pool):
             key, allowed = unsatisfiable
             return f"requires {key} {allowed}, which no valid label value is"
-        if not bits:
+        if not offerings:
             sold = pool.requirements.get(labels.CAPACITY_TYPE)
             return (
                 "allows no instance type that has an image and is sold in its subnets' zones"
@@ -162,53 +175,58 @@ class Obstacles:
         for terms, whose in ((shape.node_terms, ""), (shape.volume_terms, ", as its volumes need")):
             if not terms:
                 return f"has no node that its affinity would accept{whose}"
-            best = next((term for term in terms if bits & menu.matching(term)), terms[0])
+            best = next((term for term in terms if offerings & index.matching(term)), terms[0])
             for key, allowed in best.terms:
-                bits &= menu.matching(Requirements(((key, allowed),)))
-                if not bits and key == labels.KARPENTER_NODE_CLASS:
+                offerings &= index.matching(Requirements(((key, allowed),)))
+                if not offerings and key == labels.KARPENTER_NODE_CLASS:
                     return f"has no node with {key}, since Dunnage's label is {labels.NODE_CLASS}"
-                if not bits:
+                if not offerings:
                     return f"has no node with {key} {allowed}{whose}"
         if pool.replicas is not None:
             return f"is static, and its {pool.replicas} replicas have no room for it"
         return "runs a daemon that takes its host port, or that its anti-affinity shuns"
 
-    def _too_large(self, group: PodGroup, offers: Bits) -> str:
-        menu, need = self._menu, group.need
-        if not offers & menu.bootable:
+    def _too_large(self, group: PodGroup, offerings: Bits) -> str:
+        index, need = self._index, group.need
+        if not offerings & index.bootable:
             return "no type that it may run on has room for the daemons"
-        offers &= menu.bootable
+        offerings &= index.bootable
         met: list[str] = []
-        for axis, name in enumerate(menu.axes.names):
+        for axis, name in enumerate(index.axes.names):
             if not need[axis] or axis == STORAGE_AXIS:
                 continue
             amount = format_amount(name, int(need[axis]))
             asked = "a pod slot" if axis == PODS_AXIS else f"{amount} {name}"
-            if not offers & menu.ladders[axis].at_least(need[axis]):
-                if not any(menu.offers[n].model.room[axis] for n in members(offers)):
-                    return f"needs {asked}, which no allowed type{_beside(met)} offers"
-                most = format_amount(name, int(max(menu.room[n][axis] for n in members(offers))))
-                left = f"has more than {most} left after daemons"
-                return f"needs {asked}, but no allowed type{_beside(met)} {left}"
-            if offers & ~menu.ladders[axis].at_least(need[axis]):
+            if not offerings & index.by_room[axis].at_least(need[axis]):
+                if not any(
+                    index.offerings[offering].node_type.room[axis]
+                    for offering in members(offerings)
+                ):
+                    return f"needs {asked}, which no allowed type{_with_resources(met)} offers"
+                most = format_amount(
+                    name, int(max(index.room[offering][axis] for offering in members(offerings)))
+                )
+                lack = f"has more than {most} left after daemons"
+                return f"needs {asked}, but no allowed type{_with_resources(met)} {lack}"
+            if offerings & ~index.by_room[axis].at_least(need[axis]):
                 met.append(asked)
-            offers &= menu.ladders[axis].at_least(need[axis])
-        roomiest = max(members(offers), key=lambda number: menu.room[number][STORAGE_AXIS])
-        model, (daemons, images) = menu.offers[roomiest].model, menu.overhead[roomiest]
+            offerings &= index.by_room[axis].at_least(need[axis])
+        roomiest = max(members(offerings), key=lambda offering: index.room[offering][STORAGE_AXIS])
+        node_type, (daemons, images) = index.offerings[roomiest].node_type, index.overhead[roomiest]
         requested, images = int(need[STORAGE_AXIS]) + daemons, images + sum(group.images.values())
-        return too_large(model.node_class, model.instance_type, requested, images)
+        return too_large(node_type.node_class, node_type.instance_type, requested, images)
 
     def _blocked(self, pool: Pool) -> str:
         why = self._situation.supply.blocked[pool.node_class]
         return f"class {pool.node_class} cannot launch: {why}"
 
-    def _out_of_stock(self, offer: int) -> str:
-        _, _, market, model = self._menu.offers[offer]
-        situation, pool = self._situation, market.pool
-        stock = model.instance_type.name, market.zone, market.capacity_type
+    def _out_of_stock(self, offering: int) -> str:
+        _, _, target, node_type = self._index.offerings[offering]
+        situation, pool = self._situation, target.pool
+        stock = node_type.instance_type.name, target.zone, target.capacity_type
         if situation.pauses.stops_launches(pool.name):
             return f"launches are paused for pool {pool.name}"
-        shortage = situation.supply.shortage(Stock(*stock, market.subnets[0].id, pool.name))
+        shortage = situation.supply.shortage(Stock(*stock, target.subnets[0].id, pool.name))
         if pool.node_class in situation.supply.blocked or shortage is None:
             return self._blocked(pool)
         return (
@@ -216,28 +234,28 @@ class Obstacles:
             f" ({shortage.code}), which is tried again at {shortage.until:%H:%M} UTC"
         )
 
-    def _capped(self, offers: Bits) -> Verdict:
-        allowance, menu = self._checkout.allowance, self._menu
-        firsts = [lowest(offers & sold) for sold in menu.markets.values() if offers & sold]
-        caps = [cap for offer in sorted(firsts) for cap in allowance.blockers(offer)]
-        caps = list(dict.fromkeys(caps or self._checkout.refusals))
+    def _capped(self, offerings: Bits) -> Verdict:
+        headroom, index = self._admission.headroom, self._index
+        firsts = [lowest(offerings & sold) for sold in index.targets.values() if offerings & sold]
+        caps = [cap for offering in sorted(firsts) for cap in headroom.blockers(offering)]
+        caps = list(dict.fromkeys(caps or self._admission.refusals))
         if counted := [cap for cap in caps if cap.measure in MEASURES]:
             return Obstacle.CAP_REACHED, "; ".join(map(self._describe, counted[:POOLS_NAMED]))
         return Obstacle.NO_CAPACITY, "; ".join(map(self._describe, caps[:POOLS_NAMED]))
 
     def _describe(self, cap: Cap) -> str:
-        situation, allowance = self._situation, self._checkout.allowance
+        situation, headroom = self._situation, self._admission.headroom
         if cap.measure == ADDRESSES:
-            return f"subnet {cap.subnet} has only {allowance.room(cap)} addresses to spare"
+            return f"subnet {cap.subnet} has only {headroom.room(cap)} addresses to spare"
         if cap.measure.startswith(RESERVED):
             return f"capacity reservation {cap.measure.removeprefix(RESERVED)} is used up"
-        used = situation.used.get(cap, 0) + allowance.spent[cap]
+        used = situation.used.get(cap, 0) + headroom.spent[cap]
         stuck = [
             claim.node or claim.id
             for claim in situation.claims
             if cap in claim.charges and claim.leaving and claim.leaving.is_stuck(situation.now)
         ]
         held = f", of which {stuck[0]} is stuck draining" if stuck else ""
-        if allowance.room(cap):
+        if headroom.room(cap):
             held += ", which leaves too little for a node that holds it"
         return cap.describe(used, situation.limit(cap) or 0) + held

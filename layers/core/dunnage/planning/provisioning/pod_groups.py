@@ -25,7 +25,7 @@ class PodGroup:
     pods: Sequence[Pod]  # oldest first
     need: Vector
     images: Images
-    ties: PodConstraints
+    constraints: PodConstraints
     treatment: Treatment = USUAL
 
     @property
@@ -40,35 +40,37 @@ class PodBatch:
 
     group: PodGroup
     pods: list[Pod]
-    offers: Bits  # those that could hold one of them
-    wishes: Sequence[Bits]  # narrower sets to keep to where possible, the most wanted first
+    offerings: Bits  # those that could hold one of them
+    preferences: Sequence[Bits]  # narrower sets to keep to where possible, the most wanted first
 
 
-Kinds = Mapping[tuple[PodShape, Matches, bool], list[Pod]]
+PodsByShape = Mapping[tuple[PodShape, Matches, bool], list[Pod]]
 
 
-def kinds_of(first: Iterable[Pod], rest: Iterable[Pod], census: SelectorIndex) -> Kinds:
+def group_by_shape(
+    first: Iterable[Pod], rest: Iterable[Pod], selector_index: SelectorIndex
+) -> PodsByShape:
     """In an order that owes nothing to that of the input."""
-    kinds = defaultdict(list)
-    for must, pods in ((True, first), (False, rest)):
+    pods_by_shape = defaultdict(list)
+    for is_urgent, pods in ((True, first), (False, rest)):
         for pod in sorted(pods, key=attrgetter("created_at", "namespace", "name")):
-            kinds[pod.shape, census.matches(pod), must].append(pod)
-    return kinds
+            pods_by_shape[pod.shape, selector_index.matches(pod), is_urgent].append(pod)
+    return pods_by_shape
 
 
 def groups_of(
-    kinds: Kinds,
+    pods_by_shape: PodsByShape,
     topology: Topology,
     axes: Axes,
     image_sizes: Mapping[str, int],
     treatment_of: Classifier | None = None,
 ) -> Iterator[PodGroup]:
-    for (shape, matches, must), pods in kinds.items():
-        ties = topology.ties(shape, matches)
+    for (shape, matches, is_urgent), pods in pods_by_shape.items():
+        constraints = topology.constraints(shape, matches)
         images = images_of(shape, image_sizes)
-        rank, need = (must, shape.priority), axes.need(shape)
+        rank, need = (is_urgent, shape.priority), axes.need(shape)
         for treatment, alike in _by_treatment(pods, treatment_of).items():
-            yield PodGroup(shape, matches, rank, alike, need, images, ties, treatment)
+            yield PodGroup(shape, matches, rank, alike, need, images, constraints, treatment)
 
 
 def _by_treatment(pods: list[Pod], treatment_of: Classifier | None) -> dict[Treatment, list[Pod]]:

@@ -18,7 +18,7 @@ from dunnage.planning.provisioning.existing.nodes import ExistingNode, existing_
 from dunnage.planning.provisioning.explain import left_to_others
 from dunnage.planning.provisioning.limits.headroom import CapHeadroom, stock_charges
 from dunnage.planning.provisioning.packing.problem import undominated
-from dunnage.planning.provisioning.pod_groups import has_preferences, kinds_of
+from dunnage.planning.provisioning.pod_groups import group_by_shape, has_preferences
 from dunnage.planning.provisioning.solve import Solver, SolveRequest
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS
 
@@ -28,8 +28,8 @@ class Provisioner:
 
     def __init__(self, situation: Situation) -> None:
         self._situation = situation
-        self._survey = PlanningContext(situation)
-        self._gone: frozenset[str] = frozenset()
+        self._context = PlanningContext(situation)
+        self._removed: frozenset[str] = frozenset()
         self._assumed: tuple[Plan, ...] = ()
 
     def plan(self) -> Plan:
@@ -49,13 +49,15 @@ class Provisioner:
         With `free_slots`, the nodes' own shares of the caps may be spent. The nodes named
         in `avoid` receive no pods, though their pods still count for topology rules."""
         claims = [claim for name in without if (claim := self._claim_of.get(name))]
-        gone, plans = self._gone.union(without), (self._plan, *self._assumed)
-        lacking = Counter(self._lacking(gone, plans)) & Counter(claim.pool for claim in claims)
+        removed, plans = self._removed.union(without), (self._plan, *self._assumed)
+        missing = Counter(self._missing_replicas(removed, plans)) & Counter(
+            claim.pool for claim in claims
+        )
         return self._solve(
             self._displaced(without),
             pods,
-            list(lacking.elements()),
-            [host for host in self._hosts_now if host.node_name not in gone],
+            list(missing.elements()),
+            [node for node in self._nodes_after_plan if node.node_name not in removed],
             plans,
             [claim.charges for claim in claims] if free_slots else [],
             frozenset(avoid),
@@ -63,26 +65,30 @@ class Provisioner:
 
     def after(self, without: Sequence[str], plan: Plan) -> "Provisioner":
         """One for which that what-if has happened. The nodes keep their shares of the caps."""
-        hosts = self._hosts_now
-        other = copy(self)
-        other._gone = self._gone.union(without)
-        other._assumed = (*self._assumed, plan)
-        other._hosts_now = self._joined(hosts, plan)
-        return other
+        nodes = self._nodes_after_plan
+        assuming = copy(self)
+        assuming._removed = self._removed.union(without)
+        assuming._assumed = (*self._assumed, plan)
+        assuming._nodes_after_plan = self._nodes_after(nodes, plan)
+        return assuming
 
     def worth(self, shape: PodShape) -> float:
         """About what one such pod costs, in dollars an hour, on nodes full of its like."""
-        menu, need = self._survey.menu, self._survey.axes.need(shape)
-        offers = menu.admitting(shape) & menu.holding(need) & ~menu.reserved
+        index, need = self._context.index, self._context.axes.need(shape)
+        offerings = index.admitting(shape) & index.holding(need) & ~index.reserved
         # Pods of opposite shapes share a node, so none is charged for what it leaves unused.
         unbounded = [
             float("inf") if amount and axis != STORAGE_AXIS else 0.0
             for axis, amount in enumerate(need)
         ]
         costs = []
-        for offer in undominated(menu, [offers], unbounded):
-            share = max(a / room for a, room in zip(need, menu.room[offer], strict=True) if a)
-            costs.append(menu.cost(offer, need[STORAGE_AXIS] / share) * share)
+        for offering in undominated(index, [offerings], unbounded):
+            share = max(
+                amount / room
+                for amount, room in zip(need, index.room[offering], strict=True)
+                if amount
+            )
+            costs.append(index.cost(offering, need[STORAGE_AXIS] / share) * share)
         return min(costs, default=0.0)
 
     @cached_property
@@ -91,16 +97,18 @@ class Provisioner:
         cluster = self._situation.cluster
         leaving = (node.name for node in leaving_nodes(self._situation))
         pods = [*cluster.pending, *self._displaced(leaving)]
-        replicas = list(self._lacking((), ()))
-        return self._solve((), pods, replicas, self._hosts, (), ()) if pods or replicas else Plan()
+        replicas = list(self._missing_replicas((), ()))
+        return self._solve((), pods, replicas, self._nodes, (), ()) if pods or replicas else Plan()
 
     @cached_property
-    def _hosts(self) -> list[ExistingNode]:
-        return list(existing_nodes(self._situation, self._survey.axes, self._survey.census))
+    def _nodes(self) -> list[ExistingNode]:
+        return list(
+            existing_nodes(self._situation, self._context.axes, self._context.selector_index)
+        )
 
     @cached_property
-    def _hosts_now(self) -> list[ExistingNode]:
-        return self._joined(self._hosts, self._plan)
+    def _nodes_after_plan(self) -> list[ExistingNode]:
+        return self._nodes_after(self._nodes, self._plan)
 
     @cached_property
     def _claim_of(self) -> dict[str, Claim]:
@@ -134,87 +142,97 @@ class Provisioner:
         first: Sequence[Pod],
         rest: Sequence[Pod],
         replicas: Sequence[str],
-        hosts: Sequence[ExistingNode],
+        nodes: Sequence[ExistingNode],
         plans: Sequence[Plan],
         refunds: Sequence[Charges],
         avoid: frozenset[str] = frozenset(),
     ) -> Plan:
         verdict = cache(lambda shape: left_to_others(self._situation, shape))
         refused: list[Unplaced] = []
-        kinds = {}
-        for (shape, matches, must), pods in kinds_of(first, rest, self._survey.census).items():
+        plannable = {}
+        for (shape, matches, is_urgent), pods in group_by_shape(
+            first, rest, self._context.selector_index
+        ).items():
             if (why := verdict(shape)) and (shape.unsupported or pods[0].pending):
                 refused += (Unplaced(pod, *why) for pod in pods)
             else:
-                kinds[shape, matches, must] = pods
-        allowance = cache(lambda: self._allowance(plans, refunds))
+                plannable[shape, matches, is_urgent] = pods
+        headroom = cache(lambda: self._headroom(plans, refunds))
         request = SolveRequest(
-            kinds, replicas, hosts, lambda: allowance().fork(), bool(plans), avoid
+            plannable, replicas, nodes, lambda: headroom().fork(), bool(plans), avoid
         )
-        solver = Solver(self._survey, request, preferences=True)
-        plan = solver.plan(self._names(plans))
-        short = (Obstacle.CAP_REACHED, Obstacle.NO_CAPACITY)
+        solver = Solver(self._context, request, honour_preferences=True)
+        plan = solver.plan(self._new_node_names(plans))
+        shortages = (Obstacle.CAP_REACHED, Obstacle.NO_CAPACITY)
         if (solver.keeps_preferences and _stranded(plan)) or (
-            any(left.reason in short or has_preferences(left.pod.shape) for left in _stranded(plan))
-            and any(has_preferences(shape) for shape, _, _ in kinds)
+            any(
+                unplaced.reason in shortages or has_preferences(unplaced.pod.shape)
+                for unplaced in _stranded(plan)
+            )
+            and any(has_preferences(shape) for shape, _, _ in plannable)
         ):
-            plain = Solver(self._survey, request, preferences=False).plan(self._names(plans))
-            plan = min(plan, plain, key=lambda one: len(_stranded(one)))
+            without_preferences = Solver(self._context, request, honour_preferences=False).plan(
+                self._new_node_names(plans)
+            )
+            plan = min(plan, without_preferences, key=lambda candidate: len(_stranded(candidate)))
         return replace(plan, unplaced=(*refused, *plan.unplaced))
 
-    def _allowance(self, plans: Iterable[Plan], refunds: Iterable[Charges]) -> CapHeadroom:
-        allowance = self._survey.allowance.fork()
+    def _headroom(self, plans: Iterable[Plan], refunds: Iterable[Charges]) -> CapHeadroom:
+        headroom = self._context.headroom.fork()
         for launch in _launches(plans):
-            kind, pods = launch.planned.instance_type, len(launch.pods)
-            allowance.spend(allowance.limited(launch.charges))
-            allowance.spend(stock_charges(launch.subnet, launch.reservation, kind, pods))
+            instance_type, pods = launch.planned.instance_type, len(launch.pods)
+            headroom.spend(headroom.limited(launch.charges))
+            headroom.spend(stock_charges(launch.subnet, launch.reservation, instance_type, pods))
         for charges in refunds:
-            allowance.refund(charges)
-        return allowance
+            headroom.refund(charges)
+        return headroom
 
-    def _names(self, plans: Iterable[Plan]) -> Iterator[str]:
+    def _new_node_names(self, plans: Iterable[Plan]) -> Iterator[str]:
         taken = {node.name for node in self._situation.cluster.nodes}
         taken.update(launch.node.name for launch in _launches(plans))
         return (name for number in count(1) if (name := f"new-{number}") not in taken)
 
-    def _lacking(self, gone: Collection[str], plans: Iterable[Plan]) -> Iterator[str]:
+    def _missing_replicas(self, removed: Collection[str], plans: Iterable[Plan]) -> Iterator[str]:
         """A static pool's name for each replica that it lacks."""
-        going = {self._claim_of[name].id for name in gone if name in self._claim_of}
+        leaving = {self._claim_of[name].id for name in removed if name in self._claim_of}
         members = Counter(
             claim.pool
             for claim in self._situation.claims
-            if (claim.state is State.READY or claim.state in ARRIVING) and claim.id not in going
+            if (claim.state is State.READY or claim.state in ARRIVING) and claim.id not in leaving
         )
         members.update(launch.pool for launch in _launches(plans))
         for name, pool in sorted(self._situation.config.pools.items()):
             yield from [name] * ((pool.replicas or 0) - members[name])
 
-    def _joined(self, hosts: Iterable[ExistingNode], plan: Plan) -> list[ExistingNode]:
+    def _nodes_after(self, nodes: Iterable[ExistingNode], plan: Plan) -> list[ExistingNode]:
         """The hosts once the plan has happened. Its launches count for rules, but seat no one."""
-        axes, census = self._survey.axes, self._survey.census
+        axes, selector_index = self._context.axes, self._context.selector_index
         arrivals = defaultdict(list)
         for placement in plan.placed:
             arrivals[placement.node].append(placement.pod)
         return [
-            *(h.joined_by(arrivals[h.name], axes) if h.name in arrivals else h for h in hosts),
+            *(
+                node.joined_by(arrivals[node.name], axes) if node.name in arrivals else node
+                for node in nodes
+            ),
             *(
                 ExistingNode(
-                    one.node.name,
-                    one.node.labels,
-                    one.node.taints,
+                    launch.node.name,
+                    launch.node.labels,
+                    launch.node.taints,
                     axes.zero,
-                    one.pods,
-                    census,
+                    launch.pods,
+                    selector_index,
                     False,
                 )
-                for one in plan.launches
+                for launch in plan.launches
             ),
         ]
 
 
 def _stranded(plan: Plan) -> list[Unplaced]:
     """Returns the pods that found no place, other than those that a back-off holds."""
-    return [left for left in plan.unplaced if left.reason is not Obstacle.BACKING_OFF]
+    return [unplaced for unplaced in plan.unplaced if unplaced.reason is not Obstacle.BACKING_OFF]
 
 
 def _launches(plans: Iterable[Plan]) -> Iterator[Launch]:

@@ -13,7 +13,7 @@ from dunnage.planning.provisioning.context import PlanningContext
 from dunnage.planning.provisioning.existing.assignment import ExistingNodeAssignment
 from dunnage.planning.provisioning.existing.nodes import ExistingNode
 from dunnage.planning.provisioning.explain import Obstacles, Verdict, backing_off
-from dunnage.planning.provisioning.launches import launches_of
+from dunnage.planning.provisioning.launches import make_launches
 from dunnage.planning.provisioning.limits.admission import CapAdmission
 from dunnage.planning.provisioning.limits.headroom import CapHeadroom
 from dunnage.planning.provisioning.limits.rounds import CappedPacking, pack_within_caps
@@ -21,7 +21,7 @@ from dunnage.planning.provisioning.offerings.bitsets import Bits, union
 from dunnage.planning.provisioning.offerings.compatibility import Compatibility
 from dunnage.planning.provisioning.packing.bins import Bin
 from dunnage.planning.provisioning.packing.lower_bound import lower_bound
-from dunnage.planning.provisioning.pod_groups import Kinds, PodBatch, PodGroup, groups_of
+from dunnage.planning.provisioning.pod_groups import PodBatch, PodGroup, PodsByShape, groups_of
 from dunnage.planning.provisioning.topology.counts import Topology
 from dunnage.planning.provisioning.topology.domains import Domains
 from dunnage.planning.provisioning.topology.recheck import held_back
@@ -30,83 +30,91 @@ from dunnage.planning.provisioning.treatment import Classifier
 
 @dataclass(frozen=True, slots=True)
 class SolveRequest:
-    kinds: Kinds
+    pods: PodsByShape
     replicas: Sequence[str]  # a static pool's name for each node that it lacks
-    hosts: Sequence[ExistingNode]
-    allowance: Callable[[], CapHeadroom]
+    nodes: Sequence[ExistingNode]
+    new_headroom: Callable[[], CapHeadroom]
     by_choice: bool  # the pods run now, and would be moved
     avoid: frozenset[str] = frozenset()  # the names of nodes that may not receive pods
 
 
 class Solver:
     def __init__(
-        self, survey: PlanningContext, request: SolveRequest, *, preferences: bool
+        self, context: PlanningContext, request: SolveRequest, *, honour_preferences: bool
     ) -> None:
         self.keeps_preferences = False  # whether `plan` held pods to preferences that are met today
-        self._survey, self._request = survey, request
-        demand = ((shape, matches) for shape, matches, _ in request.kinds)
-        self._topology = Topology(demand, request.hosts, survey.census, preferences=preferences)
-        self._seating = ExistingNodeAssignment(
-            request.hosts, self._topology, by_choice=request.by_choice, avoid=request.avoid
+        self._context, self._request = context, request
+        demand = ((shape, matches) for shape, matches, _ in request.pods)
+        self._topology = Topology(
+            demand, request.nodes, context.selector_index, honour_preferences=honour_preferences
+        )
+        self._assignment = ExistingNodeAssignment(
+            request.nodes, self._topology, by_choice=request.by_choice, avoid=request.avoid
         )
         self._trials: dict[str, bool] = {}  # by workload whose trial is due: whether it was bought
 
     def plan(self, names: Iterator[str]) -> Plan:
-        survey, request, seating = self._survey, self._request, self._seating
-        sizes = survey.situation.cluster.image_sizes
+        context, request, assignment = self._context, self._request, self._assignment
+        sizes = context.situation.cluster.image_sizes
         groups = list(
-            groups_of(request.kinds, self._topology, survey.axes, sizes, self._classifier())
+            groups_of(request.pods, self._topology, context.axes, sizes, self._classifier())
         )
         self.keeps_preferences = any(group.treatment.keeps_preferences for group in groups)
-        lots = seating.seat(groups, Domains(groups, lambda: self._shop))
-        placed = tuple(Placement(pod, host.name) for pod, host in seating.seated)
-        if not (lots or seating.stuck or request.replicas):
+        batches = assignment.assign(groups, Domains(groups, lambda: self._compatibility))
+        placed = tuple(Placement(pod, node.name) for pod, node in assignment.placements)
+        if not (batches or assignment.unassigned or request.replicas):
             return Plan(placed=placed)
 
-        in_full = [lot for lot in lots if not lot.group.treatment.is_backed_off]
-        purchase = pack_within_caps(in_full, self._replicas, self._shop, self._checkout)
-        self._add_trials(purchase, [lot for lot in lots if lot.group.treatment.is_backed_off])
-        bins, left = _hand_out(purchase)
-        refused = self._withdraw(bins, purchase.checkout) if seating.journal else []
-        unseated = {id(pod) for pod, _ in refused}
-        placed = tuple(seat for seat in placed if id(seat.pod) not in unseated)
-        obstacles = Obstacles(self._shop, purchase.checkout)
-        unplaced = tuple(self._unplaced(obstacles, left, refused))
+        in_full = [batch for batch in batches if not batch.group.treatment.is_backed_off]
+        packing = pack_within_caps(
+            in_full, self._replicas, self._compatibility, self._new_admission
+        )
+        self._add_trials(
+            packing, [batch for batch in batches if batch.group.treatment.is_backed_off]
+        )
+        bins, remaining = _pods_of_bins(packing)
+        refused = self._withdraw(bins, packing.admission) if assignment.placement_order else []
+        withdrawn = {id(pod) for pod, _ in refused}
+        placed = tuple(placement for placement in placed if id(placement.pod) not in withdrawn)
+        obstacles = Obstacles(self._compatibility, packing.admission)
+        unplaced = tuple(self._unplaced(obstacles, remaining, refused))
         return Plan(
-            launches=tuple(launches_of(bins, purchase.checkout, names)),
+            launches=tuple(make_launches(bins, packing.admission, names)),
             placed=placed,
             unplaced=unplaced,
-            lower_bound=0.0 if request.by_choice else lower_bound(list(bins), self._shop),
+            lower_bound=0.0 if request.by_choice else lower_bound(list(bins), self._compatibility),
             notes=tuple(self._missing_replicas(bins)),
         )
 
     def _classifier(self) -> Classifier | None:
         request = self._request
-        reserved_for = (workload for host in request.hosts for workload in host.reserved_for)
-        keeps = request.by_choice and self._topology.preferences
-        moving = (pod for pods in request.kinds.values() for pod in pods) if keeps else ()
-        return self._survey.treatments.classifier(reserved_for, moving=moving)
+        reserved_for = (workload for node in request.nodes for workload in node.reserved_for)
+        keeps_preferences = request.by_choice and self._topology.honour_preferences
+        moving = (
+            (pod for pods in request.pods.values() for pod in pods) if keeps_preferences else ()
+        )
+        return self._context.treatments.classifier(reserved_for, moving=moving)
 
-    def _add_trials(self, purchase: CappedPacking, backed_off: Sequence[PodBatch]) -> None:
+    def _add_trials(self, packing: CappedPacking, backed_off: Sequence[PodBatch]) -> None:
         """Buys one node for each backed-off workload whose trial is due, from what others left."""
         by_workload = defaultdict(list)
-        for lot in backed_off:
-            purchase.left[lot] = len(lot.pods)
-            by_workload[lot.group.treatment.workload].append(lot)
+        for batch in backed_off:
+            packing.remaining[batch] = len(batch.pods)
+            by_workload[batch.group.treatment.workload].append(batch)
         for pool in dict.fromkeys(self._request.replicas):
             if self._is_backed_off(pool) and self._is_trial_due(workload := static_workload(pool)):
-                self._trials[workload] = purchase.add_replica(self._replica_offers(pool))
-        for workload, lots in by_workload.items():
+                self._trials[workload] = packing.add_replica(self._replica_offerings(pool))
+        for workload, batches in by_workload.items():
             if self._is_trial_due(workload):
-                self._trials[workload] = purchase.add_trial(lots)
+                self._trials[workload] = packing.add_trial(batches)
 
     def _is_trial_due(self, workload: str) -> bool:
-        situation = self._survey.situation
+        situation = self._context.situation
         trial_at = situation.supply.trials.get(workload)
         return not self._request.by_choice and trial_at is not None and trial_at <= situation.now
 
     def _is_backed_off(self, static_pool: str) -> bool:
-        backoff = self._survey.situation.supply.backoffs.get(static_workload(static_pool))
+        backoff = self._context.situation.supply.backoffs.get(static_workload(static_pool))
         return backoff is not None and backoff.is_in_force
 
     def _backing_off(self, workload: str) -> str | None:
@@ -114,7 +122,7 @@ class Solver:
         if self._trials.get(workload) is False:
             return None
         return backing_off(
-            self._survey.situation, workload, is_trial_planned=workload in self._trials
+            self._context.situation, workload, is_trial_planned=workload in self._trials
         )
 
     def _held_by_backoff(self, obstacles: Obstacles, group: PodGroup) -> Verdict | None:
@@ -126,81 +134,106 @@ class Solver:
     @cached_property
     def _replicas(self) -> list[Bits]:
         pools = self._request.replicas
-        return [self._replica_offers(pool) for pool in pools if not self._is_backed_off(pool)]
+        return [self._replica_offerings(pool) for pool in pools if not self._is_backed_off(pool)]
 
-    def _replica_offers(self, pool: str) -> Bits:
-        menu = self._survey.menu
-        bits = menu.by_value(POOL).get(pool, 0)
-        return bits & ~(menu.accelerated | menu.metal) or bits
+    def _replica_offerings(self, pool: str) -> Bits:
+        index = self._context.index
+        offerings = index.by_value(POOL).get(pool, 0)
+        return offerings & ~(index.accelerated | index.metal) or offerings
 
     @cached_property
-    def _shop(self) -> Compatibility:
-        allowance = self._request.allowance()
-        return Compatibility(allowance, self._topology, self._survey.census, union(self._replicas))
+    def _compatibility(self) -> Compatibility:
+        headroom = self._request.new_headroom()
+        return Compatibility(
+            headroom, self._topology, self._context.selector_index, union(self._replicas)
+        )
 
-    def _checkout(self) -> CapAdmission:
-        zones = Counter(host.labels.get(ZONE, "") for host in self._request.hosts)
-        return CapAdmission(self._request.allowance(), self._survey.options, zones)
+    def _new_admission(self) -> CapAdmission:
+        zones = Counter(node.labels.get(ZONE, "") for node in self._request.nodes)
+        return CapAdmission(self._request.new_headroom(), self._context.options, zones)
 
     def _withdraw(
-        self, bins: dict[Bin, list[Pod]], checkout: CapAdmission
+        self, bins: dict[Bin, list[Pod]], admission: CapAdmission
     ) -> list[tuple[Pod, PodGroup]]:
         """Takes out the pods that kube-scheduler would hold back, and cuts their bins down."""
-        offer_of = {id(pod): one.ticket.offer for one in bins if one.ticket for pod in bins[one]}
-        refused = list(held_back(self._seating.journal, offer_of, self._topology, self._shop.menu))
-        gone = {id(pod) for pod, _ in refused}
-        for one, pods in list(bins.items()) if gone else ():
-            lots = (lot for lot, count in one.lots.items() for _ in range(count))
-            kept = [(lot, pod) for lot, pod in zip(lots, pods, strict=True) if id(pod) not in gone]
+        offering_of = {
+            id(pod): bin_.grant.offering for bin_ in bins if bin_.grant for pod in bins[bin_]
+        }
+        refused = list(
+            held_back(
+                self._assignment.placement_order,
+                offering_of,
+                self._topology,
+                self._compatibility.index,
+            )
+        )
+        withdrawn = {id(pod) for pod, _ in refused}
+        for bin_, pods in list(bins.items()) if withdrawn else ():
+            batches = (batch for batch, count in bin_.batches.items() for _ in range(count))
+            kept = [
+                (batch, pod)
+                for batch, pod in zip(batches, pods, strict=True)
+                if id(pod) not in withdrawn
+            ]
             if len(kept) == len(pods):
                 continue
-            ticket = checkout.release(one)
-            del bins[one]
-            if kept or one.replica:
-                smaller = one.holding(Counter(lot for lot, _ in kept))
-                checkout.refresh()
-                if not checkout.admit(smaller):
-                    checkout.grant(smaller, ticket)
+            grant = admission.release(bin_)
+            del bins[bin_]
+            if kept or bin_.replica:
+                smaller = bin_.with_batches(Counter(batch for batch, _ in kept))
+                admission.refresh()
+                if not admission.admit(smaller):
+                    admission.grant(smaller, grant)
                 bins[smaller] = [pod for _, pod in kept]
         return refused
 
     def _unplaced(
         self,
         obstacles: Obstacles,
-        left: dict[PodBatch, list[Pod]],
+        remaining: dict[PodBatch, list[Pod]],
         refused: Sequence[tuple[Pod, PodGroup]],
     ) -> Iterator[Unplaced]:
         verdicts: dict[object, Verdict] = {}  # by tally, for the pods that wait on these
-        for lot, pods in left.items():
-            verdict = self._held_by_backoff(obstacles, lot.group) or obstacles.explain(
-                lot.group, lot.offers
+        for batch, pods in remaining.items():
+            verdict = self._held_by_backoff(obstacles, batch.group) or obstacles.explain(
+                batch.group, batch.offerings
             )
-            verdicts |= dict.fromkeys(lot.group.ties.tallies, verdict)
+            verdicts |= dict.fromkeys(batch.group.constraints.domain_groups, verdict)
             yield from (Unplaced(pod, *verdict) for pod in pods)
-        stuck = [(pod, group) for group, pods in self._seating.stuck.items() for pod in pods]
-        for pod, group in [*refused, *stuck]:
+        unassigned = [
+            (pod, group) for group, pods in self._assignment.unassigned.items() for pod in pods
+        ]
+        for pod, group in [*refused, *unassigned]:
             if group not in verdicts:
-                causes = (verdicts[r.tally] for r in group.ties.rules if r.tally in verdicts)
-                verdict = next(causes, None) or obstacles.stuck(group)
+                causes = (
+                    verdicts[rule.topology_group]
+                    for rule in group.constraints.domain_rules
+                    if rule.topology_group in verdicts
+                )
+                verdict = next(causes, None) or obstacles.without_domain(group)
                 if verdict[0] is not Obstacle.NO_MATCHING_POOL:
                     verdict = self._held_by_backoff(obstacles, group) or verdict
                 verdicts[group] = verdict
             yield Unplaced(pod, *verdicts[group])
 
     def _missing_replicas(self, bins: dict[Bin, list[Pod]]) -> Iterator[str]:
-        offers = self._survey.menu.offers
-        bought = (offers[b.ticket.offer].market.pool.name for b in bins if b.replica and b.ticket)
+        offerings = self._context.index.offerings
+        bought = (
+            offerings[bin_.grant.offering].target.pool.name
+            for bin_ in bins
+            if bin_.replica and bin_.grant
+        )
         for pool, count in (Counter(self._request.replicas) - Counter(bought)).items():
             lack = f"Static pool {pool} lacks {count} of its replicas"
             why = self._is_backed_off(pool) and self._backing_off(static_workload(pool))
             yield f"{lack}, since {why}" if why else f"{lack}, which cannot be launched now"
 
 
-def _hand_out(purchase: CappedPacking) -> tuple[dict[Bin, list[Pod]], dict[PodBatch, list[Pod]]]:
+def _pods_of_bins(packing: CappedPacking) -> tuple[dict[Bin, list[Pod]], dict[PodBatch, list[Pod]]]:
     """Names the pods of each bin. Those that are left over are the youngest."""
-    queues = {lot: iter(lot.pods) for lot in purchase.left}
+    queues = {batch: iter(batch.pods) for batch in packing.remaining}
     bins = {
-        one: [next(queues[lot]) for lot, count in one.lots.items() for _ in range(count)]
-        for one in purchase.bins
+        bin_: [next(queues[batch]) for batch, count in bin_.batches.items() for _ in range(count)]
+        for bin_ in packing.bins
     }
-    return bins, {lot: list(queues[lot]) for lot, count in purchase.left.items() if count}
+    return bins, {batch: list(queues[batch]) for batch, count in packing.remaining.items() if count}

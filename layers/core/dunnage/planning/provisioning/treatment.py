@@ -54,12 +54,14 @@ class Treatments:
         """
         supply = self._situation.supply
         singled_out = {*supply.backoffs, *supply.refused, *reserved_for}
-        choosy = {id(pod) for pod in moving if pod.shape.preferred_terms or self._has_soft_taints}
-        if not singled_out and not choosy:
+        with_preferences = {
+            id(pod) for pod in moving if pod.shape.preferred_terms or self._has_soft_taints
+        }
+        if not singled_out and not with_preferences:
             return None
 
         def treatment_of(pod: Pod) -> Treatment:
-            treatment = self._keeping_preferences(pod) if id(pod) in choosy else USUAL
+            treatment = self._keeping_preferences(pod) if id(pod) in with_preferences else USUAL
             if singled_out and (workload := workload_of(pod)) in singled_out:
                 return treatment._replace(
                     workload=workload,
@@ -90,7 +92,7 @@ class Treatments:
     def _has_soft_taints(self) -> bool:
         pools, nodes = self._situation.config.pools.values(), self._situation.cluster.nodes
         taints = [*(pool.taints for pool in pools), *(node.taints for node in nodes)]
-        return not all(tolerates_soft_taints(of_one, ()) for of_one in taints)
+        return not all(tolerates_soft_taints(together, ()) for together in taints)
 
 
 def tolerates_soft_taints(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> bool:

@@ -23,7 +23,7 @@ from dunnage.planning.provisioning.vectors import times_within
 class ExistingNodeAssignment:
     def __init__(
         self,
-        hosts: Sequence[ExistingNode],
+        nodes: Sequence[ExistingNode],
         topology: Topology,
         *,
         by_choice: bool,
@@ -31,105 +31,120 @@ class ExistingNodeAssignment:
     ) -> None:
         """Pods that move `by_choice` keep their preferences, and new nodes may come before them.
         Others go wherever kube-scheduler would let them."""
-        self.seated: list[tuple[Pod, ExistingNode]] = []
-        self.journal: list[
+        self.placements: list[tuple[Pod, ExistingNode]] = []
+        self.placement_order: list[
             tuple[Pod, PodGroup, ExistingNode | None]
         ] = []  # the pods that wide rules count
-        self.stuck: dict[PodGroup, deque[Pod]] = {}
-        self._hosts = hosts
-        self._is_open = [host.takes_pods and host.node_name not in avoid for host in hosts]
-        self._has_reserved_nodes = any(host.reserved_for for host in hosts)
-        self._companies = topology.companies
+        self.unassigned: dict[PodGroup, deque[Pod]] = {}
+        self._nodes = nodes
+        self._is_open = [node.takes_pods and node.node_name not in avoid for node in nodes]
+        self._has_reserved_nodes = any(node.reserved_for for node in nodes)
+        self._occupancies = topology.occupancies
         self._by_choice = by_choice
-        self._free = np.array([host.free for host in hosts], dtype=float)
+        self._free = np.array([node.free for node in nodes], dtype=float)
         self._admitting: dict[object, np.ndarray] = {}
 
-    def seat(self, groups: Sequence[PodGroup], domains: Domains) -> list[PodBatch]:
+    def assign(self, groups: Sequence[PodGroup], domains: Domains) -> list[PodBatch]:
         """Returns the pods that need new nodes."""
         waiting = {group: deque(group.pods) for group in groups}
         domains.prepare()
-        self._keep_promises(waiting)
+        self._assign_as_bought(waiting)
         by_size = sorted(groups, key=lambda group: group.need, reverse=True)
-        for _, tier in groupby(sorted(by_size, key=_turn), key=_turn):
-            left = list(tier)
-            while [group for group in left if self._take_turn(group, waiting[group], domains)]:
-                left = [group for group in left if waiting[group]]
+        for _, tier in groupby(sorted(by_size, key=_scheduling_order), key=_scheduling_order):
+            unfinished = list(tier)
+            while [
+                group for group in unfinished if self._place_group(group, waiting[group], domains)
+            ]:
+                unfinished = [group for group in unfinished if waiting[group]]
         # A pod may have been waiting for the company of one whose turn came later.
-        left = [group for group in groups if waiting[group]]
-        while [group for group in left if self._take_turn(group, waiting[group], domains)]:
-            left = [group for group in left if waiting[group]]
-        self.stuck = {group: waiting[group] for group in left}
-        return domains.lots
+        unfinished = [group for group in groups if waiting[group]]
+        while [group for group in unfinished if self._place_group(group, waiting[group], domains)]:
+            unfinished = [group for group in unfinished if waiting[group]]
+        self.unassigned = {group: waiting[group] for group in unfinished}
+        return domains.batches
 
-    def _keep_promises(self, waiting: Mapping[PodGroup, deque[Pod]]) -> None:
+    def _assign_as_bought(self, waiting: Mapping[PodGroup, deque[Pod]]) -> None:
         """Puts pods on the nodes that were bought for them. Any other arrangement could leave
         some over, and they would be bought for twice. Their spread was checked at the purchase."""
-        promises = [
-            (number, host.arriving.bought_for)
-            for number, host in enumerate(self._hosts)
-            if host.arriving and self._is_open[number]
+        awaited = [
+            (number, node.arriving.bought_for)
+            for number, node in enumerate(self._nodes)
+            if node.arriving and self._is_open[number]
         ]
         alike: dict[str, list[PodGroup]] = defaultdict(list)
-        for group in waiting if promises else ():
+        for group in waiting if awaited else ():
             alike[group.shape.digest].append(group)
         for groups in alike.values():
-            groups.sort(key=lambda group: -len(group.ties.counted))
-        for number, promised in promises:
-            host = self._hosts[number]
-            shapes = [(alike[digest], count) for digest, count in promised.items() if alike[digest]]
+            groups.sort(key=lambda group: -len(group.constraints.node_groups))
+        for number, bought_for in awaited:
+            node = self._nodes[number]
+            shapes = [
+                (alike[digest], count) for digest, count in bought_for.items() if alike[digest]
+            ]
             # Pods that need company come after those that give it, and choosy ones before others.
-            shapes.sort(key=lambda one: (len(one[0][0].ties.needs), -len(one[0][0].ties.limits)))
+            shapes.sort(
+                key=lambda entry: (
+                    len(entry[0][0].constraints.node_affinities),
+                    -len(entry[0][0].constraints.node_limits),
+                )
+            )
             for groups, count in shapes:
                 for group in groups:
                     pods = waiting[group]
                     if (
                         pods
                         and count
-                        and host.admits(group.shape)
-                        and _suits(host, group.shape, group.treatment)
-                        and _is_welcome(group, host)
+                        and node.admits(group.shape)
+                        and _suits(node, group.shape, group.treatment)
+                        and _passes_anti_affinity(group, node)
                     ):
-                        seats = self._space(group, number, min(count, len(pods)))
-                        self._sit(group, pods, number, seats)
-                        count -= seats
+                        fitting = self._space(group, number, min(count, len(pods)))
+                        self._place(group, pods, number, fitting)
+                        count -= fitting
 
-    def _take_turn(self, group: PodGroup, pods: deque[Pod], domains: Domains) -> bool:
+    def _place_group(self, group: PodGroup, pods: deque[Pod], domains: Domains) -> bool:
         """Places as many of the group's pods as its rules allow for now. Says whether any."""
         before = len(pods)
-        hosts = self._with_room(group) if pods else []
-        if not group.ties.keys:
-            for number in hosts:
+        with_room = self._with_room(group) if pods else []
+        if not group.constraints.topology_keys:
+            for number in with_room:
                 if not pods:
                     break
-                self._sit(group, pods, number, self._space(group, number, len(pods)))
+                self._place(group, pods, number, self._space(group, number, len(pods)))
             if pods:
                 domains.anywhere(group).pods.extend(pods)
                 pods.clear()
             return bool(before)
         by_domain: dict[object, deque[int]] = defaultdict(deque)
-        for number in hosts:
-            by_domain[tuple(map(self._hosts[number].labels.get, group.ties.keys))].append(number)
+        for number in with_room:
+            by_domain[
+                tuple(map(self._nodes[number].labels.get, group.constraints.topology_keys))
+            ].append(number)
         while pods:
-            seat = next(self._seats(group, by_domain), None) if by_domain else None
-            if seat is not None:
-                self._sit(group, pods, seat, 1)
-            elif lot := domains.choose(group):
-                lot.pods.append(pods.popleft())
-                self.journal.append((lot.pods[-1], group, None))
+            chosen = next(self._candidate_nodes(group, by_domain), None) if by_domain else None
+            if chosen is not None:
+                self._place(group, pods, chosen, 1)
+            elif batch := domains.choose(group):
+                batch.pods.append(pods.popleft())
+                self.placement_order.append((batch.pods[-1], group, None))
             else:
                 break
         return len(pods) < before
 
-    def _seats(self, group: PodGroup, by_domain: Mapping[object, deque[int]]) -> Iterator[int]:
-        for hosts in by_domain.values():
-            if hosts and group.ties.allow(self._hosts[hosts[0]].labels, soft=self._by_choice):
-                while hosts and not self._space(group, hosts[0], 1):
-                    hosts.popleft()
-                if hosts:
-                    yield hosts[0]
+    def _candidate_nodes(
+        self, group: PodGroup, by_domain: Mapping[object, deque[int]]
+    ) -> Iterator[int]:
+        for numbers in by_domain.values():
+            if numbers and group.constraints.allow(
+                self._nodes[numbers[0]].labels, soft=self._by_choice
+            ):
+                while numbers and not self._space(group, numbers[0], 1):
+                    numbers.popleft()
+                if numbers:
+                    yield numbers[0]
 
     def _with_room(self, group: PodGroup) -> list[int]:
-        if not self._hosts:
+        if not self._nodes:
             return []
         shape = group.shape
         wanted = shape.preferred_terms if self._by_choice else ()
@@ -137,15 +152,15 @@ class ExistingNodeAssignment:
         if key not in self._admitting:
             admits = np.array(
                 [
-                    is_open and host.admits(shape)
-                    for is_open, host in zip(self._is_open, self._hosts, strict=True)
+                    is_open and node.admits(shape)
+                    for is_open, node in zip(self._is_open, self._nodes, strict=True)
                 ]
             )
             if self._has_reserved_nodes or group.treatment != USUAL:
-                admits &= [_suits(host, shape, group.treatment) for host in self._hosts]
+                admits &= [_suits(node, shape, group.treatment) for node in self._nodes]
             for _, term in sorted(wanted, key=lambda weighted: -weighted[0]):
-                liked = admits & np.array([host.matches([term]) for host in self._hosts])
-                admits = liked if liked.any() else admits
+                preferred = admits & np.array([node.matches([term]) for node in self._nodes])
+                admits = preferred if preferred.any() else admits
             self._admitting[key] = admits
         fits = self._admitting[key]
         for axis, amount in enumerate(group.need):
@@ -154,54 +169,65 @@ class ExistingNodeAssignment:
         return np.flatnonzero(fits).tolist()
 
     def _space(self, group: PodGroup, number: int, most: int) -> int:
-        if group.ties.minds_company:
-            company, soft = self._companies[number], self._by_choice
-            if not company.satisfies(group.ties, soft=soft):
+        if group.constraints.has_node_rules:
+            occupancy, soft = self._occupancies[number], self._by_choice
+            if not occupancy.satisfies(group.constraints, soft=soft):
                 return 0
-            most = company.space_for(group.ties, most, soft=soft, floors=not soft)
+            most = occupancy.space_for(group.constraints, most, soft=soft, floors=not soft)
         free = tuple(self._free[number].tolist())
         return most and times_within(group.need, [0.0] * len(free), free, most)
 
-    def _sit(self, group: PodGroup, pods: deque[Pod], number: int, count: int) -> None:
+    def _place(self, group: PodGroup, pods: deque[Pod], number: int, count: int) -> None:
         if not count:
             return
-        host, ties, soft = self._hosts[number], group.ties, self._by_choice
+        node, constraints, soft = self._nodes[number], group.constraints, self._by_choice
         self._free[number] -= np.multiply(group.need, count)
-        self._companies[number].add(ties, count, soft=soft, floors=not soft)
-        within = [tally for tally in ties.tallies if covers(tally, host)]
-        within += [tally for tally in ties.counted if tally.kind is Kind.AFFINITY]
+        self._occupancies[number].add(constraints, count, soft=soft, floors=not soft)
+        within = [
+            topology_group
+            for topology_group in constraints.domain_groups
+            if covers(topology_group, node)
+        ]
+        within += [
+            topology_group
+            for topology_group in constraints.node_groups
+            if topology_group.kind is Kind.AFFINITY
+        ]
         for _ in range(count):
             pod = pods.popleft()
-            self.seated.append((pod, host))
-            ties.record(host.labels, within)
-            if ties.rules or ties.tallies:
-                self.journal.append((pod, group, host))
+            self.placements.append((pod, node))
+            constraints.record(node.labels, within)
+            if constraints.domain_rules or constraints.domain_groups:
+                self.placement_order.append((pod, group, node))
 
 
-def _turn(group: PodGroup) -> tuple[int, ...]:
+def _scheduling_order(group: PodGroup) -> tuple[int, ...]:
     """By rank, then pods with wide rules before the pods that those count."""
-    must, priority = group.rank
+    is_urgent, priority = group.rank
     return (
         group.treatment.is_backed_off,
-        -must,
+        -is_urgent,
         -priority,
-        not group.ties.keys,
-        bool(group.ties.needs),
+        not group.constraints.topology_keys,
+        bool(group.constraints.node_affinities),
     )
 
 
-def _suits(host: ExistingNode, shape: PodShape, treatment: Treatment) -> bool:
+def _suits(node: ExistingNode, shape: PodShape, treatment: Treatment) -> bool:
     """Returns whether feedback, and the preferences that the pods keep, let them use the node."""
     return (
-        (not host.reserved_for or treatment.workload in host.reserved_for)
-        and (host.arriving is not None or not treatment.is_refused)
-        and all(term.matches(host.labels) for term in treatment.met_terms)
+        (not node.reserved_for or treatment.workload in node.reserved_for)
+        and (node.arriving is not None or not treatment.is_refused)
+        and all(term.matches(node.labels) for term in treatment.met_terms)
         and (
             not treatment.keeps_off_soft_taints
-            or tolerates_soft_taints(host.taints, shape.tolerations)
+            or tolerates_soft_taints(node.taints, shape.tolerations)
         )
     )
 
 
-def _is_welcome(group: PodGroup, host: ExistingNode) -> bool:
-    return not any(host.labels.get(tally.key) in tally.shunned for tally in group.ties.tallies)
+def _passes_anti_affinity(group: PodGroup, node: ExistingNode) -> bool:
+    return not any(
+        node.labels.get(topology_group.key) in topology_group.forbidden
+        for topology_group in group.constraints.domain_groups
+    )

@@ -28,7 +28,7 @@ class Residents:
     """What a node's pods mean to the rules of others."""
 
     kinds: Counter[tuple[Matches, bool]]  # by the selectors that pick them, and if terminating
-    shuns: frozenset[tuple[str, int]]  # required anti-affinity: topology key, selector
+    anti_affinities: frozenset[tuple[str, int]]  # required anti-affinity: topology key, selector
     ports: frozenset[HostPort]
 
 
@@ -39,7 +39,7 @@ class ExistingNode:
     taints: tuple[Taint, ...]
     free: Vector
     pods: tuple[Pod, ...]
-    census: SelectorIndex
+    selector_index: SelectorIndex
     takes_pods: bool = True
     arriving: Claim | None = None
     reserved_for: frozenset[str] = frozenset()  # the only workloads that it takes; empty for all
@@ -67,9 +67,9 @@ class ExistingNode:
     def residents(self) -> Residents:
         shapes = {pod.shape for pod in self.pods}
         return Residents(
-            Counter((self.census.matches(pod), pod.terminating) for pod in self.pods),
+            Counter((self.selector_index.matches(pod), pod.terminating) for pod in self.pods),
             frozenset(
-                (term.key, self.census.numbers[term.selector])
+                (term.key, self.selector_index.numbers[term.selector])
                 for shape in shapes
                 for term in shape.anti_affinities
                 if term.weight is None
@@ -85,7 +85,7 @@ def leaving_nodes(situation: Situation) -> list[Node]:
 
 
 def existing_nodes(
-    situation: Situation, axes: Axes, census: SelectorIndex
+    situation: Situation, axes: Axes, selector_index: SelectorIndex
 ) -> Iterator[ExistingNode]:
     """Nodes by name, then arriving claims by id. Those that are leaving are not among them."""
     cluster = situation.cluster
@@ -97,21 +97,21 @@ def existing_nodes(
     }
     for node in sorted(cluster.nodes, key=lambda node: node.name):
         if node.instance_id is None or node.instance_id not in unsettled:
-            host = ExistingNode(
+            existing = ExistingNode(
                 node.name,
                 {labels.HOSTNAME: node.name, **node.labels, labels.NODE_NAME: node.name},
                 node.taints,
                 axes.room(node.allocatable, dict(node.attachment_limits)),
                 (),
-                census,
+                selector_index,
                 node.ready and not (node.cordoned or node.deleting or node.is_fargate),
             )
-            yield host.joined_by(_occupants(cluster, node), axes)
+            yield existing.joined_by(_occupants(cluster, node), axes)
     for claim in sorted(situation.claims, key=lambda claim: claim.id):
         if claim.id in as_planned:
-            yield _awaited(situation, axes, census, claim)
+            yield _awaited(situation, axes, selector_index, claim)
         elif claim.state in ARRIVING:
-            yield _arriving(situation, axes, census, claim)
+            yield _arriving(situation, axes, selector_index, claim)
 
 
 def _counts_as_planned(situation: Situation, claim: Claim) -> bool:
@@ -137,16 +137,18 @@ def _occupants(cluster: Cluster, node: Node) -> tuple[Pod, ...]:
     return (*cluster.pods_on(node.name), *incoming)
 
 
-def _awaited(situation: Situation, axes: Axes, census: SelectorIndex, claim: Claim) -> ExistingNode:
+def _awaited(
+    situation: Situation, axes: Axes, selector_index: SelectorIndex, claim: Claim
+) -> ExistingNode:
     """Returns the claim's node as it was planned, so that its pods are not bought for again."""
     cluster = situation.cluster
-    pool, known, volumes = _planned(situation, claim)
+    pool, planned_labels, volumes = _planned(situation, claim)
     node = cluster.node_of_instance.get(claim.instance_id or "")
     allocatable, is_reserved = claim.allocatable, claim.is_trial
     running: list[Pod] = []
     if node:
         hostname = node.labels.get(labels.HOSTNAME, node.name)
-        known |= {labels.HOSTNAME: hostname, labels.NODE_NAME: node.name}
+        planned_labels |= {labels.HOSTNAME: hostname, labels.NODE_NAME: node.name}
         allocatable |= node.allocatable
         running = [pod for pod in _occupants(cluster, node) if not pod.belongs_to_node]
         undeclared = (taint for taint in _lasting_taints(node, pool) if taint not in pool.taints)
@@ -154,19 +156,19 @@ def _awaited(situation: Situation, axes: Axes, census: SelectorIndex, claim: Cla
     shortfall = situation.supply.shortfalls.get(claim.class_digest)
     if shortfall and shortfall.learned_at <= claim.created_at:  # so its plan allowed for it
         allocatable -= shortfall.daemons
-    host = ExistingNode(
+    existing = ExistingNode(
         claim.id,
-        known | dict(claim.labels),
+        planned_labels | dict(claim.labels),
         pool.taints,
         axes.room(allocatable, volumes),
         (),
-        census,
+        selector_index,
         takes_pods=not (node and node.deleting),
         arriving=claim,
         reserved_for=frozenset(claim.demand if is_reserved else ()),
     )
-    daemons = [pod for pod in cluster.daemons if host.admits(pod.shape)]
-    return host.joined_by(daemons + running, axes)
+    daemons = [pod for pod in cluster.daemons if existing.admits(pod.shape)]
+    return existing.joined_by(daemons + running, axes)
 
 
 def _lasting_taints(node: Node, pool: Pool) -> tuple[Taint, ...]:
@@ -181,42 +183,42 @@ def _planned(situation: Situation, claim: Claim) -> tuple[Pool, dict[str, str], 
     catalog = situation.catalog
     pool = situation.config.pools.get(claim.pool) or Pool(claim.pool, claim.node_class)
     node_class = situation.config.classes.get(claim.node_class)
-    known = {labels.HOSTNAME: claim.id, labels.ZONE: claim.zone, labels.POOL: claim.pool}
+    planned_labels = {labels.HOSTNAME: claim.id, labels.ZONE: claim.zone, labels.POOL: claim.pool}
     volumes = {}
-    if (kind := catalog.types.get(claim.instance_type)) and claim.zone in catalog.zones:
-        known |= node_labels(pool, catalog, kind, claim.zone, claim.capacity_type)
-        if node_class and (disk := size_disk(node_class, kind, 0)):
-            volumes[EBS_DRIVER] = attachment_limit(kind, disk)
+    if (instance_type := catalog.types.get(claim.instance_type)) and claim.zone in catalog.zones:
+        planned_labels |= node_labels(pool, catalog, instance_type, claim.zone, claim.capacity_type)
+        if node_class and (disk := size_disk(node_class, instance_type, 0)):
+            volumes[EBS_DRIVER] = attachment_limit(instance_type, disk)
     if claim.reservation:
-        known[labels.RESERVATION_ID] = claim.reservation
-    return pool, known, volumes
+        planned_labels[labels.RESERVATION_ID] = claim.reservation
+    return pool, planned_labels, volumes
 
 
 def _arriving(
-    situation: Situation, axes: Axes, census: SelectorIndex, claim: Claim
+    situation: Situation, axes: Axes, selector_index: SelectorIndex, claim: Claim
 ) -> ExistingNode:
     """As it will be once ready: its passing taints gone, its devices and daemons there."""
     cluster = situation.cluster
-    pool, known, volumes = _planned(situation, claim)
+    pool, planned_labels, volumes = _planned(situation, claim)
     node = cluster.node_of_instance.get(claim.instance_id or "")
     allocatable, taints = claim.allocatable, pool.taints
     running: tuple[Pod, ...] = ()
     if node:
-        known |= {**node.labels, labels.NODE_NAME: node.name}
+        planned_labels |= {**node.labels, labels.NODE_NAME: node.name}
         allocatable = Resources({**allocatable, **node.allocatable})
         volumes |= dict(node.attachment_limits)
         running = _occupants(cluster, node)
         taints += _lasting_taints(node, pool)
-    host = ExistingNode(
+    existing = ExistingNode(
         claim.id,
-        known | dict(claim.labels),
+        planned_labels | dict(claim.labels),
         taints,
         axes.room(allocatable, volumes),
         (),
-        census,
+        selector_index,
         takes_pods=not (node and (node.cordoned or node.deleting)),
         arriving=claim,
     )
-    daemons = [pod for pod in cluster.daemons if host.admits(pod.shape)]
+    daemons = [pod for pod in cluster.daemons if existing.admits(pod.shape)]
     others = [pod for pod in running if pod.owner_kind != "DaemonSet"]
-    return host.joined_by(daemons + others if daemons else running, axes)
+    return existing.joined_by(daemons + others if daemons else running, axes)

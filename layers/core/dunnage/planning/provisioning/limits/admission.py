@@ -16,129 +16,134 @@ from dunnage.planning.provisioning.packing.bins import Bin, Grant
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS
 
 # The offers that one bin tries once its disk or its pods' addresses have ruled out the cheapest.
-MOST_TRIES = 12
+MAX_TRIES = 12
 
 
 class Options:
     """Makes each option once. Many launches share theirs."""
 
-    def __init__(self, menu: OfferingIndex) -> None:
-        self._menu = menu
+    def __init__(self, index: OfferingIndex) -> None:
+        self._index = index
         self._disks: dict[object, Disk | None] = {}
         self._made: dict[object, Option | None] = {}
 
-    def make(self, offer: int, subnet: Subnet, scratch: float, image_bytes: int) -> Option | None:
+    def make(
+        self, offering: int, subnet: Subnet, storage: float, image_bytes: int
+    ) -> Option | None:
         """With a disk for its daemons and for pods that request `scratch` bytes."""
-        situation = self._menu.situation
-        _, _, market, model = self._menu.offers[offer]
-        daemons, their_images = self._menu.overhead[offer]
-        wanted = int(scratch) + daemons, image_bytes + their_images
-        if (model, wanted) not in self._disks:
-            self._disks[model, wanted] = disk_for(
-                situation, model.node_class, model.instance_type, model.image, *wanted
+        situation = self._index.situation
+        _, _, target, node_type = self._index.offerings[offering]
+        daemons, their_images = self._index.overhead[offering]
+        wanted = int(storage) + daemons, image_bytes + their_images
+        if (node_type, wanted) not in self._disks:
+            self._disks[node_type, wanted] = disk_for(
+                situation, node_type.node_class, node_type.instance_type, node_type.image, *wanted
             )
-        disk = self._disks[model, wanted]
+        disk = self._disks[node_type, wanted]
         if disk is None:
             return None
-        key = offer, subnet.id, disk.filesystem_gib, disk.why
+        key = offering, subnet.id, disk.filesystem_gib, disk.why
         if key not in self._made:
             self._made[key] = make_option(
-                situation, market.pool, model.instance_type, subnet, market.capacity_type, disk
+                situation, target.pool, node_type.instance_type, subnet, target.capacity_type, disk
             )
         return self._made[key]
 
 
 class CapAdmission:
     def __init__(
-        self, allowance: CapHeadroom, options: Options, nodes_by_zone: Counter[str]
+        self, headroom: CapHeadroom, options: Options, nodes_by_zone: Counter[str]
     ) -> None:
-        self.allowance = allowance
+        self.headroom = headroom
         self.options = options
         self.refusals: dict[Cap, None] = {}  # what has turned a bin away, in order
-        self.affordable = allowance.affordable()
-        self._menu = allowance.menu
+        self.affordable = headroom.affordable()
+        self._index = headroom.index
         self._nodes = nodes_by_zone.copy()
 
-    def admit(self, one: Bin) -> bool:
+    def admit(self, bin_: Bin) -> bool:
         """Buys the cheapest offer that holds the bin, in the zone with the fewest nodes."""
-        fitting = one.fitting()
+        fitting = bin_.fitting()
         if fitting and not fitting & self.affordable:
-            self.refusals |= dict.fromkeys(self.allowance.blockers(lowest(fitting)))
+            self.refusals |= dict.fromkeys(self.headroom.blockers(lowest(fitting)))
         # A zone's unsuspected subnet may be full, while another zone's has room.
-        for any_subnet in (False, True) if self._menu.suspects.has_subnets else (True,):
-            for offer in self._in_order(fitting & self.affordable, one):
-                if ticket := self._ticket(one, offer, any_subnet):
-                    self.grant(one, ticket)
+        for any_subnet in (False, True) if self._index.suspects.has_subnets else (True,):
+            for offering in self._in_order(fitting & self.affordable, bin_):
+                if grant := self._grant_for(bin_, offering, any_subnet):
+                    self.grant(bin_, grant)
                     return True
-                self.affordable = self.allowance.affordable()
+                self.affordable = self.headroom.affordable()
         return False
 
-    def grant(self, one: Bin, ticket: Grant) -> None:
-        one.ticket = ticket
-        self.allowance.spend(ticket.charges)
-        self._nodes[ticket.subnet.zone] += 1
+    def grant(self, bin_: Bin, grant: Grant) -> None:
+        bin_.grant = grant
+        self.headroom.spend(grant.charges)
+        self._nodes[grant.subnet.zone] += 1
 
-    def release(self, one: Bin) -> Grant:
-        ticket, one.ticket = one.ticket, None
-        assert ticket is not None
-        self.allowance.refund(ticket.charges)
-        self._nodes[ticket.subnet.zone] -= 1
-        return ticket
+    def release(self, bin_: Bin) -> Grant:
+        grant, bin_.grant = bin_.grant, None
+        assert grant is not None
+        self.headroom.refund(grant.charges)
+        self._nodes[grant.subnet.zone] -= 1
+        return grant
 
     def refresh(self) -> Bits:
-        self.affordable = self.allowance.affordable()
+        self.affordable = self.headroom.affordable()
         return self.affordable
 
-    def _in_order(self, offers: Bits, one: Bin) -> Iterator[int]:
-        menu = self._menu
-        for _ in range(MOST_TRIES):
-            offers &= self.affordable
-            if not offers:
+    def _in_order(self, offerings: Bits, bin_: Bin) -> Iterator[int]:
+        index = self._index
+        for _ in range(MAX_TRIES):
+            offerings &= self.affordable
+            if not offerings:
                 return
-            first = menu.cheapest(offers, one.load[STORAGE_AXIS])
-            offer = menu.in_emptiest_zone(first, offers, self._nodes)
-            yield offer
-            offers &= ~(1 << offer)
+            first = index.cheapest(offerings, bin_.load[STORAGE_AXIS])
+            offering = index.in_emptiest_zone(first, offerings, self._nodes)
+            yield offering
+            offerings &= ~(1 << offering)
 
-    def _ticket(self, one: Bin, offer: int, any_subnet: bool) -> Grant | None:
-        _, _, market, model = self._menu.offers[offer]
-        reservation = market.reservation.id if market.reservation else None
-        offers = self._with_fellows(one, offer)
-        for subnet in self.allowance.subnets(offer) if offers else ():
-            if not any_subnet and self._menu.suspects.subnet_suspicion(
-                market.pool.node_class, subnet.id
+    def _grant_for(self, bin_: Bin, offering: int, any_subnet: bool) -> Grant | None:
+        _, _, target, node_type = self._index.offerings[offering]
+        reservation = target.reservation.id if target.reservation else None
+        offerings = self._with_min_values(bin_, offering)
+        for subnet in self.headroom.subnets(offering) if offerings else ():
+            if not any_subnet and self._index.suspects.subnet_suspicion(
+                target.pool.node_class, subnet.id
             ):
                 break
             options = {
                 number: option
-                for number in offers
+                for number in offerings
                 if (
                     option := self.options.make(
-                        number, subnet, one.load[STORAGE_AXIS], one.image_bytes
+                        number, subnet, bin_.load[STORAGE_AXIS], bin_.image_bytes
                     )
                 )
             }
-            if len(options) < len(offers):
+            if len(options) < len(offerings):
                 return None
-            stocks = stock_charges(subnet.id, reservation, model.instance_type, one.pods)
+            stocks = stock_charges(subnet.id, reservation, node_type.instance_type, bin_.pods)
             parts = (stocks, *(option.charges for option in options.values()))
-            charges = largest(map(self.allowance.limited, parts))
-            short = self.allowance.short_of(charges)
+            charges = largest(map(self.headroom.limited, parts))
+            short = self.headroom.short_of(charges)
             if not short:
-                return Grant(offer, subnet, options, charges)
+                return Grant(offering, subnet, options, charges)
             self.refusals |= dict.fromkeys(short)
         return None
 
-    def _with_fellows(self, one: Bin, offer: int) -> list[int]:
+    def _with_min_values(self, bin_: Bin, offering: int) -> list[int]:
         """The offer and the cheapest others that meet `minValues`; empty if there are too few."""
-        menu, market = self._menu, self._menu.offers[offer].market
-        if not market.pool.min_values or market.reservation:
-            return [offer]
-        others = members(one.fitting() & menu.markets[market] & menu.in_stock)
-        by_type = {menu.offers[number].model.instance_type: number for number in (offer, *others)}
-        varied = varied_enough(market.pool, by_type)
+        index, target = self._index, self._index.offerings[offering].target
+        if not target.pool.min_values or target.reservation:
+            return [offering]
+        others = members(bin_.fitting() & index.targets[target] & index.in_stock)
+        by_type = {
+            index.offerings[number].node_type.instance_type: number
+            for number in (offering, *others)
+        }
+        varied_types = varied_enough(target.pool, by_type)
         return (
             []
-            if varied is None
-            else list(dict.fromkeys([offer, *map(by_type.__getitem__, varied)]))
+            if varied_types is None
+            else list(dict.fromkeys([offering, *map(by_type.__getitem__, varied_types)]))
         )

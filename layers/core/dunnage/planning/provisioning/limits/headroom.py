@@ -10,7 +10,7 @@ from dunnage.model.caps import MEASURES, NODES, Cap, Charges, node_charges
 from dunnage.model.catalog import InstanceType
 from dunnage.model.claims import ARRIVING, State
 from dunnage.model.supply import Stock, Subnet
-from dunnage.planning.provisioning.offerings.bitsets import Bits, Ladder, members
+from dunnage.planning.provisioning.offerings.bitsets import Bits, ThresholdIndex, members
 from dunnage.planning.provisioning.offerings.enumerate import LaunchTarget
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
 
@@ -23,8 +23,10 @@ RESERVED = "reserved "  # and the reservation's id
 
 def addresses_for(instance_type: InstanceType, pods: int) -> int:
     """The VPC CNI takes whole interfaces, and keeps one spare."""
-    each = instance_type.addresses_per_interface
-    return each * min(instance_type.interfaces, math.ceil(pods / max(1, each - 1)) + 1)
+    per_interface = instance_type.addresses_per_interface
+    return per_interface * min(
+        instance_type.interfaces, math.ceil(pods / max(1, per_interface - 1)) + 1
+    )
 
 
 def stock_charges(
@@ -35,22 +37,23 @@ def stock_charges(
 
 
 class CapHeadroom:
-    def __init__(self, menu: OfferingIndex) -> None:
-        self.menu = menu
+    def __init__(self, index: OfferingIndex) -> None:
+        self.index = index
         self.spent: Counter[Cap] = Counter()  # by the plan, on top of the ledger's counts
-        self._base = _rooms(menu)
-        self._of_market = cache(self._market_charges)
-        self.of_offer = cache(self._offer_charges)
-        self._ladder = cache(self._ladder_for)
+        self._base = _rooms(index)
+        self._charges_of_target = cache(self._target_charges)
+        self.charges_of = cache(self._offering_charges)
+        self._by_charge = cache(self._index_charges)
         self._sized = [cap for cap in self._base if cap.measure in MEASURES[1:]]
-        self._fewest_addresses = Ladder(
-            (addresses_for(model.instance_type, 1), bits) for model, bits in menu.models.items()
+        self._fewest_addresses = ThresholdIndex(
+            (addresses_for(node_type.instance_type, 1), subset)
+            for node_type, subset in index.node_types.items()
         )
 
     def fork(self) -> "CapHeadroom":
-        twin = copy(self)
-        twin.spent = self.spent.copy()
-        return twin
+        duplicate = copy(self)
+        duplicate.spent = self.spent.copy()
+        return duplicate
 
     def room(self, cap: Cap) -> float:
         return max(0, self._base.get(cap, math.inf) - self.spent[cap])
@@ -69,100 +72,122 @@ class CapHeadroom:
 
     def affordable(self) -> Bits:
         """The offers in stock of which one more, with its smallest disk, could be bought."""
-        menu, bits = self.menu, 0
-        for market, sold in menu.markets.items():
-            for subnet in market.subnets:
-                if not self.short_of(self._of_market(market, subnet)):
+        index, offerings = self.index, 0
+        for target, sold in index.targets.items():
+            for subnet in target.subnets:
+                if not self.short_of(self._charges_of_target(target, subnet)):
                     free = self.room(Cap(ADDRESSES, subnet=subnet.id))
-                    bits |= sold & ~self._fewest_addresses.above(free)
+                    offerings |= sold & ~self._fewest_addresses.above(free)
         for cap in self._sized:
-            bits &= ~self._ladder(cap).above(self.room(cap))
-        return bits & menu.in_stock
+            offerings &= ~self._by_charge(cap).above(self.room(cap))
+        return offerings & index.in_stock
 
-    def subnets(self, offer: int) -> list[Subnet]:
+    def subnets(self, offering: int) -> list[Subnet]:
         """Those that EC2 has not refused, the one with the most addresses first."""
-        _, _, market, model = self.menu.offers[offer]
-        if len(market.subnets) == 1:
-            return list(market.subnets)
-        stock = model.instance_type.name, market.zone, market.capacity_type
-        shortage = self.menu.situation.supply.shortage
-        usable = [s for s in market.subnets if not shortage(Stock(*stock, s.id, market.pool.name))]
-        suspicion = partial(self.menu.suspects.subnet_suspicion, market.pool.node_class)
+        _, _, target, node_type = self.index.offerings[offering]
+        if len(target.subnets) == 1:
+            return list(target.subnets)
+        stock = node_type.instance_type.name, target.zone, target.capacity_type
+        shortage = self.index.situation.supply.shortage
+        usable = [
+            subnet
+            for subnet in target.subnets
+            if not shortage(Stock(*stock, subnet.id, target.pool.name))
+        ]
+        suspicion = partial(self.index.suspects.subnet_suspicion, target.pool.node_class)
         return sorted(
-            usable, key=lambda s: (suspicion(s.id), -self.room(Cap(ADDRESSES, subnet=s.id)), s.id)
+            usable,
+            key=lambda subnet: (
+                suspicion(subnet.id),
+                -self.room(Cap(ADDRESSES, subnet=subnet.id)),
+                subnet.id,
+            ),
         )
 
-    def blockers(self, offer: int) -> Iterator[Cap]:
+    def blockers(self, offering: int) -> Iterator[Cap]:
         """What keeps one more of this offer from being bought."""
-        _, _, market, model = self.menu.offers[offer]
-        for subnet in self.subnets(offer):
-            addresses = stock_charges(subnet.id, None, model.instance_type, 1)
-            yield from self.short_of({**self._of_market(market, subnet), **addresses})
-        yield from self.short_of(self.of_offer(offer))
+        _, _, target, node_type = self.index.offerings[offering]
+        for subnet in self.subnets(offering):
+            addresses = stock_charges(subnet.id, None, node_type.instance_type, 1)
+            yield from self.short_of({**self._charges_of_target(target, subnet), **addresses})
+        yield from self.short_of(self.charges_of(offering))
 
-    def surcharge(self, offer: int, tight: Iterable[Cap], pressure: float) -> float:
+    def surcharge(self, offering: int, tight: Iterable[Cap], penalty: float) -> float:
         """What a node's use of the caps is taken to cost, in dollars an hour.
 
         `pressure` is the price of all that is left of each `tight` cap."""
-        charges = self.of_offer(offer)
+        charges = self.charges_of(offering)
         slots = [self.room(cap) for cap in charges if cap.measure == NODES]
         scarcity = min(1.0, LAST_SLOTS / max(1, min(slots))) if slots else 0.0
         used = sum(charges.get(cap, 0) / max(1, self.room(cap)) for cap in tight)
-        return self.menu.situation.config.settings.slot_value * scarcity + pressure * used
+        return self.index.situation.config.settings.slot_value * scarcity + penalty * used
 
-    def _market_charges(self, market: LaunchTarget, subnet: Subnet) -> dict[Cap, int]:
-        charges = self._charges(market, subnet, None, 0.0, 0)
-        if market.reservation:
-            charges[Cap(RESERVED + market.reservation.id)] = 1
+    def _target_charges(self, target: LaunchTarget, subnet: Subnet) -> dict[Cap, int]:
+        charges = self._charges(target, subnet, None, 0.0, 0)
+        if target.reservation:
+            charges[Cap(RESERVED + target.reservation.id)] = 1
         return charges
 
-    def _offer_charges(self, offer: int) -> dict[Cap, int]:
-        _, price, market, model = self.menu.offers[offer]
-        cost = price + model.disk_cost
-        return self._charges(market, market.subnets[0], model.instance_type, cost, model.least_gib)
+    def _offering_charges(self, offering: int) -> dict[Cap, int]:
+        _, price, target, node_type = self.index.offerings[offering]
+        cost = price + node_type.disk_cost
+        return self._charges(
+            target, target.subnets[0], node_type.instance_type, cost, node_type.min_disk_gib
+        )
 
     def _charges(
-        self, market: LaunchTarget, subnet: Subnet, kind: InstanceType | None, cost: float, gib: int
+        self,
+        target: LaunchTarget,
+        subnet: Subnet,
+        instance_type: InstanceType | None,
+        cost: float,
+        gib: int,
     ) -> dict[Cap, int]:
-        node_class = self.menu.situation.config.classes[market.pool.node_class]
+        node_class = self.index.situation.config.classes[target.pool.node_class]
         charges = node_charges(
-            pool=market.pool.name,
-            zone=market.zone,
+            pool=target.pool.name,
+            zone=target.zone,
             subnet=subnet.id,
-            instance_type=kind,
+            instance_type=instance_type,
             hourly_cost=cost,
             disk_gib=gib,
             addresses=node_class.name if node_class.address_terms else "",
         )
         return self.limited(charges)
 
-    def _ladder_for(self, cap: Cap) -> Ladder:
-        counted = self.menu.in_markets(lambda market: cap.pool in ("", market.pool.name))
-        return Ladder((self.of_offer(n).get(cap, 0), 1 << n) for n in members(counted))
+    def _index_charges(self, cap: Cap) -> ThresholdIndex:
+        counted = self.index.of_targets(lambda target: cap.pool in ("", target.pool.name))
+        return ThresholdIndex(
+            (self.charges_of(offering).get(cap, 0), 1 << offering) for offering in members(counted)
+        )
 
 
-def _rooms(menu: OfferingIndex) -> dict[Cap, int]:
+def _rooms(index: OfferingIndex) -> dict[Cap, int]:
     """Of everything that has a limit. Below zero where a cap was lowered past its count."""
-    situation, rooms = menu.situation, {}
-    for market in menu.markets:
-        pool, zone = market.pool.name, market.zone
+    situation, rooms = index.situation, {}
+    for target in index.targets:
+        pool, zone = target.pool.name, target.zone
         caps = [Cap(measure, owner) for measure in MEASURES for owner in ("", pool)]
-        caps += [Cap(zone=zone), Cap(pool=pool, zone=zone), Cap(addresses=market.pool.node_class)]
-        caps += [Cap(subnet=subnet.id) for subnet in market.subnets]
+        caps += [Cap(zone=zone), Cap(pool=pool, zone=zone), Cap(addresses=target.pool.node_class)]
+        caps += [Cap(subnet=subnet.id) for subnet in target.subnets]
         for cap in caps:
             if (limit := situation.limit(cap)) is not None:
                 rooms[cap] = limit - situation.used.get(cap, 0)
-        for subnet in market.subnets:
+        for subnet in target.subnets:
             if subnet.free_addresses is not None:
                 rooms[Cap(ADDRESSES, subnet=subnet.id)] = subnet.free_addresses
-        if market.reservation:
-            rooms[Cap(RESERVED + market.reservation.id)] = market.reservation.available
+        if target.reservation:
+            rooms[Cap(RESERVED + target.reservation.id)] = target.reservation.available
     for claim in situation.claims:
-        if claim.state in ARRIVING and (kind := situation.catalog.types.get(claim.instance_type)):
+        if claim.state in ARRIVING and (
+            instance_type := situation.catalog.types.get(claim.instance_type)
+        ):
             # EC2 counts an instance against its reservation at once, but addresses come later.
             reservation = claim.reservation if claim.state in (State.HELD, State.RESERVED) else None
             pods = sum(claim.bought_for.values())
-            for cap, amount in stock_charges(claim.subnet, reservation, kind, pods).items():
+            for cap, amount in stock_charges(
+                claim.subnet, reservation, instance_type, pods
+            ).items():
                 if cap in rooms:
                     rooms[cap] -= amount
     return rooms

@@ -17,274 +17,313 @@ from dunnage.planning.provisioning.vectors import times_within
 
 # The price put on all that is left of a cap that turned pods away, as a multiple of the first
 # plan's cost. The last asks for the most pods that the cap can hold, at any cost.
-PRESSURES = (0.1, 0.4, 1.6, 1000.0)
+CAP_PENALTIES = (0.1, 0.4, 1.6, 1000.0)
 # Each round uses up a cap, a subnet or a reservation, and the next turns to other offers.
-MOST_ROUNDS = 64
+MAX_ROUNDS = 64
 # How many lots may fail to join a bin before it is taken to be full.
-PATIENCE = 200
+MAX_FAILED_ADDS = 200
 
 
 def pack_within_caps(
-    lots: Sequence[PodBatch],
+    batches: Sequence[PodBatch],
     replicas: Sequence[Bits],
-    shop: Compatibility,
-    till: Callable[[], CapAdmission],
+    compatibility: Compatibility,
+    new_admission: Callable[[], CapAdmission],
 ) -> "CappedPacking":
     """The cheapest purchase found among those that leave out the fewest pods, by rank."""
-    first = CappedPacking(lots, shop, till()).make(replicas, [lots])
-    tight = [cap for cap in first.checkout.refusals if cap.measure in MEASURES]
-    if not first.is_short or not first.checkout.refusals:
+    first = CappedPacking(batches, compatibility, new_admission()).make(replicas, [batches])
+    tight = [cap for cap in first.admission.refusals if cap.measure in MEASURES]
+    if not first.is_short or not first.admission.refusals:
         return first
-    ranks = sorted({lot.group.rank for lot in lots}, reverse=True)
-    tiers = [[lot for lot in lots if lot.group.rank == rank] for rank in ranks]
+    ranks = sorted({batch.group.rank for batch in batches}, reverse=True)
+    tiers = [[batch for batch in batches if batch.group.rank == rank] for rank in ranks]
 
-    def pressed(pressure: float) -> CappedPacking:
-        return CappedPacking(lots, shop, till(), tight, pressure * first.wanted).make(
-            replicas, tiers
-        )
+    def penalised(penalty: float) -> CappedPacking:
+        return CappedPacking(
+            batches, compatibility, new_admission(), tight, penalty * first.uncapped_cost
+        ).make(replicas, tiers)
 
-    tried = [first, pressed(PRESSURES[-1])]
+    tried = [first, penalised(CAP_PENALTIES[-1])]
     if not tried[-1].is_short:
-        for pressure in PRESSURES[:-1]:
-            tried.append(pressed(pressure))
+        for penalty in CAP_PENALTIES[:-1]:
+            tried.append(penalised(penalty))
             if not tried[-1].is_short:
                 break
-    return min(tried, key=lambda one: (one.left_out(ranks), one.cost))
+    return min(tried, key=lambda packing: (packing.left_out(ranks), packing.cost))
 
 
 class CappedPacking:
     def __init__(
         self,
-        lots: Sequence[PodBatch],
-        shop: Compatibility,
-        checkout: CapAdmission,
+        batches: Sequence[PodBatch],
+        compatibility: Compatibility,
+        admission: CapAdmission,
         tight: Collection[Cap] = (),
-        pressure: float = 0.0,
+        penalty: float = 0.0,
     ) -> None:
         self.bins: list[Bin] = []
-        self.left = {lot: len(lot.pods) for lot in lots}
-        self.checkout = checkout
-        self.wanted = 0.0  # the cost of all the bins that were packed, bought or not
-        self._shop, self._menu = shop, shop.menu
-        self._is_pressed = bool(pressure)
-        start = checkout.allowance.fork()
-        self._surcharge = cache(lambda offer: start.surcharge(offer, tight, pressure))
+        self.remaining = {batch: len(batch.pods) for batch in batches}
+        self.admission = admission
+        self.uncapped_cost = 0.0  # the cost of all the bins that were packed, bought or not
+        self._compatibility, self._index = compatibility, compatibility.index
+        self._is_penalised = bool(penalty)
+        start = admission.headroom.fork()
+        self._surcharge = cache(lambda offering: start.surcharge(offering, tight, penalty))
 
     @property
     def is_short(self) -> bool:
-        return any(count and lot.offers & self._shop.buyable for lot, count in self.left.items())
+        return any(
+            count and batch.offerings & self._compatibility.buyable
+            for batch, count in self.remaining.items()
+        )
 
     @property
     def cost(self) -> float:
-        return sum(one.cost(one.ticket.offer) for one in self.bins if one.ticket)
+        return sum(bin_.cost(bin_.grant.offering) for bin_ in self.bins if bin_.grant)
 
     def left_out(self, ranks: Iterable[Rank]) -> list[int]:
         counts: Counter[Rank] = Counter()
-        for lot, count in self.left.items():
-            counts[lot.group.rank] += count
+        for batch, count in self.remaining.items():
+            counts[batch.group.rank] += count
         return [counts[rank] for rank in ranks]
 
     def make(
         self, replicas: Sequence[Bits], tiers: Iterable[Sequence[PodBatch]]
     ) -> "CappedPacking":
-        for offers in replicas:
-            self.add_replica(offers)
-        for lots in tiers:
-            self._gather(lots)
-            self._top_up(lots, grow=False)
+        for offerings in replicas:
+            self.add_replica(offerings)
+        for batches in tiers:
+            self._pack_node_affinities(batches)
+            self._top_up(batches, grow=False)
             for avoid_suspects in self._attempts:
-                for _ in range(MOST_ROUNDS):
-                    if not self._round(lots, avoid_suspects):
+                for _ in range(MAX_ROUNDS):
+                    if not self._round(batches, avoid_suspects):
                         break
-            self._top_up(lots, grow=True)
+            self._top_up(batches, grow=True)
         return self
 
-    def add_replica(self, offers: Bits) -> bool:
+    def add_replica(self, offerings: Bits) -> bool:
         """Buys one node of a static pool from these offerings. Returns whether it could."""
-        if self._menu.suspects:
-            buyable = offers & self.checkout.refresh() & self._menu.bootable
-            if self._admit(Bin(self._menu, self._shop.narrow(buyable, ()), replica=True)):
+        if self._index.suspects:
+            buyable = offerings & self.admission.refresh() & self._index.bootable
+            if self._admit(Bin(self._index, self._compatibility.narrow(buyable, ()), replica=True)):
                 return True
-        return self._admit(Bin(self._menu, offers, replica=True))
+        return self._admit(Bin(self._index, offerings, replica=True))
 
-    def add_trial(self, lots: Sequence[PodBatch]) -> bool:
+    def add_trial(self, batches: Sequence[PodBatch]) -> bool:
         """Buys one node for the batches of a backed-off workload. Returns whether it could.
 
         The first batch comes first: its pods are those that topology rules let go first.
         """
         for avoid_suspects in self._attempts:
-            for lot in lots:
-                if any(map(self._admit, self._trial_bins(lot, avoid_suspects))):
-                    ticket = self.bins[-1].ticket
-                    assert ticket is not None
+            for batch in batches:
+                if any(map(self._admit, self._trial_bins(batch, avoid_suspects))):
+                    grant = self.bins[-1].grant
+                    assert grant is not None
                     self._grow(
-                        len(self.bins) - 1, lots, -1 if lot.group.ties.needs else 1 << ticket.offer
+                        len(self.bins) - 1,
+                        batches,
+                        -1 if batch.group.constraints.node_affinities else 1 << grant.offering,
                     )
                     return True
         return False
 
-    def _trial_bins(self, lot: PodBatch, avoid_suspects: bool) -> Iterator[Bin]:
+    def _trial_bins(self, batch: PodBatch, avoid_suspects: bool) -> Iterator[Bin]:
         """Yields a node as an ordinary plan would buy it, then the least that a cap may allow."""
-        if lot.group.ties.needs and (seed := self._seed(lot, [])):
+        if batch.group.constraints.node_affinities and (seed := self._seed(batch, [])):
             yield seed
-        if offers := self._offers_for([lot], avoid_suspects):
-            bins = pack(self._menu, {lot: self.left[lot]}, offers, self._surcharge, rehearse=False)
-            yield from _in_turn(bins)[:1]
-            yield self._bin_for({lot: 1}, offers[lot])
+        if offerings := self._offerings_for([batch], avoid_suspects):
+            bins = pack(
+                self._index,
+                {batch: self.remaining[batch]},
+                offerings,
+                self._surcharge,
+                simulate=False,
+            )
+            yield from _interleaved_by_zone(bins)[:1]
+            yield self._bin_for({batch: 1}, offerings[batch])
 
     @property
     def _attempts(self) -> tuple[bool, ...]:
         """Whether each attempt avoids suspects. An offering can be refused for its disk or its
         addresses while it still looks affordable, and then a suspected one is better than none."""
-        return (True, False) if self._menu.suspects else (True,)
+        return (True, False) if self._index.suspects else (True,)
 
-    def _offers_for(self, lots: Sequence[PodBatch], avoid_suspects: bool) -> dict[PodBatch, Bits]:
+    def _offerings_for(
+        self, batches: Sequence[PodBatch], avoid_suspects: bool
+    ) -> dict[PodBatch, Bits]:
         """Returns the offerings to which each batch with pods left is to keep, if it has any."""
-        buyable = self.checkout.refresh() & ~self._menu.static
-        narrow = partial(self._shop.narrow, avoid_suspects=avoid_suspects)
+        buyable = self.admission.refresh() & ~self._index.static
+        narrow = partial(self._compatibility.narrow, avoid_suspects=avoid_suspects)
         return {
-            lot: bits
-            for lot in lots
-            if self.left[lot]
-            and (bits := narrow(lot.offers & buyable & self._alone_on(lot), lot.wishes))
+            batch: subset
+            for batch in batches
+            if self.remaining[batch]
+            and (
+                subset := narrow(
+                    batch.offerings & buyable & self._without_companions(batch), batch.preferences
+                )
+            )
         }
 
-    def _round(self, lots: Sequence[PodBatch], avoid_suspects: bool) -> bool:
+    def _round(self, batches: Sequence[PodBatch], avoid_suspects: bool) -> bool:
         """Packs the lots as if there were no caps, and buys what the caps allow of that."""
-        offers = self._offers_for(lots, avoid_suspects)
-        if not offers:
+        offerings = self._offerings_for(batches, avoid_suspects)
+        if not offerings:
             return False
-        counts = {lot: self.left[lot] for lot in offers}
-        bins = pack(self._menu, counts, offers, self._surcharge, rehearse=not self._is_pressed)
-        self.wanted += sum(one.cost(lowest(one.fitting() or one.offers)) for one in bins)
-        is_capped = any(self.checkout.allowance.of_offer(one.best_offer()) for one in bins[:1])
-        in_order = _in_turn(bins) if is_capped else sorted(bins, key=Bin.zones_open)
-        if [one for one in in_order if self._admit(one)]:
+        counts = {batch: self.remaining[batch] for batch in offerings}
+        bins = pack(
+            self._index, counts, offerings, self._surcharge, simulate=not self._is_penalised
+        )
+        self.uncapped_cost += sum(
+            bin_.cost(lowest(bin_.fitting() or bin_.offerings)) for bin_ in bins
+        )
+        is_capped = any(
+            self.admission.headroom.charges_of(bin_.best_offering()) for bin_ in bins[:1]
+        )
+        in_order = _interleaved_by_zone(bins) if is_capped else sorted(bins, key=Bin.zones_open)
+        if [bin_ for bin_ in in_order if self._admit(bin_)]:
             return True
         # What is left of a cap may still hold a smaller node, which can then grow.
         before = len(self.bins)
-        for lot, bits in offers.items():
-            while self.left[lot] and self._admit(self._bin_for({lot: 1}, bits)):
-                self._grow(len(self.bins) - 1, lots)
+        for batch, subset in offerings.items():
+            while self.remaining[batch] and self._admit(self._bin_for({batch: 1}, subset)):
+                self._grow(len(self.bins) - 1, batches)
         return len(self.bins) > before
 
-    def _alone_on(self, lot: PodBatch) -> Bits:
+    def _without_companions(self, batch: PodBatch) -> Bits:
         """The offers on which its pods need no other pod's company."""
-        ties = lot.group.ties
-        if all(rule.soft for rule in ties.needs):
-            return self._menu.all
-        return self._shop.with_company(ties)
+        constraints = batch.group.constraints
+        if all(rule.soft for rule in constraints.node_affinities):
+            return self._index.all
+        return self._compatibility.meeting_node_affinity(constraints)
 
-    def _bin_for(self, lots: dict[PodBatch, int], offers: Bits) -> Bin:
-        return Bin(self._menu, offers).holding(lots)
+    def _bin_for(self, batches: dict[PodBatch, int], offerings: Bits) -> Bin:
+        return Bin(self._index, offerings).with_batches(batches)
 
-    def _admit(self, one: Bin) -> bool:
-        if not self.checkout.admit(one):
+    def _admit(self, bin_: Bin) -> bool:
+        if not self.admission.admit(bin_):
             return False
-        self.bins.append(one)
-        for lot, count in one.lots.items():
-            self.left[lot] -= count
+        self.bins.append(bin_)
+        for batch, count in bin_.batches.items():
+            self.remaining[batch] -= count
         return True
 
-    def _gather(self, lots: Sequence[PodBatch]) -> None:
+    def _pack_node_affinities(self, batches: Sequence[PodBatch]) -> None:
         """Opens nodes for pods that must share one with others, each around one of those."""
-        followers = [lot for lot in lots if lot.group.ties.needs]
-        for lot in followers:
-            while self.left[lot] and (seed := self._seed(lot, self.left)) and self._admit(seed):
-                self._grow(len(self.bins) - 1, [lot, *followers])
+        followers = [batch for batch in batches if batch.group.constraints.node_affinities]
+        for batch in followers:
+            while (
+                self.remaining[batch]
+                and (seed := self._seed(batch, self.remaining))
+                and self._admit(seed)
+            ):
+                self._grow(len(self.bins) - 1, [batch, *followers])
 
     def _seed(self, follower: PodBatch, companions: Iterable[PodBatch]) -> Bin | None:
         """A bin with one of the lot's pods, and the company that it needs."""
-        ties = follower.group.ties
-        buyable = self.checkout.refresh() & ~self._menu.static
-        one = Bin(self._menu, self._shop.narrow(follower.offers & buyable, follower.wishes))
-        for rule in ties.needs:
-            if one.company.counts.get(rule.tally):
+        constraints = follower.group.constraints
+        buyable = self.admission.refresh() & ~self._index.static
+        bin_ = Bin(
+            self._index,
+            self._compatibility.narrow(follower.offerings & buyable, follower.preferences),
+        )
+        for rule in constraints.node_affinities:
+            if bin_.occupancy.counts.get(rule.topology_group):
                 continue
             leaders = (
-                lot
-                for lot in companions
-                if self.left[lot] and rule.tally in lot.group.ties.counted and self._alone_on(lot)
-                if lot is not follower and one.space_within(buyable, lot, 1)
+                batch
+                for batch in companions
+                if self.remaining[batch]
+                and rule.topology_group in batch.group.constraints.node_groups
+                and self._without_companions(batch)
+                if batch is not follower and bin_.space_within(buyable, batch, 1)
             )
             if leader := next(leaders, None):
-                one.add(leader, 1)
-            elif not rule.own or self._has_begun(rule.tally):
+                bin_.add(leader, 1)
+            elif not rule.counts_itself or self._has_begun(rule.topology_group):
                 return None
-        if not one.space_within(buyable, follower, 1):
+        if not bin_.space_within(buyable, follower, 1):
             return None
-        one.add(follower, 1)
-        return one
+        bin_.add(follower, 1)
+        return bin_
 
-    def _has_begun(self, tally: TopologyGroup) -> bool:
-        return bool(tally.counts) or any(one.company.counts.get(tally) for one in self.bins)
+    def _has_begun(self, topology_group: TopologyGroup) -> bool:
+        return bool(topology_group.counts) or any(
+            bin_.occupancy.counts.get(topology_group) for bin_ in self.bins
+        )
 
-    def _top_up(self, lots: Sequence[PodBatch], *, grow: bool) -> None:
-        waiting = [lot for lot in lots if self.left[lot] and lot.offers]
-        waiting.sort(key=lambda lot: (lot.group.rank, lot.group.need), reverse=True)
-        for number, one in enumerate(self.bins):
-            waiting = [lot for lot in waiting if self.left[lot]]
+    def _top_up(self, batches: Sequence[PodBatch], *, grow: bool) -> None:
+        waiting = [batch for batch in batches if self.remaining[batch] and batch.offerings]
+        waiting.sort(key=lambda batch: (batch.group.rank, batch.group.need), reverse=True)
+        for number, bin_ in enumerate(self.bins):
+            waiting = [batch for batch in waiting if self.remaining[batch]]
             if not waiting:
                 return
-            assert one.ticket is not None
+            assert bin_.grant is not None
             if grow:
                 # A static pool's node grows only for pods that no other pool would take.
-                static = self._menu.static
-                lots = [lot for lot in waiting if not (one.replica and lot.offers & ~static)]
-                self._grow(number, lots[::-1])
-            else:
-                room = self._menu.room[one.ticket.offer]
-                fitting = [
-                    lot for lot in waiting if times_within(lot.group.need, one.load, room, 1)
+                static = self._index.static
+                batches = [
+                    batch for batch in waiting if not (bin_.replica and batch.offerings & ~static)
                 ]
-                self._grow(number, fitting, 1 << one.ticket.offer)
+                self._grow(number, batches[::-1])
+            else:
+                room = self._index.room[bin_.grant.offering]
+                fitting = [
+                    batch for batch in waiting if times_within(batch.group.need, bin_.load, room, 1)
+                ]
+                self._grow(number, fitting, 1 << bin_.grant.offering)
 
     def _is_retried_replica(self, replica: Bin) -> bool:
         """Returns whether a launch has failed the replica's pool, so no pod should rely on it."""
-        pool = self._menu.offers[lowest(replica.offers)].market.pool.name
-        return static_workload(pool) in self._menu.situation.supply.backoffs
+        pool = self._index.offerings[lowest(replica.offerings)].target.pool.name
+        return static_workload(pool) in self._index.situation.supply.backoffs
 
-    def _grow(self, number: int, lots: Sequence[PodBatch], within: Bits = -1) -> None:
+    def _grow(self, number: int, batches: Sequence[PodBatch], within: Bits = -1) -> None:
         """Adds pods to a bin that has been bought, changing its offer if the caps allow."""
         old = self.bins[number]
-        lots = [lot for lot in lots if self.left[lot] and lot.offers & old.offers]
-        if not lots or (old.replica and self._is_retried_replica(old)):
+        batches = [
+            batch for batch in batches if self.remaining[batch] and batch.offerings & old.offerings
+        ]
+        if not batches or (old.replica and self._is_retried_replica(old)):
             return
-        ticket = self.checkout.release(old)
-        buyable = self.checkout.refresh()
+        grant = self.admission.release(old)
+        buyable = self.admission.refresh()
         grown, added, failures = old.copy(), [], 0
-        for lot in dict.fromkeys(lots):
+        for batch in dict.fromkeys(batches):
             count = 0
-            if not grown.may_share_with(lot):
+            if not grown.may_share_with(batch):
                 continue
             if all(
-                rule.soft or grown.company.counts.get(rule.tally) for rule in lot.group.ties.needs
+                rule.soft or grown.occupancy.counts.get(rule.topology_group)
+                for rule in batch.group.constraints.node_affinities
             ):
                 needing = None if within < 0 else lowest(within)
-                count = grown.space_within(buyable, lot, self.left[lot], needing)
+                count = grown.space_within(buyable, batch, self.remaining[batch], needing)
             if count:
-                grown.add(lot, count)
-                added += [lot] * count
-            elif (failures := failures + 1) == PATIENCE:
+                grown.add(batch, count)
+                added += [batch] * count
+            elif (failures := failures + 1) == MAX_FAILED_ADDS:
                 break
         # Its disk, or its pods' addresses, may be more than the caps allow.
-        while added and not self.checkout.admit(grown):
+        while added and not self.admission.admit(grown):
             added = added[: len(added) * 3 // 4]
-            grown = old.holding(Counter(old.lots) + Counter(added))
+            grown = old.with_batches(Counter(old.batches) + Counter(added))
         if not added:
-            self.checkout.grant(old, ticket)
+            self.admission.grant(old, grant)
             return
         self.bins[number] = grown
-        for lot in added:
-            self.left[lot] -= 1
+        for batch in added:
+            self.remaining[batch] -= 1
 
 
-def _in_turn(bins: Sequence[Bin]) -> list[Bin]:
+def _interleaved_by_zone(bins: Sequence[Bin]) -> list[Bin]:
     """The fullest first, a zone at a time, so that what a cap cuts off is evenly spread."""
     seen: Counter[tuple[bool, ...]] = Counter()
-    turns = {}
-    for one in sorted(bins, key=lambda one: -one.pods):
-        zones = one.zones_open()
-        turns[one] = seen[zones]
+    positions = {}
+    for bin_ in sorted(bins, key=lambda bin_: -bin_.pods):
+        zones = bin_.zones_open()
+        positions[bin_] = seen[zones]
         seen[zones] += 1
-    return sorted(turns, key=turns.__getitem__)
+    return sorted(positions, key=positions.__getitem__)

@@ -35,17 +35,17 @@ def grouped(parts: Iterable[tuple[K, Bits]]) -> dict[K, Bits]:
     return groups
 
 
-class Ladder:
+class ThresholdIndex:
     """Members by an amount that each has."""
 
     def __init__(self, amounts: Iterable[tuple[float, Bits]]) -> None:
         groups = grouped(amounts)
         self._steps = sorted(groups)
         above = accumulate((groups[step] for step in reversed(self._steps)), or_, initial=0)
-        self._from = list(above)[::-1]
+        self._at_least = list(above)[::-1]
 
     def at_least(self, amount: float) -> Bits:
-        return self._from[bisect_left(self._steps, amount)]
+        return self._at_least[bisect_left(self._steps, amount)]
 
     def above(self, amount: float) -> Bits:
-        return self._from[bisect_right(self._steps, amount)]
+        return self._at_least[bisect_right(self._steps, amount)]

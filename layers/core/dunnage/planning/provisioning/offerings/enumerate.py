@@ -49,11 +49,11 @@ class NodeType:
     image: str
     labels: Mapping[str, str]
     room: Vector  # before daemons, on the largest disk
-    least_gib: int  # the smallest disk
+    min_disk_gib: int  # the smallest disk
     disk_cost: float  # of that disk
-    included: float  # bytes of requests that the smallest disk takes
+    included_bytes: float  # bytes of requests that the smallest disk takes
     byte_cost: float  # of each byte beyond those; 0 for a disk that does not grow
-    most_bytes: int  # the largest disk
+    max_disk_bytes: int  # the largest disk
 
     @property
     def has_accelerators(self) -> bool:
@@ -63,77 +63,86 @@ class NodeType:
 class Offering(NamedTuple):
     cost: float  # what plans minimise: instance, smallest disk and `nodeCost`
     price: float  # of the instance, as billed
-    market: LaunchTarget
-    model: NodeType
+    target: LaunchTarget
+    node_type: NodeType
 
     @property
     def labels(self) -> dict[str, str]:
-        return {**self.market.labels, **self.model.labels}
+        return {**self.target.labels, **self.node_type.labels}
 
 
 def enumerate_offerings(
     situation: Situation, axes: Axes, shapes: Sequence[PodShape]
 ) -> list[Offering]:
     """Cheapest first. Whether they are in stock and within the caps is not asked here."""
-    offers: list[Offering] = []
-    models: dict[tuple[str, str], NodeType | None] = {}
-    types = [(one, type_labels(one)) for _, one in sorted(situation.catalog.types.items())]
+    offerings: list[Offering] = []
+    node_types: dict[tuple[str, str], NodeType | None] = {}
+    types = [
+        (instance_type, type_labels(instance_type))
+        for _, instance_type in sorted(situation.catalog.types.items())
+    ]
     for _, pool in sorted(situation.config.pools.items()):
         if pool.node_class not in situation.supply.classes:
             continue
-        of_type = Requirements(tuple(t for t in pool.requirements.terms if is_type_label(t[0])))
+        on_type = Requirements(tuple(t for t in pool.requirements.terms if is_type_label(t[0])))
         allowed = []
-        for instance_type, known in types:
-            if of_type.matches(known):
+        for instance_type, described in types:
+            if on_type.matches(described):
                 key = pool.node_class, instance_type.name
-                if key not in models:
-                    models[key] = _model(situation, axes, pool, instance_type)
-                if model := models[key]:
-                    allowed.append(model)
-        for market in launch_targets(situation, pool, shapes, len(allowed)):
-            offers += _sold_in(situation, market, allowed)
-    offers.sort(key=lambda offer: offer.cost)
-    return offers
+                if key not in node_types:
+                    node_types[key] = _node_type(situation, axes, pool, instance_type)
+                if node_type := node_types[key]:
+                    allowed.append(node_type)
+        for target in launch_targets(situation, pool, shapes, len(allowed)):
+            offerings += _sold_in(situation, target, allowed)
+    offerings.sort(key=lambda offering: offering.cost)
+    return offerings
 
 
 def launch_targets(
     situation: Situation, pool: Pool, shapes: Sequence[PodShape], types: int
 ) -> Iterator[LaunchTarget]:
     catalog, supply = situation.catalog, situation.supply.classes[pool.node_class]
-    of_market = Requirements(tuple(t for t in pool.requirements.terms if not is_type_label(t[0])))
+    on_target = Requirements(tuple(t for t in pool.requirements.terms if not is_type_label(t[0])))
     zones = sorted({subnet.zone for subnet in supply.subnets}.intersection(catalog.zones))
     for pinned in pins_for(pool, shapes, types * len(zones)):
         for zone in zones:
             subnets = tuple(subnet for subnet in supply.subnets if subnet.zone == zone)
             for capacity_type, reservation in _capacity_types(supply, zone):
                 given = node_labels(pool, catalog, _NO_TYPE, zone, capacity_type) | pinned
-                known = {key: value for key, value in given.items() if not is_type_label(key)}
+                target_labels = {
+                    key: value for key, value in given.items() if not is_type_label(key)
+                }
                 if reservation:
-                    known[labels.RESERVATION_ID] = reservation.id
-                if of_market.matches(known):
+                    target_labels[labels.RESERVATION_ID] = reservation.id
+                if on_target.matches(target_labels):
                     yield LaunchTarget(
-                        pool, zone, capacity_type, subnets, known, pinned, reservation
+                        pool, zone, capacity_type, subnets, target_labels, pinned, reservation
                     )
 
 
 def _capacity_types(supply: ClassSupply, zone: str) -> list[tuple[str, Reservation | None]]:
-    reserved = [(labels.RESERVED, one) for one in supply.reservations if one.zone == zone]
+    reserved = [
+        (labels.RESERVED, reservation)
+        for reservation in supply.reservations
+        if reservation.zone == zone
+    ]
     return [*reserved, (labels.SPOT, None), (labels.ON_DEMAND, None)]
 
 
 def _sold_in(
-    situation: Situation, market: LaunchTarget, models: list[NodeType]
+    situation: Situation, target: LaunchTarget, node_types: list[NodeType]
 ) -> Iterator[Offering]:
-    reserved = market.reservation
-    for model in models:
-        name = model.instance_type.name
-        price = situation.catalog.price(name, market.zone, market.capacity_type)
+    reserved = target.reservation
+    for node_type in node_types:
+        name = node_type.instance_type.name
+        price = situation.catalog.price(name, target.zone, target.capacity_type)
         if price is not None and (reserved is None or reserved.instance_type == name):
-            cost = price + model.disk_cost + market.pool.node_cost
-            yield Offering(cost * RESERVED_SHARE if reserved else cost, price, market, model)
+            cost = price + node_type.disk_cost + target.pool.node_cost
+            yield Offering(cost * RESERVED_SHARE if reserved else cost, price, target, node_type)
 
 
-def _model(
+def _node_type(
     situation: Situation, axes: Axes, pool: Pool, instance_type: InstanceType
 ) -> NodeType | None:
     node_class = situation.config.classes[pool.node_class]
@@ -141,31 +150,38 @@ def _model(
     disks = _disks(node_class, instance_type)
     if machine is None or disks is None:
         return None
-    least, most, included, scratch = disks
-    volumes = {EBS_DRIVER: attachment_limit(instance_type, least)}
+    smallest, largest, included_bytes, storage = disks
+    volumes = {EBS_DRIVER: attachment_limit(instance_type, smallest)}
     room = list(axes.room(machine.allocatable, volumes))
-    observed = storage_allocatable(situation, node_class, instance_type, machine.image, most)
-    room[STORAGE_AXIS] = max(0, min(scratch, observed))
+    observed = storage_allocatable(situation, node_class, instance_type, machine.image, largest)
+    room[STORAGE_AXIS] = max(0, min(storage, observed))
     return NodeType(
         instance_type,
         node_class,
         machine.image,
         type_labels(instance_type),
         tuple(room),
-        least.filesystem_gib,
-        least.hourly_cost,
-        included,
-        (most.hourly_cost - least.hourly_cost) / max(1, scratch - included),
-        most.filesystem_gib * GIB,
+        smallest.filesystem_gib,
+        smallest.hourly_cost,
+        included_bytes,
+        (largest.hourly_cost - smallest.hourly_cost) / max(1, storage - included_bytes),
+        largest.filesystem_gib * GIB,
     )
 
 
 @lru_cache(maxsize=16384)
-def _disks(node_class: NodeClass, kind: InstanceType) -> tuple[Disk, Disk, int, int] | None:
+def _disks(
+    node_class: NodeClass, instance_type: InstanceType
+) -> tuple[Disk, Disk, int, int] | None:
     """The smallest and the largest disk, and the bytes of requests that each takes."""
-    least = size_disk(node_class, kind, 0)
-    if least is None:
+    smallest = size_disk(node_class, instance_type, 0)
+    if smallest is None:
         return None
-    most = largest_disk(node_class, kind)
-    growth = (most.filesystem_gib - least.filesystem_gib) * GIB
-    return least, most, largest_request(node_class, kind, growth), largest_request(node_class, kind)
+    largest = largest_disk(node_class, instance_type)
+    growth = (largest.filesystem_gib - smallest.filesystem_gib) * GIB
+    return (
+        smallest,
+        largest,
+        largest_request(node_class, instance_type, growth),
+        largest_request(node_class, instance_type),
+    )

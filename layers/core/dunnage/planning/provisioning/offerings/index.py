@@ -12,7 +12,7 @@ from dunnage.model.supply import Stock
 from dunnage.model.taints import Toleration, untolerated
 from dunnage.planning.provisioning.offerings.bitsets import (
     Bits,
-    Ladder,
+    ThresholdIndex,
     grouped,
     lowest,
     members,
@@ -42,50 +42,61 @@ class OfferingIndex:
     def __init__(self, situation: Situation, axes: Axes, shapes: Sequence[PodShape]) -> None:
         self.situation = situation
         self.axes = axes
-        self.offers = enumerate_offerings(situation, axes, shapes)
-        self.all: Bits = (1 << len(self.offers)) - 1
-        self.markets = grouped((offer.market, 1 << n) for n, offer in enumerate(self.offers))
-        self.models = grouped((offer.model, 1 << n) for n, offer in enumerate(self.offers))
+        self.offerings = enumerate_offerings(situation, axes, shapes)
+        self.all: Bits = (1 << len(self.offerings)) - 1
+        self.targets = grouped(
+            (offering.target, 1 << number) for number, offering in enumerate(self.offerings)
+        )
+        self.node_types = grouped(
+            (offering.node_type, 1 << number) for number, offering in enumerate(self.offerings)
+        )
         self.by_value = cache(self._by_value)
         self.matching = cache(self._matching)
         self.tolerating = cache(self._tolerating)
-        self.welcoming = cache(self._welcoming)
+        self.without_soft_taints = cache(self._without_soft_taints)
         self.no_smaller_than = cache(self._no_smaller_than)
-        self._allowing = cache(self._allowing_once)
+        self._allowing = cache(self._offerings_allowing)
 
-        self.static = self.in_markets(lambda market: market.pool.replicas is not None)
-        self.picky = self.in_markets(lambda market: bool(market.pool.min_values))
-        self.accelerated = self.of_models(lambda model: model.has_accelerators)
-        self.metal = self.of_models(lambda model: model.instance_type.metal)
-        self.reserved = self.in_markets(lambda market: market.reservation is not None)
-        self._fixed_disk = self.of_models(lambda model: not model.byte_cost)
-        weights = grouped((market.pool.weight, bits) for market, bits in self.markets.items())
+        self.static = self.of_targets(lambda target: target.pool.replicas is not None)
+        self.with_min_values = self.of_targets(lambda target: bool(target.pool.min_values))
+        self.accelerated = self.of_node_types(lambda node_type: node_type.has_accelerators)
+        self.metal = self.of_node_types(lambda node_type: node_type.instance_type.metal)
+        self.reserved = self.of_targets(lambda target: target.reservation is not None)
+        self._fixed_disk = self.of_node_types(lambda node_type: not node_type.byte_cost)
+        weights = grouped((target.pool.weight, bits) for target, bits in self.targets.items())
         self.by_weight = [weights[weight] for weight in sorted(weights, reverse=True)]
         self.in_stock = self._in_stock()
         self.zones = dict(
-            sorted(grouped((m.zone, bits) for m, bits in self.markets.items()).items())
+            sorted(grouped((target.zone, bits) for target, bits in self.targets.items()).items())
         )
-        self.costs = Ladder((offer.cost, 1 << n) for n, offer in enumerate(self.offers))
+        self.costs = ThresholdIndex(
+            (offering.cost, 1 << number) for number, offering in enumerate(self.offerings)
+        )
 
         self.daemons = [(pod, self.admitting(pod.shape)) for pod in situation.cluster.daemons]
-        self.room: list[Vector] = [axes.zero] * len(self.offers)
-        self.overhead: list[tuple[int, int]] = [(0, 0)] * len(self.offers)  # scratch, images
+        self.room: list[Vector] = [axes.zero] * len(self.offerings)
+        self.overhead: list[tuple[int, int]] = [(0, 0)] * len(self.offerings)  # scratch, images
         rooms = list(self._rooms())
-        self.ladders = [
-            Ladder((room[axis], bits) for room, bits in rooms) for axis in range(len(axes.names))
+        self.by_room = [
+            ThresholdIndex((room[axis], bits) for room, bits in rooms)
+            for axis in range(len(axes.names))
         ]
         self.bootable = union(bits for room, bits in rooms if min(room) >= 0)
-        self._disks = Ladder((model.most_bytes, bits) for model, bits in self.models.items())
-        self.included = Ladder((model.included, bits) for model, bits in self.models.items())
+        self._disks = ThresholdIndex(
+            (node_type.max_disk_bytes, bits) for node_type, bits in self.node_types.items()
+        )
+        self.included_bytes = ThresholdIndex(
+            (node_type.included_bytes, bits) for node_type, bits in self.node_types.items()
+        )
         self.suspects = SuspectIndex(
-            situation.supply.suspects, self.markets, self.models, self.varied
+            situation.supply.suspects, self.targets, self.node_types, self.meeting_min_values
         )
 
-    def in_markets(self, test: Callable[[LaunchTarget], bool]) -> Bits:
-        return union(bits for market, bits in self.markets.items() if test(market))
+    def of_targets(self, test: Callable[[LaunchTarget], bool]) -> Bits:
+        return union(bits for target, bits in self.targets.items() if test(target))
 
-    def of_models(self, test: Callable[[NodeType], bool]) -> Bits:
-        return union(bits for model, bits in self.models.items() if test(model))
+    def of_node_types(self, test: Callable[[NodeType], bool]) -> Bits:
+        return union(bits for node_type, bits in self.node_types.items() if test(node_type))
 
     def admitting(self, shape: PodShape) -> Bits:
         """The offers whose labels and taints let the pod on."""
@@ -95,69 +106,78 @@ class OfferingIndex:
             & self.tolerating(shape.tolerations)
         )
 
-    def _welcoming(self, tolerations: tuple[Toleration, ...]) -> Bits:
+    def _without_soft_taints(self, tolerations: tuple[Toleration, ...]) -> Bits:
         """The offers that have no PreferNoSchedule taint against the pod."""
-        return self.in_markets(
-            lambda market: tolerates_soft_taints(market.pool.taints, tolerations)
+        return self.of_targets(
+            lambda target: tolerates_soft_taints(target.pool.taints, tolerations)
         )
 
     def holding(self, load: Sequence[float], image_bytes: int = 0) -> Bits:
         """The offers with room for this load beside their daemons."""
         bits = self.bootable
-        for ladder, amount in zip(self.ladders, load, strict=True):
+        for by_amount, amount in zip(self.by_room, load, strict=True):
             if amount:
-                bits &= ladder.at_least(amount)
+                bits &= by_amount.at_least(amount)
         if image_bytes:
             bits &= (
-                self.ladders[STORAGE_AXIS].at_least(load[STORAGE_AXIS] + image_bytes)
+                self.by_room[STORAGE_AXIS].at_least(load[STORAGE_AXIS] + image_bytes)
                 | self._fixed_disk
             )
             bits &= self._disks.at_least(image_bytes)
         return bits
 
-    def varied(self, bits: Bits) -> Bits:
+    def meeting_min_values(self, bits: Bits) -> Bits:
         """Leaves out the markets in which these offers are too few for `minValues`."""
-        if bits & self.picky:
-            for market, sold in self.markets.items():
-                if market.pool.min_values and not market.reservation and bits & sold:
-                    types = (self.offers[n].model.instance_type for n in members(bits & sold))
-                    if varied_enough(market.pool, types) is None:
+        if bits & self.with_min_values:
+            for target, sold in self.targets.items():
+                if target.pool.min_values and not target.reservation and bits & sold:
+                    types = (
+                        self.offerings[number].node_type.instance_type
+                        for number in members(bits & sold)
+                    )
+                    if varied_enough(target.pool, types) is None:
                         bits &= ~sold
         return bits
 
-    def cost(self, offer: int, scratch: float) -> float:
+    def cost(self, offering: int, storage: float) -> float:
         """With the disk that so many bytes of requests need, before it is rounded up."""
-        cost, _, _, model = self.offers[offer]
-        return cost + model.byte_cost * max(0.0, scratch - model.included) if scratch else cost
+        cost, _, _, node_type = self.offerings[offering]
+        return (
+            cost + node_type.byte_cost * max(0.0, storage - node_type.included_bytes)
+            if storage
+            else cost
+        )
 
-    def cheapest(self, bits: Bits, scratch: float) -> int:
+    def cheapest(self, bits: Bits, storage: float) -> int:
         """A dearer type can win by coming with enough disk, as on instance store."""
         first = lowest(bits)
-        if scratch and (roomy := bits & self.included.at_least(scratch)):
-            return min(first, lowest(roomy), key=lambda offer: self.cost(offer, scratch))
+        if storage and (roomy := bits & self.included_bytes.at_least(storage)):
+            return min(first, lowest(roomy), key=lambda offering: self.cost(offering, storage))
         return first
 
-    def in_emptiest_zone(self, offer: int, among: Bits, nodes: Mapping[str, int]) -> int:
+    def in_emptiest_zone(self, offering: int, among: Bits, nodes: Mapping[str, int]) -> int:
         """The same type for no more, in the zone that has the fewest nodes."""
-        cost, _, _, model = self.offers[offer]
-        alike = among & self.models[model] & ~self.costs.above(cost)
+        cost, _, _, node_type = self.offerings[offering]
+        alike = among & self.node_types[node_type] & ~self.costs.above(cost)
         zones = [zone for zone, bits in self.zones.items() if bits & alike]
         return lowest(alike & self.zones[min(zones, key=nodes.__getitem__)])
 
-    def _no_smaller_than(self, offer: int) -> Bits:
+    def _no_smaller_than(self, offering: int) -> Bits:
         """Types of one size differ a little in what they keep for themselves."""
-        cores, memory = (0.9 * amount for amount in self.room[offer][:2])
-        roomy = self.ladders[CPU_AXIS].at_least(cores) & self.ladders[MEMORY_AXIS].at_least(memory)
-        return roomy & self.costs.at_least(self.offers[offer].cost)
+        cores, memory = (0.9 * amount for amount in self.room[offering][:2])
+        roomy = self.by_room[CPU_AXIS].at_least(cores) & self.by_room[MEMORY_AXIS].at_least(memory)
+        return roomy & self.costs.at_least(self.offerings[offering].cost)
 
     def _by_value(self, key: str) -> dict[str | None, Bits]:
         if key in (labels.HOSTNAME, labels.NODE_NAME):
             return {"a name that is not yet known": self.all}
         if is_type_label(key):
-            return grouped((model.labels.get(key), bits) for model, bits in self.models.items())
-        return grouped((market.labels.get(key), bits) for market, bits in self.markets.items())
+            return grouped(
+                (node_type.labels.get(key), bits) for node_type, bits in self.node_types.items()
+            )
+        return grouped((target.labels.get(key), bits) for target, bits in self.targets.items())
 
-    def _allowing_once(self, key: str, allowed: ValueSet) -> Bits:
+    def _offerings_allowing(self, key: str, allowed: ValueSet) -> Bits:
         return union(bits for value, bits in self.by_value(key).items() if allowed.allows(value))
 
     def _matching(self, requirements: Requirements) -> Bits:
@@ -167,21 +187,22 @@ class OfferingIndex:
         return bits
 
     def _tolerating(self, tolerations: tuple[Toleration, ...]) -> Bits:
-        return self.in_markets(lambda market: untolerated(market.pool.taints, tolerations) is None)
+        return self.of_targets(lambda target: untolerated(target.pool.taints, tolerations) is None)
 
     def _in_stock(self) -> Bits:
         supply, pauses = self.situation.supply, self.situation.pauses
-        bits = self.in_markets(
-            lambda market: (
-                market.pool.node_class not in supply.blocked
-                and not pauses.stops_launches(market.pool.name)
+        bits = self.of_targets(
+            lambda target: (
+                target.pool.node_class not in supply.blocked
+                and not pauses.stops_launches(target.pool.name)
             )
         )
         if supply.shortages:
-            for number, (_, _, market, model) in enumerate(self.offers):
-                stock = model.instance_type.name, market.zone, market.capacity_type
+            for number, (_, _, target, node_type) in enumerate(self.offerings):
+                stock = node_type.instance_type.name, target.zone, target.capacity_type
                 if all(
-                    supply.shortage(Stock(*stock, s.id, market.pool.name)) for s in market.subnets
+                    supply.shortage(Stock(*stock, subnet.id, target.pool.name))
+                    for subnet in target.subnets
                 ):
                     bits &= ~(1 << number)
         return bits
@@ -191,22 +212,29 @@ class OfferingIndex:
         for daemons, running in self._by_daemons():
             expected = self.axes.total(pod.shape for pod in daemons)
             sizes = self.situation.cluster.image_sizes
-            images = {k: v for pod in daemons for k, v in images_of(pod.shape, sizes).items()}
+            images = {
+                image: size
+                for pod in daemons
+                for image, size in images_of(pod.shape, sizes).items()
+            }
             image_bytes = sum(images.values())
-            for model, bits in self.models.items():
+            for node_type, bits in self.node_types.items():
                 if bits := bits & running:
                     taken = expected
-                    if shortfalls and (shortfall := shortfalls.get(model.node_class.digest)):
+                    if shortfalls and (shortfall := shortfalls.get(node_type.node_class.digest)):
                         taken = tuple(map(add, taken, self.axes.taken_by(shortfall.daemons)))
                     overhead = int(taken[STORAGE_AXIS]), image_bytes
-                    room = list(map(sub, model.room, taken))
-                    if model.byte_cost:
+                    room = list(map(sub, node_type.room, taken))
+                    if node_type.byte_cost:
                         room[STORAGE_AXIS] -= min(overhead[1], max(0, room[STORAGE_AXIS]))
                     # A daemon that wants a device which the type lacks takes nothing from it.
-                    left = tuple(r if had else 0.0 for r, had in zip(room, model.room, strict=True))
+                    free = tuple(
+                        amount if offered else 0.0
+                        for amount, offered in zip(room, node_type.room, strict=True)
+                    )
                     for number in members(bits):
-                        self.room[number], self.overhead[number] = left, overhead
-                    yield left, bits
+                        self.room[number], self.overhead[number] = free, overhead
+                    yield free, bits
 
     def _by_daemons(self) -> Iterable[tuple[tuple[Pod, ...], Bits]]:
         parts: list[tuple[tuple[Pod, ...], Bits]] = [((), self.all)]

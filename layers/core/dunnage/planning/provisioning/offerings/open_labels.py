@@ -10,11 +10,11 @@ from dunnage.model.requirements import UNCONSTRAINED, ValueSet
 from dunnage.planning.provisioning.offerings.min_values import is_type_label
 
 # Each set of pins multiplies the pool's offers. Pods that want further sets wait for a later pass.
-MOST_OFFERS = 100_000
-LEAST_SETS = 16
+MAX_OFFERINGS = 100_000
+MIN_SETS = 16
 ANY_TEXT = "any"
 
-_OF_MARKET = {
+_TARGET_LABELS = {
     labels.OS,
     labels.REGION,
     labels.ZONE,
@@ -31,7 +31,7 @@ def open_labels(pool: Pool) -> dict[str, ValueSet]:
     return {
         key: allowed
         for key, allowed in pool.requirements.terms
-        if not (is_type_label(key) or key in _OF_MARKET or key in pool.labels)
+        if not (is_type_label(key) or key in _TARGET_LABELS or key in pool.labels)
     }
 
 
@@ -41,29 +41,32 @@ def unsatisfiable_label(pool: Pool) -> tuple[str, ValueSet] | None:
     return next(((key, allowed) for key, allowed in terms if not list(_values(allowed))), None)
 
 
-def pins_for(pool: Pool, shapes: Sequence[PodShape], offers: int) -> list[dict[str, str]]:
+def pins_for(pool: Pool, shapes: Sequence[PodShape], offerings: int) -> list[dict[str, str]]:
     """The sets of values that these pods could want, those of the first pods first."""
-    free = open_labels(pool)
-    if not free:
+    open_keys = open_labels(pool)
+    if not open_keys:
         return [{}]
-    most = max(LEAST_SETS, MOST_OFFERS // max(1, offers))
-    spread = {rule.key for s in shapes for rule in s.spreads + s.anti_affinities}
-    wishes = (
+    most = max(MIN_SETS, MAX_OFFERINGS // max(1, offerings))
+    spread = {rule.key for shape in shapes for rule in shape.spreads + shape.anti_affinities}
+    wanted = (
         term & preferred
         for shape in shapes
         for term in shape.node_terms
-        for preferred in (UNCONSTRAINED, *(one for _, one in shape.preferred_terms))
+        for preferred in (
+            UNCONSTRAINED,
+            *(preferred_term for _, preferred_term in shape.preferred_terms),
+        )
     )
-    found: dict[tuple[str | None, ...], None] = {}
-    for term in dict.fromkeys(chain([UNCONSTRAINED], wishes)):
+    value_sets: dict[tuple[str | None, ...], None] = {}
+    for term in dict.fromkeys(chain([UNCONSTRAINED], wanted)):
         choices = [
             list(islice(_values(allowed & term.get(key)), None if key in spread else 1))
-            for key, allowed in free.items()
+            for key, allowed in open_keys.items()
         ]
-        found.update(dict.fromkeys(islice(product(*choices), most - len(found))))
+        value_sets.update(dict.fromkeys(islice(product(*choices), most - len(value_sets))))
     return [
-        {key: value for key, value in zip(free, values, strict=True) if value is not None}
-        for values in found
+        {key: value for key, value in zip(open_keys, values, strict=True) if value is not None}
+        for values in value_sets
     ]
 
 

@@ -9,19 +9,19 @@ from dunnage.planning.provisioning.packing.problem import Problem
 from dunnage.planning.provisioning.pod_groups import PodBatch
 
 
-def lower_bound(bins: Sequence[Bin], shop: Compatibility) -> float:
+def lower_bound(bins: Sequence[Bin], compatibility: Compatibility) -> float:
     """Ignores caps, stock, weights, preferences and the choice of domains, which only add cost."""
-    menu = shop.menu
+    index = compatibility.index
     counts: dict[PodBatch, int] = defaultdict(int)
-    for one in bins:
-        for lot, count in one.lots.items():
-            counts[lot] += count
+    for bin_ in bins:
+        for batch, count in bin_.batches.items():
+            counts[batch] += count
     if not counts:
         return 0.0
-    offers = {lot: shop.offers_for(lot.group) for lot in counts}
+    offerings = {batch: compatibility.offerings_for(batch.group) for batch in counts}
 
-    def billed(number: int) -> float:
-        return menu.offers[number].price + menu.offers[number].model.disk_cost
+    def billed(offering: int) -> float:
+        return index.offerings[offering].price + index.offerings[offering].node_type.disk_cost
 
-    problem = Problem(menu, counts, offers, billed, relaxed=True)
-    return float(problem.worth @ problem.counts)
+    problem = Problem(index, counts, offerings, billed, relaxed=True)
+    return float(problem.dual_prices @ problem.counts)

@@ -18,35 +18,35 @@ def dual_prices(need: Floats, counts: Floats, room: Floats, cost: Floats, allowe
     total = counts @ need
     used = total > 0
     need, room = need[:, used] / total[used], np.minimum(room[:, used] / total[used], 1.0)
-    prices = _prices(room, cost)
-    sells_for = np.maximum(room @ prices, 1e-12)
-    blended = np.outer(cost / sells_for, need @ prices)
+    resource_prices = _prices(room, cost)
+    room_price = np.maximum(room @ resource_prices, 1e-12)
+    blended = np.outer(cost / room_price, need @ resource_prices)
     # Each offer may also charge for one resource alone, which suits pods that few offers hold.
     alone = (need[None, :, :] / np.maximum(room, 1e-12)[:, None, :]) * cost[:, None, None]
     values = [blended, *np.moveaxis(alone, 2, 0)]
-    worths = [np.where(allowed, value, np.inf).min(axis=0) for value in values]
-    best: Floats = max(worths, key=lambda worth: float(worth @ counts))
+    candidates = [np.where(allowed, value, np.inf).min(axis=0) for value in values]
+    best: Floats = max(candidates, key=lambda pod_prices: float(pod_prices @ counts))
     return best
 
 
 def _prices(room: Floats, cost: Floats) -> Floats:
     """Maximises the price of all the demand, where no offer's room sells for more than it costs."""
-    offers, axes = room.shape
-    model = highspy.Highs()  # type: ignore[no-untyped-call]
-    model.silent()
-    model.setOptionValue("presolve", "off")
+    offerings, axes = room.shape
+    highs = highspy.Highs()  # type: ignore[no-untyped-call]
+    highs.silent()
+    highs.setOptionValue("presolve", "off")
     columns = np.arange(axes, dtype=np.int32)
-    model.addVars(axes, np.zeros(axes), np.full(axes, highspy.kHighsInf))
-    model.changeColsCost(axes, columns, -np.ones(axes))
-    model.addRows(
-        offers,
-        np.full(offers, -highspy.kHighsInf),
+    highs.addVars(axes, np.zeros(axes), np.full(axes, highspy.kHighsInf))
+    highs.changeColsCost(axes, columns, -np.ones(axes))
+    highs.addRows(
+        offerings,
+        np.full(offerings, -highspy.kHighsInf),
         cost,
         room.size,
-        np.arange(offers, dtype=np.int32) * axes,
-        np.tile(columns, offers),
+        np.arange(offerings, dtype=np.int32) * axes,
+        np.tile(columns, offerings),
         room.ravel(),
     )
-    model.run()
-    prices: Floats = np.maximum(model.getSolution().col_value, 0.0)
-    return prices
+    highs.run()
+    resource_prices: Floats = np.maximum(highs.getSolution().col_value, 0.0)
+    return resource_prices

@@ -10,9 +10,9 @@ from dunnage.planning.provisioning.packing.problem import Problem
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS
 
 # An offer's fill seldom improves as pods run out, so only the best so far are filled again.
-REFILLED = 16
+REFILLED_OFFERINGS = 16
 # Fills this close to the best are taken with it, for as long as their pods last.
-NEAR = 0.995
+NEAR_BEST = 0.995
 # Above 1, large pods go first, which leaves small ones for the gaps.
 LARGE_FIRST = 1.2
 # One step of a fill takes one in so many of the pods of its size that would still fit.
@@ -31,54 +31,58 @@ class Terms(NamedTuple):
     allowed: Flags  # by offer and size
     room: Floats
     cost: Floats
-    crowding: float = 0.0  # what a zone that had all the nodes would add to their cost, as a share
+    zone_penalty: float = (
+        0.0  # what a zone that had all the nodes would add to their cost, as a share
+    )
 
 
 def refined(
-    problem: Problem, terms: Terms, worth: Floats, tries: int
+    problem: Problem, terms: Terms, prices: Floats, tries: int
 ) -> tuple[list[Pattern], Floats]:
     """The cheapest of some tries, and the worth that led to it.
 
     After each, a size's worth moves towards what it came to cost, so awkward pods choose first."""
     results = []
     for _ in range(tries if len(problem.sizes) > 1 else 1):
-        found = list(_patterns(problem, terms, worth))
-        rows, nodes = np.array([(one.row, one.nodes) for one in found]).T
-        pods = np.array([one.pods for one in found])
+        patterns = list(_patterns(problem, terms, prices))
+        rows, nodes = np.array([(pattern.row, pattern.nodes) for pattern in patterns]).T
+        pods = np.array([pattern.pods for pattern in patterns])
         disks = problem.disk_cost(rows, pods @ problem.need[:, STORAGE_AXIS])
-        results.append((nodes @ (terms.cost[rows] + disks), found, worth))
-        markup = nodes * (problem.cost[rows] + disks) / (pods @ worth) @ pods / problem.counts
-        worth = worth * (1 + markup) / 2
-    _, found, worth = min(results, key=lambda result: result[0])
-    return found, worth
+        results.append((nodes @ (terms.cost[rows] + disks), patterns, prices))
+        markup = nodes * (problem.cost[rows] + disks) / (pods @ prices) @ pods / problem.counts
+        prices = prices * (1 + markup) / 2
+    _, patterns, prices = min(results, key=lambda result: result[0])
+    return patterns, prices
 
 
-def _patterns(problem: Problem, terms: Terms, worth: Floats) -> Iterator[Pattern]:
-    allowed, room, cost, crowding = terms
+def _patterns(problem: Problem, terms: Terms, prices: Floats) -> Iterator[Pattern]:
+    allowed, room, cost, zone_penalty = terms
     spent = np.zeros(problem.zone.max() + 1)
-    crowding = crowding / float(worth @ problem.counts) if len(spent) > 1 else 0.0
-    left = problem.counts.copy()
+    zone_penalty = zone_penalty / float(prices @ problem.counts) if len(spent) > 1 else 0.0
+    remaining = problem.counts.copy()
     yields = np.where(allowed.any(axis=1), np.inf, 0.0)
     rows = np.flatnonzero(yields)
-    while left.any() and len(rows):
-        taken = _fill(problem, room[rows], allowed[rows] * left, worth)
+    while remaining.any() and len(rows):
+        taken = _fill(problem, room[rows], allowed[rows] * remaining, prices)
         disks = problem.disk_cost(rows, taken @ problem.need[:, STORAGE_AXIS])
-        crowded = 1 + crowding * (spent[problem.zone[rows]] + problem.cost[rows] / 2)
-        yields[rows] = taken @ worth / (cost[rows] * crowded + disks)
-        least = max(yields.max() * NEAR, 1e-300)
-        for place in np.argsort(-yields[rows], kind="stable"):
-            if yields[rows[place]] < least:
+        zone_factor = 1 + zone_penalty * (spent[problem.zone[rows]] + problem.cost[rows] / 2)
+        yields[rows] = taken @ prices / (cost[rows] * zone_factor + disks)
+        least = max(yields.max() * NEAR_BEST, 1e-300)
+        for position in np.argsort(-yields[rows], kind="stable"):
+            if yields[rows[position]] < least:
                 break
-            pods = taken[place]
+            pods = taken[position]
             held = pods > 0
-            if nodes := int((left[held] // pods[held]).min()):
-                left -= nodes * pods
-                spent[problem.zone[rows[place]]] += nodes * problem.cost[rows[place]]
-                yield Pattern(int(rows[place]), pods, nodes)
-        rows = np.argsort(-yields, kind="stable")[: min(REFILLED, np.count_nonzero(yields))]
+            if nodes := int((remaining[held] // pods[held]).min()):
+                remaining -= nodes * pods
+                spent[problem.zone[rows[position]]] += nodes * problem.cost[rows[position]]
+                yield Pattern(int(rows[position]), pods, nodes)
+        rows = np.argsort(-yields, kind="stable")[
+            : min(REFILLED_OFFERINGS, np.count_nonzero(yields))
+        ]
 
 
-def _fill(problem: Problem, room: Floats, spare: Floats, worth: Floats) -> Floats:
+def _fill(problem: Problem, room: Floats, spare: Floats, prices: Floats) -> Floats:
     """Fills one node of each offer, all at once. Each takes the pod that is worth most for its
     share of the room that is still free, so a resource that runs low weighs more and more."""
     taken = np.zeros(spare.shape)
@@ -86,28 +90,28 @@ def _fill(problem: Problem, room: Floats, spare: Floats, worth: Floats) -> Float
     if not len(sizes):
         return taken
     spare, need = spare[:, sizes], problem.need[sizes][:, problem.binding]
-    family, limit = problem.family[sizes], problem.limit[sizes]
+    limit_group, limit = problem.limit_group[sizes], problem.limit[sizes]
     is_limited = np.isfinite(limit)
-    appeal = worth[sizes] ** (2 * LARGE_FIRST)
+    priority = prices[sizes] ** (2 * LARGE_FIRST)
     by_axis, squares = need.T.copy(), need.T**2
     per_pod = 1 / np.maximum(need, 1e-12)
     # The slack covers rounding, and keeps a resource that has run out from dividing by zero.
-    free, each = room[:, problem.binding] + 0.01, np.arange(len(room))
+    free, every_row = room[:, problem.binding] + 0.01, np.arange(len(room))
     quota = limit + np.zeros(spare.shape)
     np.minimum(spare, quota, out=spare)
     while True:
         fits = spare > 0
         for axis, amounts in enumerate(by_axis):
             fits &= amounts <= free[:, axis, None]
-        pick = (fits * appeal / (1 / (free * free) @ squares)).argmax(axis=1)
-        going = fits[each, pick]
+        pick = (fits * priority / (1 / (free * free) @ squares)).argmax(axis=1)
+        going = fits[every_row, pick]
         if not np.count_nonzero(going):
             return taken
         count = np.ceil(np.floor((free * per_pod[pick]).min(axis=1)) / STEPS)
-        count = np.minimum(np.maximum(count, 1), spare[each, pick]) * going
+        count = np.minimum(np.maximum(count, 1), spare[every_row, pick]) * going
         free -= count[:, None] * need[pick]
-        spare[each, pick] -= count
-        taken[each, sizes[pick]] += count
+        spare[every_row, pick] -= count
+        taken[every_row, sizes[pick]] += count
         if np.count_nonzero(is_limited[pick]):
-            quota -= count[:, None] * (family == family[pick][:, None])
+            quota -= count[:, None] * (limit_group == limit_group[pick][:, None])
             np.minimum(spare, quota, out=spare)

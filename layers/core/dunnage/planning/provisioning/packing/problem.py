@@ -17,156 +17,174 @@ from dunnage.planning.provisioning.topology.constraints import PodConstraints, R
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS, Vector
 
 # With more sizes than this, near ones are treated as one.
-MOST_SIZES = 160
+MAX_SIZES = 160
 # A limit on pods a node is left to dealing when another needs this many times as many nodes.
-MINOR = 4
+MINOR_LIMIT_RATIO = 4
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Size:
+class SizeClass:
     """Lots that the optimiser does not tell apart."""
 
-    lots: Sequence[PodBatch]
+    batches: Sequence[PodBatch]
     pods: int
     need: Vector  # on average
-    offers: Bits
-    family: TopologyGroup | None  # of pods of which a node takes only so many
+    offerings: Bits
+    limit_group: TopologyGroup | None  # of pods of which a node takes only so many
     limit: float
 
 
 class Problem:
     def __init__(
         self,
-        menu: OfferingIndex,
+        index: OfferingIndex,
         counts: Mapping[PodBatch, int],
-        offers: Mapping[PodBatch, Bits],
+        offerings: Mapping[PodBatch, Bits],
         cost: Callable[[int], float],
         *,
         relaxed: bool = False,
     ) -> None:
         """A `relaxed` problem is no harder than the real one, so that it can give a bound."""
-        self.menu = menu
-        self.sizes = _sizes(counts, offers, relaxed)
+        self.index = index
+        self.sizes = _sizes(counts, offerings, relaxed)
         self.need: Floats = np.array([size.need for size in self.sizes])
         self.counts: Floats = np.array([size.pods for size in self.sizes], dtype=float)
         total = self.counts @ self.need
-        audiences = {size.offers for size in self.sizes}
+        allowed_sets = {size.offerings for size in self.sizes}
         if relaxed:  # the menu is in order of cost to a plan, which is not always that of the bill
-            audiences.update(
-                grouped((m.pool.node_cost, b) for m, b in menu.markets.items()).values()
+            allowed_sets.update(
+                grouped(
+                    (target.pool.node_cost, sold) for target, sold in index.targets.items()
+                ).values()
             )
-            audiences.add(menu.all & ~menu.reserved)
-        wanted = union(size.offers for size in self.sizes)
-        self.offers = undominated(menu, [bits & wanted for bits in audiences], total.tolist())
-        self.room: Floats = np.minimum([menu.room[offer] for offer in self.offers], total)
-        self.cost: Floats = np.array([cost(offer) for offer in self.offers])
-        models = [menu.offers[offer].model for offer in self.offers]
-        self.included: Floats = np.array([model.included for model in models], dtype=float)
-        self.byte_cost: Floats = np.array([model.byte_cost for model in models])
+            allowed_sets.add(index.all & ~index.reserved)
+        wanted = union(size.offerings for size in self.sizes)
+        self.offerings = undominated(
+            index, [subset & wanted for subset in allowed_sets], total.tolist()
+        )
+        self.room: Floats = np.minimum([index.room[offering] for offering in self.offerings], total)
+        self.cost: Floats = np.array([cost(offering) for offering in self.offerings])
+        node_types = [index.offerings[offering].node_type for offering in self.offerings]
+        self.included_bytes: Floats = np.array(
+            [node_type.included_bytes for node_type in node_types], dtype=float
+        )
+        self.byte_cost: Floats = np.array([node_type.byte_cost for node_type in node_types])
         admitted = {
-            bits: [bool(bits >> offer & 1) for offer in self.offers]
-            for bits in {size.offers for size in self.sizes}
+            subset: [bool(subset >> offering & 1) for offering in self.offerings]
+            for subset in {size.offerings for size in self.sizes}
         }
-        self.allowed: Flags = np.array([admitted[size.offers] for size in self.sizes]).T
-        families: dict[TopologyGroup | None, int] = {}
-        self.family = np.array([families.setdefault(s.family, len(families)) for s in self.sizes])
+        self.allowed: Flags = np.array([admitted[size.offerings] for size in self.sizes]).T
+        limit_groups: dict[TopologyGroup | None, int] = {}
+        self.limit_group = np.array(
+            [limit_groups.setdefault(size.limit_group, len(limit_groups)) for size in self.sizes]
+        )
         self.limit: Floats = np.array([size.limit for size in self.sizes], dtype=float)
 
-        zones = [menu.offers[offer].market.zone for offer in self.offers]
+        zones = [index.offerings[offering].target.zone for offering in self.offerings]
         self.zone = np.unique(zones, return_inverse=True)[1]
         self.binding = np.flatnonzero(total)
 
-    def disk_cost(self, rows: NDArray[np.intp], scratch: Floats) -> Floats:
+    def disk_cost(self, rows: NDArray[np.intp], storage: Floats) -> Floats:
         """For each of these offers, of so many bytes of requests."""
-        return self.byte_cost[rows] * np.maximum(0.0, scratch - self.included[rows])
+        return self.byte_cost[rows] * np.maximum(0.0, storage - self.included_bytes[rows])
 
     @property
-    def least_nodes(self) -> float:
+    def min_nodes(self) -> float:
         """That limits on pods a node call for."""
-        return float(np.bincount(self.family, self.counts / self.limit).max())
+        return float(np.bincount(self.limit_group, self.counts / self.limit).max())
 
     @cached_property
-    def worth(self) -> Floats:
+    def dual_prices(self) -> Floats:
         """Of one pod of each size, with the family that needs the most nodes as one more axis."""
-        nodes = np.bincount(self.family, self.counts / self.limit)
-        share = (self.family == nodes.argmax()) / self.limit
+        nodes = np.bincount(self.limit_group, self.counts / self.limit)
+        share = (self.limit_group == nodes.argmax()) / self.limit
         need = np.column_stack([self.need, share])
-        room = np.column_stack([self.room, np.ones(len(self.offers))])
+        room = np.column_stack([self.room, np.ones(len(self.offerings))])
         # Every byte is charged at the lowest rate, and offers are credited with what they include.
-        rate = min(self.byte_cost.min(), (self.cost / np.maximum(1, self.included)).min() / 2)
-        is_worthwhile = self.counts @ self.need[:, STORAGE_AXIS] > self.included.min()
+        rate = min(self.byte_cost.min(), (self.cost / np.maximum(1, self.included_bytes)).min() / 2)
+        is_worthwhile = self.counts @ self.need[:, STORAGE_AXIS] > self.included_bytes.min()
         rate = rate if is_worthwhile else 0.0
-        worth = dual_prices(need, self.counts, room, self.cost - rate * self.included, self.allowed)
-        return np.maximum(worth + rate * need[:, STORAGE_AXIS], 1e-12)
+        prices = dual_prices(
+            need, self.counts, room, self.cost - rate * self.included_bytes, self.allowed
+        )
+        return np.maximum(prices + rate * need[:, STORAGE_AXIS], 1e-12)
 
 
 def undominated(
-    menu: OfferingIndex, audiences: Iterable[Bits], total: Sequence[float]
+    index: OfferingIndex, allowed_sets: Iterable[Bits], total: Sequence[float]
 ) -> list[int]:
     """Leaves out an offer when one that is no dearer admits the same pods and has as much room."""
-    audiences = list(audiences)
-    left, kept = union(audiences), []
-    while left:
-        kept.append(offer := lowest(left))
-        better = union(bits for bits in audiences if not bits >> offer & 1)
-        for ladder, room, wanted in zip(menu.ladders, menu.room[offer], total, strict=True):
+    allowed_sets = list(allowed_sets)
+    candidates, kept = union(allowed_sets), []
+    while candidates:
+        kept.append(offering := lowest(candidates))
+        better = union(subset for subset in allowed_sets if not subset >> offering & 1)
+        for by_amount, room, wanted in zip(index.by_room, index.room[offering], total, strict=True):
             if room < wanted:
-                better |= ladder.above(room)
-        if total[STORAGE_AXIS] > (included := menu.offers[offer].model.included):
-            better |= menu.included.above(included)
-        left &= better
+                better |= by_amount.above(room)
+        if total[STORAGE_AXIS] > (
+            included_bytes := index.offerings[offering].node_type.included_bytes
+        ):
+            better |= index.included_bytes.above(included_bytes)
+        candidates &= better
     return kept
 
 
 def _sizes(
-    counts: Mapping[PodBatch, int], offers: Mapping[PodBatch, Bits], relaxed: bool
-) -> list[Size]:
-    families = _families(counts, relaxed)
+    counts: Mapping[PodBatch, int], offerings: Mapping[PodBatch, Bits], relaxed: bool
+) -> list[SizeClass]:
+    limit_groups = _limit_groups(counts, relaxed)
     exact: dict[tuple[Vector, Bits, Rule | None], list[PodBatch]] = defaultdict(list)
-    for lot in counts:
-        exact[lot.group.need, offers[lot], families.get(lot)].append(lot)
-    parts = [(lots, bits, rule) for (_, bits, rule), lots in exact.items()]
+    for batch in counts:
+        exact[batch.group.need, offerings[batch], limit_groups.get(batch)].append(batch)
+    parts = [(batches, subset, rule) for (_, subset, rule), batches in exact.items()]
     ratio = 1.1
-    while len(parts) > MOST_SIZES and ratio < 4:
-        parts, ratio = _blurred(exact, ratio, relaxed), ratio**1.5
+    while len(parts) > MAX_SIZES and ratio < 4:
+        parts, ratio = _rounded_together(exact, ratio, relaxed), ratio**1.5
     sizes = []
-    for lots, bits, rule in parts:
-        pods = [counts[lot] for lot in lots]
-        need = lots[0].group.need
-        if any(lot.group.need != need for lot in lots):
-            need = tuple(np.average([lot.group.need for lot in lots], 0, pods).tolist())
-        family, limit = (rule.tally, rule.limit) if rule else (None, math.inf)
-        sizes.append(Size(lots, sum(pods), need, bits, family, limit))
+    for batches, subset, rule in parts:
+        pods = [counts[batch] for batch in batches]
+        need = batches[0].group.need
+        if any(batch.group.need != need for batch in batches):
+            need = tuple(np.average([batch.group.need for batch in batches], 0, pods).tolist())
+        limit_group, limit = (rule.topology_group, rule.limit) if rule else (None, math.inf)
+        sizes.append(SizeClass(batches, sum(pods), need, subset, limit_group, limit))
     return sizes
 
 
-def _blurred(
+def _rounded_together(
     exact: Mapping[tuple[Vector, Bits, Rule | None], list[PodBatch]], ratio: float, relaxed: bool
 ) -> list[tuple[list[PodBatch], Bits, Rule | None]]:
     """Joins sizes within `ratio` of each other, if the largest offers suit both alike."""
     steps = np.log1p([need for need, _, _ in exact]) // math.log(ratio)
     near: dict[object, tuple[list[PodBatch], Bits, Rule | None]] = {}
-    for step, ((_, bits, rule), lots) in zip(steps.tolist(), exact.items(), strict=True):
-        key = *step, bits.bit_length(), lots[0].group.shape.node_terms, rule
-        joined, shared, _ = near.get(key, ([], bits, rule))
-        joined += lots
-        near[key] = joined, shared | bits if relaxed else shared & bits, rule
+    for step, ((_, subset, rule), batches) in zip(steps.tolist(), exact.items(), strict=True):
+        key = *step, subset.bit_length(), batches[0].group.shape.node_terms, rule
+        joined, shared, _ = near.get(key, ([], subset, rule))
+        joined += batches
+        near[key] = joined, shared | subset if relaxed else shared & subset, rule
     return list(near.values())
 
 
-def _families(counts: Mapping[PodBatch, int], relaxed: bool) -> dict[PodBatch, Rule]:
+def _limit_groups(counts: Mapping[PodBatch, int], relaxed: bool) -> dict[PodBatch, Rule]:
     """Each lot's tightest limit on pods like itself, if it is one that shapes the plan."""
     tightest = {}
     nodes: Counter[Rule] = Counter()
 
     @cache
-    def tightest_of(ties: PodConstraints) -> Rule | None:
-        own = (rule for rule in ties.limits if rule.own and not (relaxed and rule.soft))
-        return min(own, key=lambda rule: rule.limit, default=None)
+    def tightest_of(constraints: PodConstraints) -> Rule | None:
+        on_itself = (
+            rule
+            for rule in constraints.node_limits
+            if rule.counts_itself and not (relaxed and rule.soft)
+        )
+        return min(on_itself, key=lambda rule: rule.limit, default=None)
 
-    for lot, count in counts.items():
-        if rule := tightest_of(lot.group.ties):
-            tightest[lot] = rule
+    for batch, count in counts.items():
+        if rule := tightest_of(batch.group.constraints):
+            tightest[batch] = rule
             nodes[rule] += math.ceil(count / rule.limit)
     most = max(nodes.values(), default=0)
-    return {lot: rule for lot, rule in tightest.items() if nodes[rule] * MINOR > most}
+    return {
+        batch: rule for batch, rule in tightest.items() if nodes[rule] * MINOR_LIMIT_RATIO > most
+    }

@@ -22,7 +22,7 @@ from dunnage.planning.provisioning.vectors import CPU_AXIS, MEMORY_AXIS, STORAGE
 
 # Orders are added until so many nodes are played at once, which costs little more than one.
 NODES_AT_ONCE = 4000
-MOST_ORDERS = 24
+MAX_ORDERS = 24
 # kube-scheduler spreads the pods of these by node and zone, unless they have spreads of their own.
 SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
 # Disk sizes are rounded up by this much on average.
@@ -30,128 +30,148 @@ DISK_ROUNDING = 1.1
 
 
 def stranded(
-    problem: Problem, counts: Mapping[PodBatch, int], fleets: Sequence[Sequence[Bin]]
+    problem: Problem, counts: Mapping[PodBatch, int], packings: Sequence[Sequence[Bin]]
 ) -> Floats:
     """The pods left over, by order, fleet and size."""
-    stage = _Stage(problem, fleets)
-    lots = [(lot, size) for size, one in enumerate(problem.sizes) for lot in one.lots]
-    turns = np.repeat(np.arange(len(lots)), [counts[lot] for lot, _ in lots])
-    cast = _Cast(problem, lots, stage)
+    nodes = _Nodes(problem, packings)
+    batches = [
+        (batch, size)
+        for size, size_class in enumerate(problem.sizes)
+        for batch in size_class.batches
+    ]
+    queue = np.repeat(np.arange(len(batches)), [counts[batch] for batch, _ in batches])
+    pods = _Pods(problem, batches, nodes)
     random = np.random.default_rng(0)
-    orders = np.array([random.permutation(turns) for _ in range(stage.orders)])
-    left = np.zeros((stage.orders, len(fleets), len(problem.sizes)))
-    for turn in orders.T:
-        left[stage.order, :, cast.size[turn]] += ~_schedule(stage, cast, turn)
-    return left
+    orders = np.array([random.permutation(queue) for _ in range(nodes.orders)])
+    unscheduled = np.zeros((nodes.orders, len(packings), len(problem.sizes)))
+    for next_batches in orders.T:
+        unscheduled[nodes.order, :, pods.size[next_batches]] += ~_schedule(
+            nodes, pods, next_batches
+        )
+    return unscheduled
 
 
-class _Stage:
+class _Nodes:
     """The nodes. Arrays end in order, fleet and node; short fleets are padded with full nodes."""
 
-    def __init__(self, problem: Problem, fleets: Sequence[Sequence[Bin]]) -> None:
-        menu, width = problem.menu, max(map(len, fleets))
-        self.orders = min(MOST_ORDERS, max(1, NODES_AT_ONCE // (width * len(fleets))))
-        self.order, self.fleet = np.arange(self.orders), np.arange(len(fleets))
+    def __init__(self, problem: Problem, packings: Sequence[Sequence[Bin]]) -> None:
+        index, width = problem.index, max(map(len, packings))
+        self.orders = min(MAX_ORDERS, max(1, NODES_AT_ONCE // (width * len(packings))))
+        self.order, self.packing = np.arange(self.orders), np.arange(len(packings))
         self.axes = sorted({CPU_AXIS, MEMORY_AXIS, *problem.binding.tolist()})
-        self.offer = np.zeros((len(fleets), width), dtype=int)
-        self.zone = np.full((len(fleets), width), -1)
-        free = np.full((len(fleets), width, len(menu.axes.names)), -1.0)
-        whole = np.ones((len(fleets), width, 2))
-        zones = list(menu.zones)
-        for row, fleet in enumerate(fleets):
-            nodes = dict.fromkeys(zones, 0)
-            for column, one in enumerate(sorted(fleet, key=Bin.zones_open)):
-                offer = menu.in_emptiest_zone(one.best_offer(), one.offers, nodes)
-                _, _, market, model = menu.offers[offer]
-                nodes[market.zone] += 1
-                self.offer[row, column], self.zone[row, column] = offer, zones.index(market.zone)
-                free[row, column] = menu.room[offer]
-                if model.byte_cost:
-                    disk = max(one.load[STORAGE_AXIS], model.included) * DISK_ROUNDING
-                    disk += model.node_class.storage.image_headroom
-                    free[row, column, STORAGE_AXIS] = min(menu.room[offer][STORAGE_AXIS], disk)
-                whole[row, column] = model.room[CPU_AXIS], model.room[MEMORY_AXIS]
-        self.free = self._staged(free[:, :, self.axes])
-        self.share = 1 / self._staged(whole)
+        self.offering = np.zeros((len(packings), width), dtype=int)
+        self.zone = np.full((len(packings), width), -1)
+        free = np.full((len(packings), width, len(index.axes.names)), -1.0)
+        whole = np.ones((len(packings), width, 2))
+        zones = list(index.zones)
+        for row, packing in enumerate(packings):
+            nodes_by_zone = dict.fromkeys(zones, 0)
+            for column, bin_ in enumerate(sorted(packing, key=Bin.zones_open)):
+                offering = index.in_emptiest_zone(
+                    bin_.best_offering(), bin_.offerings, nodes_by_zone
+                )
+                _, _, target, node_type = index.offerings[offering]
+                nodes_by_zone[target.zone] += 1
+                self.offering[row, column], self.zone[row, column] = (
+                    offering,
+                    zones.index(target.zone),
+                )
+                free[row, column] = index.room[offering]
+                if node_type.byte_cost:
+                    disk = max(bin_.load[STORAGE_AXIS], node_type.included_bytes) * DISK_ROUNDING
+                    disk += node_type.node_class.storage.image_headroom
+                    free[row, column, STORAGE_AXIS] = min(index.room[offering][STORAGE_AXIS], disk)
+                whole[row, column] = node_type.room[CPU_AXIS], node_type.room[MEMORY_AXIS]
+        self.free = self._for_each_order(free[:, :, self.axes])
+        self.share = 1 / self._for_each_order(whole)
         self.shape = self.free.shape[1:]
         # Scores are whole percentages, and ties are broken at random.
         self.noise = np.random.default_rng(1).random(self.shape, dtype=np.float32) / 200
         self.padding = np.where(self.zone < 0, np.inf, 0).astype(np.float32)
-        self.node_weight = np.log([[len(fleet) + 2] for fleet in fleets]).astype(np.float32)
+        self.node_weight = np.log([[len(packing) + 2] for packing in packings]).astype(np.float32)
         self.zone_weight = math.log(len(zones) + 2)
 
-    def _staged(self, values: Floats) -> NDArray[np.float32]:
+    def _for_each_order(self, values: Floats) -> NDArray[np.float32]:
         by_axis = np.moveaxis(values, 2, 0)[:, None]
         return np.repeat(by_axis, self.orders, axis=1).astype(np.float32)
 
-    def admitting(self, offers: int) -> Flags:
-        known, places = np.unique(self.offer, return_inverse=True)
-        admits: Flags = np.array([bool(offers >> offer & 1) for offer in known.tolist()])
-        return admits[places].reshape(self.offer.shape)
+    def admitting(self, offerings: int) -> Flags:
+        known, places = np.unique(self.offering, return_inverse=True)
+        admits: Flags = np.array([bool(offerings >> offering & 1) for offering in known.tolist()])
+        return admits[places].reshape(self.offering.shape)
 
 
-class _Cast:
+class _Pods:
     """The pods, by lot, and where those that watch each other have gone."""
 
     def __init__(
-        self, problem: Problem, lots: Sequence[tuple[PodBatch, int]], stage: _Stage
+        self, problem: Problem, batches: Sequence[tuple[PodBatch, int]], nodes: _Nodes
     ) -> None:
-        self.size = np.array([size for _, size in lots])
-        self.need = np.array([lot.group.need for lot, _ in lots], dtype=np.float32).T[stage.axes]
-        skews = [_zone_skew(lot.group) for lot, _ in lots]
+        self.size = np.array([size for _, size in batches])
+        self.need = np.array([batch.group.need for batch, _ in batches], dtype=np.float32).T[
+            nodes.axes
+        ]
+        skews = [_zone_skew(batch.group) for batch, _ in batches]
         self.skew = np.array(skews, dtype=np.float32)[:, None, None]
-        self.shy = np.array([_is_shy(lot.group) for lot, _ in lots])[:, None, None]
+        self.spreads_by_default = np.array(
+            [_spreads_by_default(batch.group) for batch, _ in batches]
+        )[:, None, None]
         self.limit = problem.limit[self.size].astype(np.float32)[:, None, None]
-        self.family = problem.family[self.size]
+        self.limit_group = problem.limit_group[self.size]
         # A spread is played out, so its pods are not held to the zones that the plan gave them.
-        offers = [
-            problem.menu.admitting(lot.group.shape) if skew < math.inf else lot.offers
-            for (lot, _), skew in zip(lots, skews, strict=True)
+        offerings = [
+            problem.index.admitting(batch.group.shape) if skew < math.inf else batch.offerings
+            for (batch, _), skew in zip(batches, skews, strict=True)
         ]
-        audiences = dict(zip(dict.fromkeys(offers), count()))
-        self.audience = np.array([audiences[bits] for bits in offers])
-        self.admitted = np.array([stage.admitting(bits) for bits in audiences])
-        watchful = [
-            lot.group if skew < math.inf or _is_shy(lot.group) else None
-            for (lot, _), skew in zip(lots, skews, strict=True)
+        allowed_sets = dict(zip(dict.fromkeys(offerings), count()))
+        self.allowed_set = np.array([allowed_sets[subset] for subset in offerings])
+        self.admitted = np.array([nodes.admitting(subset) for subset in allowed_sets])
+        spreading = [
+            batch.group if skew < math.inf or _spreads_by_default(batch.group) else None
+            for (batch, _), skew in zip(batches, skews, strict=True)
         ]
-        flocks = dict(zip(dict.fromkeys(watchful), count()))
-        self.flock = np.array([flocks[group] for group in watchful])
-        self.spreads = any(flocks)
+        spread_sets = dict(zip(dict.fromkeys(spreading), count()))
+        self.spread_set = np.array([spread_sets[group] for group in spreading])
+        self.spreads = any(spread_sets)
         self.has_limits = bool(np.isfinite(self.limit).any())
-        self.kin = np.zeros((self.family.max() + 1, *stage.shape), dtype=np.float32)
-        self.on_node = np.zeros((len(flocks), *stage.shape), dtype=np.float32)
-        self.in_zone = np.zeros((len(flocks), *stage.shape), dtype=np.float32)
+        self.in_limit_group = np.zeros((self.limit_group.max() + 1, *nodes.shape), dtype=np.float32)
+        self.on_node = np.zeros((len(spread_sets), *nodes.shape), dtype=np.float32)
+        self.in_zone = np.zeros((len(spread_sets), *nodes.shape), dtype=np.float32)
 
 
-def _schedule(stage: _Stage, cast: _Cast, lot: NDArray[np.intp]) -> Flags:
+def _schedule(nodes: _Nodes, pods: _Pods, batch: NDArray[np.intp]) -> Flags:
     """Offers one pod in each order to every fleet, and says where it found a node."""
-    order, need = stage.order, cast.need[:, lot, None]
-    after = stage.free - need[..., None]
-    fits = (after >= 0).all(axis=0) & cast.admitted[cast.audience[lot]]
+    order, need = nodes.order, pods.need[:, batch, None]
+    after = nodes.free - need[..., None]
+    fits = (after >= 0).all(axis=0) & pods.admitted[pods.allowed_set[batch]]
     # LeastAllocated and BalancedAllocation add up to the smaller free share of cpu and memory.
     score = (
-        np.minimum(after[CPU_AXIS] * stage.share[0], after[MEMORY_AXIS] * stage.share[1])
-        + stage.noise
+        np.minimum(after[CPU_AXIS] * nodes.share[0], after[MEMORY_AXIS] * nodes.share[1])
+        + nodes.noise
     )
-    if cast.has_limits:
-        fits &= cast.kin[cast.family[lot], order] < cast.limit[lot]
-    if cast.spreads:
-        in_zone = cast.in_zone[cast.flock[lot], order]
-        fits &= in_zone - (in_zone + stage.padding).min(axis=2, keepdims=True) < cast.skew[lot]
-        crowd = cast.on_node[cast.flock[lot], order] * stage.node_weight
-        crowd += in_zone * stage.zone_weight + 6
-        score -= 2 * cast.shy[lot] * crowd / crowd.max(axis=2, keepdims=True)
+    if pods.has_limits:
+        fits &= pods.in_limit_group[pods.limit_group[batch], order] < pods.limit[batch]
+    if pods.spreads:
+        in_zone = pods.in_zone[pods.spread_set[batch], order]
+        fits &= in_zone - (in_zone + nodes.padding).min(axis=2, keepdims=True) < pods.skew[batch]
+        spread_cost = pods.on_node[pods.spread_set[batch], order] * nodes.node_weight
+        spread_cost += in_zone * nodes.zone_weight + 6
+        score -= (
+            2
+            * pods.spreads_by_default[batch]
+            * spread_cost
+            / spread_cost.max(axis=2, keepdims=True)
+        )
     node = np.where(fits, score, -np.inf).argmax(axis=2)
-    at = order[:, None], stage.fleet, node
+    at = order[:, None], nodes.packing, node
     placed: Flags = fits[at]
-    stage.free[:, *at] -= need * placed
-    if cast.has_limits:
-        cast.kin[cast.family[lot, None], *at] += placed
-    if cast.spreads:
-        cast.on_node[cast.flock[lot, None], *at] += placed
-        zone = np.where(placed, stage.zone[stage.fleet, node], -2)
-        cast.in_zone[cast.flock[lot], order] = in_zone + (stage.zone == zone[..., None])
+    nodes.free[:, *at] -= need * placed
+    if pods.has_limits:
+        pods.in_limit_group[pods.limit_group[batch, None], *at] += placed
+    if pods.spreads:
+        pods.on_node[pods.spread_set[batch, None], *at] += placed
+        zone = np.where(placed, nodes.zone[nodes.packing, node], -2)
+        pods.in_zone[pods.spread_set[batch], order] = in_zone + (nodes.zone == zone[..., None])
     return placed
 
 
@@ -160,13 +180,13 @@ def _zone_skew(group: PodGroup) -> float:
     return min(
         (
             rule.skew
-            for rule in group.ties.rules
-            if rule.tally.kind is Kind.SPREAD and rule.tally.key == ZONE
-            if rule.own and not rule.soft
+            for rule in group.constraints.domain_rules
+            if rule.topology_group.kind is Kind.SPREAD and rule.topology_group.key == ZONE
+            if rule.counts_itself and not rule.soft
         ),
         default=math.inf,
     )
 
 
-def _is_shy(group: PodGroup) -> bool:
+def _spreads_by_default(group: PodGroup) -> bool:
     return not group.shape.spreads and group.pods[0].owner_kind in SPREAD_BY_DEFAULT

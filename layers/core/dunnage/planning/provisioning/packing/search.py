@@ -23,16 +23,16 @@ from dunnage.planning.provisioning.vectors import CPU_AXIS, MEMORY_AXIS
 
 # Fewer pods than this get the cheapest packing on paper. If they strand, a node is left empty or
 # nearly so, and is soon removed; room bought against that would be paid for as long as they run.
-HANDFUL = 12
+MIN_PODS_TO_SIMULATE = 12
 # For the same reason, no packing is chosen that is dearer on paper than this times the cheapest.
-DEAREST = 1.15
+MAX_COST_RATIO = 1.15
 # More pods than this are rehearsed by a sample.
-SAMPLE = 2500
+SAMPLE_PODS = 2500
 # More than CROWD are not rehearsed if limits on pods a node call for this share of their nodes,
 # since the nodes then cannot be fewer and larger.
-CROWD, SET_BY_LIMITS = 300, 0.75
+MANY_PODS, SET_BY_LIMITS = 300, 0.75
 # Charges on each node for the gap that scatter leaves on it, as multiples of a large pod's worth.
-SMALL_GAP, GAP, LARGE_GAP, FEWEST_NODES = 0.3, 1.0, 3.0, 100.0
+SMALL_PENALTY, MEDIUM_PENALTY, LARGE_PENALTY, FEWEST_NODES = 0.3, 1.0, 3.0, 100.0
 # How many types are each tried alone.
 SOLE_TYPES = 4
 # A node that is less full than this is the tail of a packing.
@@ -42,145 +42,176 @@ FEW_NODES = 6
 # A second purchase costs so many times its pods' worth: it is small, and it scatters too.
 SECOND_PURCHASE = 1.3
 # A certain cost is preferred to a gamble, by so many standard deviations. Stranded pods also wait.
-CAUTION = 0.5
+RISK_AVERSION = 0.5
 # What a packing must promise to save over the first, which is the cheaper on paper.
 MARGIN = 0.005
 
 
 def pack(
-    menu: OfferingIndex,
+    index: OfferingIndex,
     counts: Mapping[PodBatch, int],
-    offers: Mapping[PodBatch, Bits],
+    offerings: Mapping[PodBatch, Bits],
     surcharge: Surcharge,
     *,
-    rehearse: bool,
+    simulate: bool,
 ) -> list[Bin]:
     """`offers` are those that each lot is to keep to."""
     bins = []
     for is_retry in (False, True):
-        alike = {lot: bits for lot, bits in offers.items() if lot.group.is_retry == is_retry}
-        for lots in _independent(alike):
-            packer = Packer(menu, {lot: counts[lot] for lot in lots}, offers, surcharge)
-            bins += _settling_best(packer) if rehearse else packer.bins(TIGHT)
+        alike = {
+            batch: subset for batch, subset in offerings.items() if batch.group.is_retry == is_retry
+        }
+        for batches in _independent(alike):
+            packer = Packer(
+                index, {batch: counts[batch] for batch in batches}, offerings, surcharge
+            )
+            bins += _best_after_scheduling(packer) if simulate else packer.bins(TIGHT)
     return bins
 
 
-def _independent(offers: Mapping[PodBatch, Bits]) -> list[list[PodBatch]]:
+def _independent(offerings: Mapping[PodBatch, Bits]) -> list[list[PodBatch]]:
     """Lots that could never share a node are packed apart."""
     parts: list[Bits] = []
-    for bits in dict.fromkeys(offers.values()):
-        joined = union(part for part in parts if part & bits) | bits
-        parts = [*(part for part in parts if not part & bits), joined]
-    return [[lot for lot, bits in offers.items() if bits & part] for part in parts]
+    for subset in dict.fromkeys(offerings.values()):
+        joined = union(part for part in parts if part & subset) | subset
+        parts = [*(part for part in parts if not part & subset), joined]
+    return [[batch for batch, subset in offerings.items() if subset & part] for part in parts]
 
 
-def _settling_best(packer: Packer) -> list[Bin]:
+def _best_after_scheduling(packer: Packer) -> list[Bin]:
     problem, pods = packer.problem, sum(packer.counts.values())
     if len(problem.sizes) == 1:
         return packer.bins(TIGHT)
-    if pods > CROWD and (bins := _set_by_limits(packer)):
+    if pods > MANY_PODS and (bins := _set_by_limits(packer)):
         return bins
-    if pods > SAMPLE:
-        return packer.bins(_best_recipe(packer.of(_sample(packer.counts, SAMPLE / pods))))
-    bins = packer.bins(_best_recipe(packer))
-    if pods < HANDFUL or not 1 < len(bins) <= FEW_NODES:
+    if pods > SAMPLE_PODS:
+        return packer.bins(_best_strategy(packer.of(_sample(packer.counts, SAMPLE_PODS / pods))))
+    bins = packer.bins(_best_strategy(packer))
+    if pods < MIN_PODS_TO_SIMULATE or not 1 < len(bins) <= FEW_NODES:
         return bins
-    most = DEAREST * _on_paper(packer, packer.bins(TIGHT))
-    fleets = [bins, *(fleet for fleet in _enlarged(bins) if _on_paper(packer, fleet) <= most)]
-    return fleets[_cheapest(packer, fleets)]
+    most = MAX_COST_RATIO * _planned_cost(packer, packer.bins(TIGHT))
+    packings = [
+        bins,
+        *(packing for packing in _enlarged(bins) if _planned_cost(packer, packing) <= most),
+    ]
+    return packings[_cheapest(packer, packings)]
 
 
 def _set_by_limits(packer: Packer) -> list[Bin] | None:
     """Like nodes settle best. The tightest packing is not made if they come near the bound."""
     problem = packer.problem
-    if not problem.least_nodes:
+    if not problem.min_nodes:
         return None
-    alike = PackingStrategy(0.0, frozenset(_all_rounders(packer, 1)[:2]), FULL, is_quick=True)
-    bound = problem.worth @ problem.counts
-    for recipe, most in ((alike, DEAREST * bound), (TIGHT, np.inf)):
-        rows, _, nodes = map(np.array, zip(*packer.patterns(recipe), strict=True))
-        if (
-            problem.least_nodes >= SET_BY_LIMITS * nodes.sum()
-            and nodes @ problem.cost[rows] <= most
-        ):
-            return packer.bins(recipe)
+    alike = PackingStrategy(0.0, frozenset(_best_single_types(packer, 1)[:2]), FULL, is_quick=True)
+    bound = problem.dual_prices @ problem.counts
+    for strategy, most in ((alike, MAX_COST_RATIO * bound), (TIGHT, np.inf)):
+        rows, _, nodes = map(np.array, zip(*packer.patterns(strategy), strict=True))
+        if problem.min_nodes >= SET_BY_LIMITS * nodes.sum() and nodes @ problem.cost[rows] <= most:
+            return packer.bins(strategy)
     return None
 
 
-def _best_recipe(packer: Packer) -> PackingStrategy:
+def _best_strategy(packer: Packer) -> PackingStrategy:
     if len(packer.bins(TIGHT)) <= 1:
         return TIGHT
     distinct: dict[object, PackingStrategy] = {}
-    for recipe in _recipes(packer):
-        bins = packer.bins(recipe)
-        if sum(one.pods for one in bins) >= sum(one.pods for one in packer.bins(TIGHT)):
-            offers = Counter((one.best_offer(), one.zones_open()) for one in bins)
-            distinct.setdefault(frozenset(offers.items()), recipe)
-    costs = {recipe: _on_paper(packer, packer.bins(recipe)) for recipe in distinct.values()}
-    recipes = sorted(costs, key=lambda recipe: round(costs[recipe], 9))
-    if sum(packer.counts.values()) < HANDFUL:
-        return recipes[0]
-    recipes = [recipe for recipe in recipes if costs[recipe] <= DEAREST * costs[recipes[0]]]
-    return recipes[_cheapest(packer, [packer.bins(recipe) for recipe in recipes])]
+    for strategy in _strategies(packer):
+        bins = packer.bins(strategy)
+        if sum(bin_.pods for bin_ in bins) >= sum(bin_.pods for bin_ in packer.bins(TIGHT)):
+            offerings = Counter((bin_.best_offering(), bin_.zones_open()) for bin_ in bins)
+            distinct.setdefault(frozenset(offerings.items()), strategy)
+    costs = {
+        strategy: _planned_cost(packer, packer.bins(strategy)) for strategy in distinct.values()
+    }
+    strategies = sorted(costs, key=lambda strategy: round(costs[strategy], 9))
+    if sum(packer.counts.values()) < MIN_PODS_TO_SIMULATE:
+        return strategies[0]
+    strategies = [
+        strategy
+        for strategy in strategies
+        if costs[strategy] <= MAX_COST_RATIO * costs[strategies[0]]
+    ]
+    return strategies[_cheapest(packer, [packer.bins(strategy) for strategy in strategies])]
 
 
-def _on_paper(packer: Packer, fleet: Sequence[Bin]) -> float:
-    return sum(cost_of(one, packer.surcharge) for one in fleet)
+def _planned_cost(packer: Packer, packing: Sequence[Bin]) -> float:
+    return sum(cost_of(bin_, packer.surcharge) for bin_ in packing)
 
 
-def _cheapest(packer: Packer, fleets: Sequence[Sequence[Bin]]) -> int:
+def _cheapest(packer: Packer, packings: Sequence[Sequence[Bin]]) -> int:
     """With what would have to be bought for the pods that it strands."""
-    if len(fleets) == 1:
+    if len(packings) == 1:
         return 0
     problem = packer.problem
-    left = stranded(problem, packer.counts, fleets)
+    unscheduled = stranded(problem, packer.counts, packings)
     # That purchase is at least one whole node.
     alone = np.where(problem.allowed, problem.cost[:, None], np.inf).min(axis=0)
-    second = np.maximum(SECOND_PURCHASE * left @ packer.worth, np.where(left, alone, 0).max(axis=2))
-    first = [_on_paper(packer, fleet) for fleet in fleets]
-    costs = first + second.mean(axis=0) + CAUTION * second.std(axis=0)
+    second = np.maximum(
+        SECOND_PURCHASE * unscheduled @ packer.corrected_prices,
+        np.where(unscheduled, alone, 0).max(axis=2),
+    )
+    first = [_planned_cost(packer, packing) for packing in packings]
+    costs = first + second.mean(axis=0) + RISK_AVERSION * second.std(axis=0)
     costs[0] *= 1 - MARGIN
     return int(costs.argmin())
 
 
-def _recipes(packer: Packer) -> Iterator[PackingStrategy]:
+def _strategies(packer: Packer) -> Iterator[PackingStrategy]:
     """After the tightest, larger nodes and fewer types, which the scheduler fills better."""
-    yield from (TIGHT, PackingStrategy(SMALL_GAP), PackingStrategy(GAP), PackingStrategy(LARGE_GAP))
+    yield from (
+        TIGHT,
+        PackingStrategy(SMALL_PENALTY),
+        PackingStrategy(MEDIUM_PENALTY),
+        PackingStrategy(LARGE_PENALTY),
+    )
     if len(packer.bins(TIGHT)) <= FEW_NODES:
         yield PackingStrategy(FEWEST_NODES)
     spent: Counter[NodeType] = Counter()
-    for row, _, nodes in packer.patterns(PackingStrategy(GAP)):
-        spent[packer.models[row]] += nodes * packer.problem.cost[row]
-    main = [model for model, _ in spent.most_common(3)]
-    zones = sum(not is_free for is_free, *_ in {one.zones_open() for one in packer.bins(TIGHT)})
-    for models in (main[:1], main[:2], main, *([one] for one in _all_rounders(packer, zones))):
-        yield PackingStrategy(SMALL_GAP, frozenset(models), FULL)
-        yield PackingStrategy(SMALL_GAP, frozenset(models), 0.0)
+    for row, _, nodes in packer.patterns(PackingStrategy(MEDIUM_PENALTY)):
+        spent[packer.node_types[row]] += nodes * packer.problem.cost[row]
+    main = [node_type for node_type, _ in spent.most_common(3)]
+    zones = sum(
+        not is_free for is_free, *_ in {candidate.zones_open() for candidate in packer.bins(TIGHT)}
+    )
+    for node_types in (
+        main[:1],
+        main[:2],
+        main,
+        *([candidate] for candidate in _best_single_types(packer, zones)),
+    ):
+        yield PackingStrategy(SMALL_PENALTY, frozenset(node_types), FULL)
+        yield PackingStrategy(SMALL_PENALTY, frozenset(node_types), 0.0)
 
 
-def _all_rounders(packer: Packer, zones: int) -> list[NodeType]:
+def _best_single_types(packer: Packer, zones: int) -> list[NodeType]:
     """The types that would hold the average mix most cheaply, with a node in each zone."""
     problem = packer.problem
     load = (problem.counts @ problem.need / np.maximum(problem.room, 1e-9)).max(axis=1)
-    nodes = np.maximum(np.ceil(load * 1.02), max(zones, problem.least_nodes))
-    costs = nodes * (problem.cost + SMALL_GAP * packer.large_pod)
-    ranked = (packer.models[row] for row in np.argsort(costs, kind="stable"))
+    nodes = np.maximum(np.ceil(load * 1.02), max(zones, problem.min_nodes))
+    costs = nodes * (problem.cost + SMALL_PENALTY * packer.large_pod_price)
+    ranked = (packer.node_types[row] for row in np.argsort(costs, kind="stable"))
     return list(dict.fromkeys(ranked))[:SOLE_TYPES]
 
 
 def _enlarged(bins: Sequence[Bin]) -> Iterator[list[Bin]]:
     """The fleet with one node given more cpu, or more memory, for each node in turn."""
-    for number, one in enumerate(bins):
-        menu, offer = one.menu, one.best_offer()
-        roomy = one.fitting() & menu.no_smaller_than(offer)
+    for number, bin_ in enumerate(bins):
+        index, offering = bin_.index, bin_.best_offering()
+        no_smaller = bin_.fitting() & index.no_smaller_than(offering)
         more = (
-            menu.ladders[axis].above(1.2 * menu.room[offer][axis])
+            index.by_room[axis].above(1.2 * index.room[offering][axis])
             for axis in (CPU_AXIS, MEMORY_AXIS)
         )
-        for larger in dict.fromkeys(lowest(roomy & bits) for bits in more if roomy & bits):
-            yield [*bins[:number], one.no_smaller_than(larger), *bins[number + 1 :]]
+        for larger in dict.fromkeys(
+            lowest(no_smaller & subset) for subset in more if no_smaller & subset
+        ):
+            yield [*bins[:number], bin_.no_smaller_than(larger), *bins[number + 1 :]]
 
 
 def _sample(counts: Mapping[PodBatch, int], share: float) -> dict[PodBatch, int]:
     marks = [round(total * share) for total in accumulate(counts.values(), initial=0)]
-    return {lot: b - a for lot, (a, b) in zip(counts, pairwise(marks), strict=True) if b > a}
+    return {
+        batch: end - start
+        for batch, (start, end) in zip(counts, pairwise(marks), strict=True)
+        if end > start
+    }

@@ -47,74 +47,98 @@ class TopologyGroup:
     port: HostPort | None = None
     scope: Scope | None = None
     counts: dict[str, int] = field(default_factory=dict)  # by domain; a spread lists empty ones too
-    shunned: set[str] = field(default_factory=set)  # domains where a pod will not have them
-    disliked: set[str] = field(default_factory=set)  # the same, as a preference
+    forbidden: set[str] = field(default_factory=set)  # domains where a pod will not have them
+    discouraged: set[str] = field(default_factory=set)  # the same, as a preference
 
 
 class Rule(NamedTuple):
-    tally: TopologyGroup
+    topology_group: TopologyGroup
     soft: bool = False
     skew: int = 0
     min_domains: int = 1
-    own: bool = False  # the tally counts the pod itself
+    counts_itself: bool = False  # the tally counts the pod itself
 
     @property
     def limit(self) -> int:
         """The most counted pods that may be on one node with the pod, itself included."""
-        return self.skew or int(self.own)
+        return self.skew or int(self.counts_itself)
 
     def allows(self, domain: str | None) -> bool:
         """As kube-scheduler's filter decides for a node in this domain."""
-        kind, counts = self.tally.kind, self.tally.counts
+        kind, counts = self.topology_group.kind, self.topology_group.counts
         if kind is Kind.ANTI_AFFINITY:
             return domain is None or not counts.get(domain)
         if domain is None:
             return False
         if kind is Kind.AFFINITY:
-            return domain in counts or (self.own and not counts)
+            return domain in counts or (self.counts_itself and not counts)
         least = min(counts.values()) if len(counts) >= self.min_domains else 0
-        return counts.get(domain, 0) + self.own - least <= self.skew
+        return counts.get(domain, 0) + self.counts_itself - least <= self.skew
 
 
 class PodConstraints:
     """One kind of pod's rules, and the tallies that count it."""
 
-    def __init__(self, rules: Iterable[Rule], tallies: Iterable[TopologyGroup]) -> None:
-        rules, tallies = list(rules), list(tallies)
-        on_node = [rule for rule in rules if rule.tally.key == HOSTNAME]
-        self.limits = [rule for rule in on_node if rule.tally.kind is not Kind.AFFINITY]
-        self.needs = [rule for rule in on_node if rule.tally.kind is Kind.AFFINITY]
-        self.counted = [tally for tally in tallies if tally.key == HOSTNAME]
-        self.rules = [rule for rule in rules if rule.tally.key != HOSTNAME]
-        self.tallies = [tally for tally in tallies if tally.key != HOSTNAME]
-        self.minds_company = bool(on_node or self.counted)
-        self.has_preferences = any(rule.soft for rule in self.rules) or any(
-            tally.kind is Kind.ANTI_AFFINITY for tally in self.tallies
+    def __init__(self, rules: Iterable[Rule], topology_groups: Iterable[TopologyGroup]) -> None:
+        rules, topology_groups = list(rules), list(topology_groups)
+        on_node = [rule for rule in rules if rule.topology_group.key == HOSTNAME]
+        self.node_limits = [
+            rule for rule in on_node if rule.topology_group.kind is not Kind.AFFINITY
+        ]
+        self.node_affinities = [
+            rule for rule in on_node if rule.topology_group.kind is Kind.AFFINITY
+        ]
+        self.node_groups = [
+            topology_group for topology_group in topology_groups if topology_group.key == HOSTNAME
+        ]
+        self.domain_rules = [rule for rule in rules if rule.topology_group.key != HOSTNAME]
+        self.domain_groups = [
+            topology_group for topology_group in topology_groups if topology_group.key != HOSTNAME
+        ]
+        self.has_node_rules = bool(on_node or self.node_groups)
+        self.has_preferences = any(rule.soft for rule in self.domain_rules) or any(
+            topology_group.kind is Kind.ANTI_AFFINITY for topology_group in self.domain_groups
         )
         # A pod that only others' spreads count can come after them, and so can go anywhere.
-        is_bound = self.rules or any(tally.kind is not Kind.SPREAD for tally in self.tallies)
-        wide = [*self.tallies, *(rule.tally for rule in self.rules)] if is_bound else []
-        self.keys = tuple(sorted({tally.key for tally in wide}))
+        is_bound = self.domain_rules or any(
+            topology_group.kind is not Kind.SPREAD for topology_group in self.domain_groups
+        )
+        wide = (
+            [*self.domain_groups, *(rule.topology_group for rule in self.domain_rules)]
+            if is_bound
+            else []
+        )
+        self.topology_keys = tuple(sorted({topology_group.key for topology_group in wide}))
 
     def allow(self, labels: Labels, *, soft: bool = False) -> bool:
-        for rule in self.rules:
-            if (soft or not rule.soft) and not rule.allows(labels.get(rule.tally.key)):
+        for rule in self.domain_rules:
+            if (soft or not rule.soft) and not rule.allows(labels.get(rule.topology_group.key)):
                 return False
-        for tally in self.tallies:
-            if tally.shunned and labels.get(tally.key) in tally.shunned:
+        for topology_group in self.domain_groups:
+            if (
+                topology_group.forbidden
+                and labels.get(topology_group.key) in topology_group.forbidden
+            ):
                 return False
-            if soft and tally.disliked and labels.get(tally.key) in tally.disliked:
+            if (
+                soft
+                and topology_group.discouraged
+                and labels.get(topology_group.key) in topology_group.discouraged
+            ):
                 return False
         return True
 
     def record(self, labels: Labels, within: Iterable[TopologyGroup]) -> None:
         """Notes one pod on a node with these labels, which the tallies `within` count."""
-        for tally in within:
-            if (domain := labels.get(tally.key)) is not None:
-                tally.counts[domain] = tally.counts.get(domain, 0) + 1
-        for tally, soft, *_ in self.rules:
-            if tally.kind is Kind.ANTI_AFFINITY and (domain := labels.get(tally.key)) is not None:
-                (tally.disliked if soft else tally.shunned).add(domain)
+        for topology_group in within:
+            if (domain := labels.get(topology_group.key)) is not None:
+                topology_group.counts[domain] = topology_group.counts.get(domain, 0) + 1
+        for topology_group, soft, *_ in self.domain_rules:
+            if (
+                topology_group.kind is Kind.ANTI_AFFINITY
+                and (domain := labels.get(topology_group.key)) is not None
+            ):
+                (topology_group.discouraged if soft else topology_group.forbidden).add(domain)
 
 
 class NodeOccupancy:
@@ -129,48 +153,55 @@ class NodeOccupancy:
         self.ceilings: dict[TopologyGroup, int] = {}
 
     def space_for(
-        self, ties: PodConstraints, most: int, *, soft: bool = True, floors: bool = False
+        self, constraints: PodConstraints, most: int, *, soft: bool = True, floors: bool = False
     ) -> int:
         """With `floors`, a spread is measured from the emptiest node that exists, not from 0."""
         counts = self.counts
-        for rule in ties.limits:
+        for rule in constraints.node_limits:
             if soft or not rule.soft:
-                spare = rule.limit + (floors and _floor(rule)) - counts.get(rule.tally, 0)
-                if spare < rule.own:
+                spare = rule.limit + (floors and _floor(rule)) - counts.get(rule.topology_group, 0)
+                if spare < rule.counts_itself:
                     return 0
-                if rule.own and spare < most:
+                if rule.counts_itself and spare < most:
                     most = spare
-        for tally in ties.counted:
-            if tally in self.ceilings:
-                most = min(most, self.ceilings[tally] - counts.get(tally, 0))
+        for topology_group in constraints.node_groups:
+            if topology_group in self.ceilings:
+                most = min(most, self.ceilings[topology_group] - counts.get(topology_group, 0))
         return max(0, most)
 
-    def satisfies(self, ties: PodConstraints, *, soft: bool = False) -> bool:
+    def satisfies(self, constraints: PodConstraints, *, soft: bool = False) -> bool:
         """The first of a set of pods that want each other's company may go anywhere."""
         return all(
-            self.counts.get(rule.tally) or (rule.own and not rule.tally.counts)
-            for rule in ties.needs
+            self.counts.get(rule.topology_group)
+            or (rule.counts_itself and not rule.topology_group.counts)
+            for rule in constraints.node_affinities
             if soft or not rule.soft
         )
 
     def add(
-        self, ties: PodConstraints, count: int, *, soft: bool = True, floors: bool = False
+        self, constraints: PodConstraints, count: int, *, soft: bool = True, floors: bool = False
     ) -> None:
-        for tally in ties.counted:
-            self.counts[tally] = self.counts.get(tally, 0) + count
-        for rule in ties.limits:
+        for topology_group in constraints.node_groups:
+            self.counts[topology_group] = self.counts.get(topology_group, 0) + count
+        for rule in constraints.node_limits:
             if soft or not rule.soft:
                 limit = rule.limit + (floors and _floor(rule))
-                self.ceilings[rule.tally] = min(limit, self.ceilings.get(rule.tally, limit))
+                self.ceilings[rule.topology_group] = min(
+                    limit, self.ceilings.get(rule.topology_group, limit)
+                )
 
     def copy(self) -> "NodeOccupancy":
-        twin = NodeOccupancy()
-        twin.counts, twin.ceilings = dict(self.counts), dict(self.ceilings)
-        return twin
+        duplicate = NodeOccupancy()
+        duplicate.counts, duplicate.ceilings = dict(self.counts), dict(self.ceilings)
+        return duplicate
 
 
-EMPTIEST = ""  # the key under which a spread over nodes keeps the count of the emptiest
+EMPTIEST_NODE = ""  # the key under which a spread over nodes keeps the count of the emptiest
 
 
 def _floor(rule: Rule) -> int:
-    return rule.tally.counts.get(EMPTIEST, 0) if rule.tally.kind is Kind.SPREAD else 0
+    return (
+        rule.topology_group.counts.get(EMPTIEST_NODE, 0)
+        if rule.topology_group.kind is Kind.SPREAD
+        else 0
+    )

@@ -10,7 +10,7 @@ from dunnage.model.pods import PodShape
 from dunnage.model.requirements import Requirements, ValueSet
 from dunnage.planning.provisioning.existing.nodes import ExistingNode
 from dunnage.planning.provisioning.topology.constraints import (
-    EMPTIEST,
+    EMPTIEST_NODE,
     Kind,
     NodeOccupancy,
     PodConstraints,
@@ -27,20 +27,20 @@ class Topology:
     def __init__(
         self,
         demand: Iterable[tuple[PodShape, Matches]],
-        hosts: Sequence[ExistingNode],
-        census: SelectorIndex,
+        nodes: Sequence[ExistingNode],
+        selector_index: SelectorIndex,
         *,
-        preferences: bool,
+        honour_preferences: bool,
     ) -> None:
-        self._census = census
-        self._hosts = hosts
-        self.preferences = preferences
-        self._tallies: dict[object, TopologyGroup] = {}
+        self._selector_index = selector_index
+        self._nodes = nodes
+        self.honour_preferences = honour_preferences
+        self._topology_groups: dict[object, TopologyGroup] = {}
         self._by_selector: dict[int, list[TopologyGroup]] = defaultdict(list)
         self._ports: list[tuple[HostPort, TopologyGroup]] = []
         self._rules: dict[PodShape, tuple[Rule, ...]] = {}
-        self._ties: dict[object, PodConstraints] = {}
-        self._covered = cache(self._hosts_in)
+        self._constraints: dict[object, PodConstraints] = {}
+        self._covered = cache(self._nodes_in)
         self._domains = cache(self._domains_in)
         picked: set[int] = set()
         for shape, matches in demand:
@@ -48,88 +48,117 @@ class Topology:
             if shape not in self._rules:
                 self._rules[shape] = tuple(self._rules_of(shape))
         # Anti-affinity works both ways: that of a running pod keeps newcomers away too.
-        for host in hosts if picked else ():
-            for key, selector in sorted(host.residents.shuns):
+        for node in nodes if picked else ():
+            for key, selector in sorted(node.residents.anti_affinities):
                 if selector in picked:
-                    self._tally(Kind.ANTI_AFFINITY, key, [selector])
-        self.companies = self.recount()
+                    self._topology_group(Kind.ANTI_AFFINITY, key, [selector])
+        self.occupancies = self.recount()
 
     @property
-    def tallies(self) -> Iterable[TopologyGroup]:
-        return self._tallies.values()
+    def topology_groups(self) -> Iterable[TopologyGroup]:
+        return self._topology_groups.values()
 
-    def ties(self, shape: PodShape, matches: Matches) -> PodConstraints:
+    def constraints(self, shape: PodShape, matches: Matches) -> PodConstraints:
         key = self._rules[shape], matches, shape.host_ports
-        if key not in self._ties:
+        if key not in self._constraints:
             counted = self.counting(matches, shape.host_ports)
-            rules = (rule._replace(own=rule.tally in counted) for rule in self._rules[shape])
-            self._ties[key] = PodConstraints(rules, counted)
-        return self._ties[key]
+            rules = (
+                rule._replace(counts_itself=rule.topology_group in counted)
+                for rule in self._rules[shape]
+            )
+            self._constraints[key] = PodConstraints(rules, counted)
+        return self._constraints[key]
 
     def counting(self, matches: Matches, ports: Iterable[HostPort] = ()) -> list[TopologyGroup]:
         """The tallies that count a pod."""
-        picked = (tally for one in sorted(matches) for tally in self._by_selector.get(one, ()))
+        picked = (
+            topology_group
+            for selector in sorted(matches)
+            for topology_group in self._by_selector.get(selector, ())
+        )
         return [
-            *(tally for tally in picked if tally.selectors <= matches),
-            *(tally for port, tally in self._ports if any(map(port.clashes, ports))),
+            *(topology_group for topology_group in picked if topology_group.selectors <= matches),
+            *(
+                topology_group
+                for port, topology_group in self._ports
+                if any(map(port.clashes, ports))
+            ),
         ]
 
     def recount(self) -> list[NodeOccupancy]:
         """Sets every tally to the pods that run, and returns the company on each host."""
-        for tally in self.tallies:
-            tally.counts, tally.shunned, tally.disliked = {}, set(), set()
-        if not self._tallies:
-            return [NodeOccupancy() for _ in self._hosts]
-        companies = [self._count(host) for host in self._hosts]
-        for tally in self.tallies:
-            if tally.kind is Kind.SPREAD and tally.key == HOSTNAME:
-                counts = [companies[n].counts.get(tally, 0) for n in self._covered(tally.scope)]
-                tally.counts = {EMPTIEST: min(counts, default=0)}
-            elif tally.kind is Kind.SPREAD:
-                tally.counts = (
-                    dict.fromkeys(self._domains(tally.scope, tally.key), 0) | tally.counts
+        for topology_group in self.topology_groups:
+            topology_group.counts, topology_group.forbidden, topology_group.discouraged = (
+                {},
+                set(),
+                set(),
+            )
+        if not self._topology_groups:
+            return [NodeOccupancy() for _ in self._nodes]
+        occupancies = [self._count(node) for node in self._nodes]
+        for topology_group in self.topology_groups:
+            if topology_group.kind is Kind.SPREAD and topology_group.key == HOSTNAME:
+                counts = [
+                    occupancies[number].counts.get(topology_group, 0)
+                    for number in self._covered(topology_group.scope)
+                ]
+                topology_group.counts = {EMPTIEST_NODE: min(counts, default=0)}
+            elif topology_group.kind is Kind.SPREAD:
+                topology_group.counts = (
+                    dict.fromkeys(self._domains(topology_group.scope, topology_group.key), 0)
+                    | topology_group.counts
                 )
-        return companies
+        return occupancies
 
-    def _hosts_in(self, scope: Scope | None) -> list[int]:
-        hosts = enumerate(self._hosts)
-        return [n for n, host in hosts if scope is None or scope.covers(host.labels, host.taints)]
+    def _nodes_in(self, scope: Scope | None) -> list[int]:
+        nodes = enumerate(self._nodes)
+        return [
+            number
+            for number, node in nodes
+            if scope is None or scope.covers(node.labels, node.taints)
+        ]
 
     def _domains_in(self, scope: Scope | None, key: str) -> list[str]:
-        labels = (self._hosts[number].labels for number in self._covered(scope))
-        return list(dict.fromkeys(one[key] for one in labels if key in one))
+        labels = (self._nodes[number].labels for number in self._covered(scope))
+        return list(dict.fromkeys(node_labels[key] for node_labels in labels if key in node_labels))
 
-    def _count(self, host: ExistingNode) -> NodeOccupancy:
-        company, residents = NodeOccupancy(), host.residents
+    def _count(self, node: ExistingNode) -> NodeOccupancy:
+        occupancy, residents = NodeOccupancy(), node.residents
         for (matches, terminating), pods in residents.kinds.items():
             if self._by_selector.keys().isdisjoint(matches):
                 continue
-            for tally in self.counting(matches):
-                if tally.kind is Kind.SPREAD and (terminating or not covers(tally, host)):
+            for topology_group in self.counting(matches):
+                if topology_group.kind is Kind.SPREAD and (
+                    terminating or not covers(topology_group, node)
+                ):
                     continue
-                if tally.key == HOSTNAME:
-                    company.counts[tally] = company.counts.get(tally, 0) + pods
-                if (domain := host.labels.get(tally.key)) is not None:
-                    tally.counts[domain] = tally.counts.get(domain, 0) + pods
+                if topology_group.key == HOSTNAME:
+                    occupancy.counts[topology_group] = (
+                        occupancy.counts.get(topology_group, 0) + pods
+                    )
+                if (domain := node.labels.get(topology_group.key)) is not None:
+                    topology_group.counts[domain] = topology_group.counts.get(domain, 0) + pods
         if residents.ports and self._ports:
-            company.counts |= dict.fromkeys(self.counting(frozenset(), residents.ports), 1)
-        for key, selector in residents.shuns:
-            shunned = self._tallies.get(
+            occupancy.counts |= dict.fromkeys(self.counting(frozenset(), residents.ports), 1)
+        for key, selector in residents.anti_affinities:
+            excluded = self._topology_groups.get(
                 (Kind.ANTI_AFFINITY, key, frozenset([selector]), None, None)
             )
-            if shunned and key == HOSTNAME:
-                company.ceilings[shunned] = 0
-            elif shunned and key in host.labels:
-                shunned.shunned.add(host.labels[key])
-        return company
+            if excluded and key == HOSTNAME:
+                occupancy.ceilings[excluded] = 0
+            elif excluded and key in node.labels:
+                excluded.forbidden.add(node.labels[key])
+        return occupancy
 
     def _rules_of(self, shape: PodShape) -> Iterator[Rule]:
-        numbers = self._census.numbers
+        numbers = self._selector_index.numbers
         for spread in shape.spreads:
-            if spread.required or self.preferences:
+            if spread.required or self.honour_preferences:
                 selectors = [numbers[spread.selector]]
-                tally = self._tally(Kind.SPREAD, spread.key, selectors, _scope(shape, spread))
-                yield Rule(tally, not spread.required, spread.max_skew, spread.min_domains)
+                topology_group = self._topology_group(
+                    Kind.SPREAD, spread.key, selectors, _scope(shape, spread)
+                )
+                yield Rule(topology_group, not spread.required, spread.max_skew, spread.min_domains)
         # kube-scheduler counts only the pods that match all of the required terms at once.
         required = [numbers[term.selector] for term in shape.affinities if term.weight is None]
         for kind, terms in (
@@ -138,14 +167,14 @@ class Topology:
         ):
             for term in terms:
                 soft = term.weight is not None
-                if self.preferences or not soft:
+                if self.honour_preferences or not soft:
                     together = kind is Kind.AFFINITY and not soft
                     selectors = required if together else [numbers[term.selector]]
-                    yield Rule(self._tally(kind, term.key, selectors), soft)
+                    yield Rule(self._topology_group(kind, term.key, selectors), soft)
         for port in shape.host_ports:
-            yield Rule(self._tally(Kind.PORT, HOSTNAME, [], port=port))
+            yield Rule(self._topology_group(Kind.PORT, HOSTNAME, [], port=port))
 
-    def _tally(
+    def _topology_group(
         self,
         kind: Kind,
         key: str,
@@ -154,25 +183,29 @@ class Topology:
         port: HostPort | None = None,
     ) -> TopologyGroup:
         identity = kind, key, frozenset(selectors), scope, port
-        if identity not in self._tallies:
-            tally = self._tallies[identity] = TopologyGroup(
+        if identity not in self._topology_groups:
+            topology_group = self._topology_groups[identity] = TopologyGroup(
                 kind, key, frozenset(selectors), port, scope
             )
             if port:
-                self._ports.append((port, tally))
+                self._ports.append((port, topology_group))
             else:
-                self._by_selector[min(selectors)].append(tally)
-        return self._tallies[identity]
+                self._by_selector[min(selectors)].append(topology_group)
+        return self._topology_groups[identity]
 
 
-def covers(tally: TopologyGroup, host: ExistingNode) -> bool:
-    return tally.scope is None or tally.scope.covers(host.labels, host.taints)
+def covers(topology_group: TopologyGroup, node: ExistingNode) -> bool:
+    return topology_group.scope is None or topology_group.scope.covers(node.labels, node.taints)
 
 
 def _scope(shape: PodShape, spread: Spread) -> Scope | None:
     """None for all nodes. A node that lacks the key of any of the pod's spreads counts for none."""
-    keys = {one.key for one in shape.spreads if one.required} - {spread.key, HOSTNAME}
+    keys = {other.key for other in shape.spreads if other.required} - {spread.key, HOSTNAME}
     labelled = Requirements.of((key, _PRESENT) for key in keys)
-    terms = tuple(t & labelled for t in shape.node_terms) if spread.honour_affinity else (labelled,)
+    terms = (
+        tuple(term & labelled for term in shape.node_terms)
+        if spread.honour_affinity
+        else (labelled,)
+    )
     scope = Scope(terms, shape.tolerations if spread.honour_taints else None)
     return None if scope == Scope() else scope

@@ -17,82 +17,101 @@ from dunnage.planning.provisioning.topology.constraints import (
 
 
 @dataclass(slots=True, eq=False)
-class _Cell:
+class _Candidate:
     """Offers that agree on every label that a pod's rules read."""
 
     labels: Labels
-    offers: Bits
-    standing: tuple[int, ...]  # lower is better: the wishes it misses, the first one first
+    offerings: Bits
+    missed_preferences: tuple[
+        int, ...
+    ]  # lower is better: the wishes it misses, the first one first
     cost: float
     suspicion: float  # of narrow traits; lower is better
     pods: int = 0
 
 
 class Domains:
-    def __init__(self, groups: Sequence[PodGroup], shop: Callable[[], Compatibility]) -> None:
+    def __init__(
+        self, groups: Sequence[PodGroup], compatibility: Callable[[], Compatibility]
+    ) -> None:
         self._groups = groups
-        self._open_shop = shop
-        self._lots: dict[tuple[PodGroup, _Cell | None], PodBatch] = {}
-        self._cells: dict[object, list[_Cell]] = {}
-        self._of_group: dict[PodGroup, list[_Cell]] = {}
+        self._make_compatibility = compatibility
+        self._batches: dict[tuple[PodGroup, _Candidate | None], PodBatch] = {}
+        self._candidates: dict[object, list[_Candidate]] = {}
+        self._of_group: dict[PodGroup, list[_Candidate]] = {}
 
     @property
-    def lots(self) -> list[PodBatch]:
-        return list(self._lots.values())
+    def batches(self) -> list[PodBatch]:
+        return list(self._batches.values())
 
     @cached_property
-    def _shop(self) -> Compatibility:
+    def _compatibility(self) -> Compatibility:
         """Opened by the first pod that finds no seat."""
-        return self._open_shop()
+        return self._make_compatibility()
 
     def anywhere(self, group: PodGroup) -> PodBatch:
-        return self._lot(group, None)
+        return self._batch(group, None)
 
     def choose(self, group: PodGroup) -> PodBatch | None:
         """Counts one pod in the best domains that its rules allow, if there are any."""
-        ties, wanted, contested = group.ties, self._wanted, self._contested
-        spreads = [rule.tally for rule in ties.rules if rule.tally.kind is Kind.SPREAD]
-        required = self._required if self._shop.menu.suspects else ()
+        constraints, wanted, contested = group.constraints, self._wanted, self._contested
+        spreads = [
+            rule.topology_group
+            for rule in constraints.domain_rules
+            if rule.topology_group.kind is Kind.SPREAD
+        ]
+        required = self._required if self._compatibility.index.suspects else ()
         best, best_score = None, None
-        for cell in self.cells(group):
-            if ties.allow(cell.labels):
-                crowd = 0
-                for tally in spreads:
-                    crowd += tally.counts.get(cell.labels[tally.key] or "", 0)
+        for candidate in self.candidates(group):
+            if constraints.allow(candidate.labels):
+                spread_count = 0
+                for topology_group in spreads:
+                    spread_count += topology_group.counts.get(
+                        candidate.labels[topology_group.key] or "", 0
+                    )
                 score = (
                     required
                     and sum(
-                        cell.labels[t.key] not in wanted[t] for t in ties.tallies if t in required
+                        candidate.labels[topology_group.key] not in wanted[topology_group]
+                        for topology_group in constraints.domain_groups
+                        if topology_group in required
                     ),
-                    cell.suspicion,
-                    ties.has_preferences and not ties.allow(cell.labels, soft=True),
+                    candidate.suspicion,
+                    constraints.has_preferences
+                    and not constraints.allow(candidate.labels, soft=True),
                     wanted
                     and sum(
-                        cell.labels[t.key] not in wanted[t] for t in ties.tallies if t in wanted
+                        candidate.labels[topology_group.key] not in wanted[topology_group]
+                        for topology_group in constraints.domain_groups
+                        if topology_group in wanted
                     ),
-                    cell.standing,
-                    crowd,
-                    contested and _newly_closed(ties, cell.labels, contested),
-                    cell.cost,
-                    cell.pods,
+                    candidate.missed_preferences,
+                    spread_count,
+                    contested and _newly_closed(constraints, candidate.labels, contested),
+                    candidate.cost,
+                    candidate.pods,
                 )
                 if best_score is None or score < best_score:
-                    best, best_score = cell, score
+                    best, best_score = candidate, score
         if best is None:
             return None
         best.pods += 1
-        within = [t for t in ties.tallies if t.scope is None or self._within(t) & best.offers]
-        ties.record(best.labels, within)
-        return self._lot(group, best)
+        within = [
+            topology_group
+            for topology_group in constraints.domain_groups
+            if topology_group.scope is None or self._within(topology_group) & best.offerings
+        ]
+        constraints.record(best.labels, within)
+        return self._batch(group, best)
 
-    def cells(self, group: PodGroup) -> list[_Cell]:
+    def candidates(self, group: PodGroup) -> list[_Candidate]:
         if group not in self._of_group:
-            offers = self._shop.offers_for(group) & self._shop.buyable
-            wishes = self._shop.wishes(group)
-            key = offers, group.ties.keys, wishes
-            if key not in self._cells:
-                self._cells[key] = list(self._split(*key))
-            self._of_group[group] = self._cells[key]
+            offerings = self._compatibility.offerings_for(group) & self._compatibility.buyable
+            preferences = self._compatibility.preferences(group)
+            key = offerings, group.constraints.topology_keys, preferences
+            if key not in self._candidates:
+                self._candidates[key] = list(self._split(*key))
+            self._of_group[group] = self._candidates[key]
         return self._of_group[group]
 
     @cached_property
@@ -101,74 +120,117 @@ class Domains:
 
         On the way, a spread learns of the empty domains in which its pods could have nodes."""
         wanted: dict[TopologyGroup, set[str | None]] = {}
-        bound = (group for group in self._groups if group.ties.rules)
-        for group in {(one.ties, id(self.cells(one))): one for one in bound}.values():
-            for tally, *_ in group.ties.rules:
-                domains = {cell.labels[tally.key] for cell in self.cells(group)}
-                if tally.kind is Kind.AFFINITY:
-                    wanted[tally] = wanted.get(tally, domains) & domains
-                elif tally.kind is Kind.SPREAD:
+        bound = (group for group in self._groups if group.constraints.domain_rules)
+        for group in {
+            (pod_group.constraints, id(self.candidates(pod_group))): pod_group
+            for pod_group in bound
+        }.values():
+            for topology_group, *_ in group.constraints.domain_rules:
+                domains = {
+                    candidate.labels[topology_group.key] for candidate in self.candidates(group)
+                }
+                if topology_group.kind is Kind.AFFINITY:
+                    wanted[topology_group] = wanted.get(topology_group, domains) & domains
+                elif topology_group.kind is Kind.SPREAD:
                     for domain in sorted(filter(None, domains)):
-                        tally.counts.setdefault(domain, 0)
+                        topology_group.counts.setdefault(domain, 0)
         return wanted
 
     @cached_property
     def _required(self) -> set[TopologyGroup]:
         """The required affinities, whose followers' needs come before the avoidance of suspects."""
-        rules = (rule for group in self._groups for rule in group.ties.rules)
-        return {rule.tally for rule in rules if not rule.soft and rule.tally in self._wanted}
+        rules = (rule for group in self._groups for rule in group.constraints.domain_rules)
+        return {
+            rule.topology_group
+            for rule in rules
+            if not rule.soft and rule.topology_group in self._wanted
+        }
 
     @cached_property
     def _contested(self) -> set[TopologyGroup]:
         """The anti-affinities that set some of these pods against others of them."""
-        all_ties = {group.ties for group in self._groups}
-        held = {rule.tally for ties in all_ties for rule in ties.rules if not rule.own}
-        counted = {tally for ties in all_ties for tally in ties.tallies}
-        return {tally for tally in held & counted if tally.kind is Kind.ANTI_AFFINITY}
+        all_constraints = {group.constraints for group in self._groups}
+        held = {
+            rule.topology_group
+            for constraints in all_constraints
+            for rule in constraints.domain_rules
+            if not rule.counts_itself
+        }
+        counted = {
+            topology_group
+            for constraints in all_constraints
+            for topology_group in constraints.domain_groups
+        }
+        return {
+            topology_group
+            for topology_group in held & counted
+            if topology_group.kind is Kind.ANTI_AFFINITY
+        }
 
     def prepare(self) -> None:
         """Must come before any pod is counted, since empty domains hold a spread back."""
         _ = self._wanted
 
-    def _split(self, offers: Bits, keys: Sequence[str], wishes: Sequence[Bits]) -> Iterator[_Cell]:
-        menu = self._shop.menu
-        parts: list[tuple[dict[str, str | None], Bits]] = [({}, offers)]
+    def _split(
+        self, offerings: Bits, keys: Sequence[str], preferences: Sequence[Bits]
+    ) -> Iterator[_Candidate]:
+        index = self._compatibility.index
+        parts: list[tuple[dict[str, str | None], Bits]] = [({}, offerings)]
         for key in keys:
             parts = [
-                (labels | {key: value}, bits & having)
-                for labels, bits in parts
-                for value, having in menu.by_value(key).items()
-                if bits & having
+                (labels | {key: value}, subset & having)
+                for labels, subset in parts
+                for value, having in index.by_value(key).items()
+                if subset & having
             ]
-        ordinary = self._shop.without_new_exotics(offers, wishes) if menu.suspects else offers
-        for labels, bits in parts:
-            if menu.varied(bits):
-                best, suspicion, missed = self._shop.score(bits & ordinary or bits, wishes)
-                cost = menu.offers[lowest(best)].cost
-                yield _Cell(labels, bits, missed, cost, suspicion if bits & ordinary else math.inf)
+        ordinary = (
+            self._compatibility.without_new_exotics(offerings, preferences)
+            if index.suspects
+            else offerings
+        )
+        for labels, subset in parts:
+            if index.meeting_min_values(subset):
+                best, suspicion, missed = self._compatibility.score(
+                    subset & ordinary or subset, preferences
+                )
+                cost = index.offerings[lowest(best)].cost
+                yield _Candidate(
+                    labels, subset, missed, cost, suspicion if subset & ordinary else math.inf
+                )
 
-    def _within(self, tally: TopologyGroup) -> Bits:
-        menu, scope = self._shop.menu, tally.scope
+    def _within(self, topology_group: TopologyGroup) -> Bits:
+        index, scope = self._compatibility.index, topology_group.scope
         if scope is None:
-            return menu.all
-        bits = union(map(menu.matching, scope.terms))
-        return bits if scope.tolerations is None else bits & menu.tolerating(scope.tolerations)
+            return index.all
+        subset = union(map(index.matching, scope.terms))
+        return subset if scope.tolerations is None else subset & index.tolerating(scope.tolerations)
 
-    def _lot(self, group: PodGroup, cell: _Cell | None) -> PodBatch:
-        if (group, cell) not in self._lots:
-            shop = self._shop
-            offers = shop.offers_for(group)
-            if cell:
-                for key, value in cell.labels.items():
-                    offers &= shop.menu.by_value(key)[value]
-            self._lots[group, cell] = PodBatch(group, [], offers, shop.wishes(group))
-        return self._lots[group, cell]
+    def _batch(self, group: PodGroup, candidate: _Candidate | None) -> PodBatch:
+        if (group, candidate) not in self._batches:
+            compatibility = self._compatibility
+            offerings = compatibility.offerings_for(group)
+            if candidate:
+                for key, value in candidate.labels.items():
+                    offerings &= compatibility.index.by_value(key)[value]
+            self._batches[group, candidate] = PodBatch(
+                group, [], offerings, compatibility.preferences(group)
+            )
+        return self._batches[group, candidate]
 
 
-def _newly_closed(ties: PodConstraints, labels: Labels, contested: set[TopologyGroup]) -> int:
+def _newly_closed(
+    constraints: PodConstraints, labels: Labels, contested: set[TopologyGroup]
+) -> int:
     """How many domains a pod there would close to the other side. Each side keeps to a few."""
-    held = [rule.tally for rule in ties.rules if rule.tally in contested]
-    counted = [tally for tally in ties.tallies if tally in contested]
-    return sum(labels[t.key] not in t.shunned | t.disliked for t in held) + sum(
-        labels[t.key] not in t.counts for t in counted
-    )
+    held = [
+        rule.topology_group for rule in constraints.domain_rules if rule.topology_group in contested
+    ]
+    counted = [
+        topology_group
+        for topology_group in constraints.domain_groups
+        if topology_group in contested
+    ]
+    return sum(
+        labels[topology_group.key] not in topology_group.forbidden | topology_group.discouraged
+        for topology_group in held
+    ) + sum(labels[topology_group.key] not in topology_group.counts for topology_group in counted)

@@ -16,54 +16,62 @@ from dunnage.planning.provisioning.topology.constraints import Kind, TopologyGro
 from dunnage.planning.provisioning.topology.counts import Topology
 
 
-class _Place:
+class _Destination:
     def __init__(self, labels: Mapping[str, str], taints: Sequence[Taint]) -> None:
         self.labels, self._taints = labels, taints
         self._covered: dict[TopologyGroup, bool] = {}
 
-    def counts_for(self, tally: TopologyGroup) -> bool:
-        if tally not in self._covered:
-            self._covered[tally] = not tally.scope or tally.scope.covers(self.labels, self._taints)
-        return self._covered[tally]
+    def counts_for(self, topology_group: TopologyGroup) -> bool:
+        if topology_group not in self._covered:
+            self._covered[topology_group] = not topology_group.scope or topology_group.scope.covers(
+                self.labels, self._taints
+            )
+        return self._covered[topology_group]
 
     def receive(self, group: PodGroup) -> None:
-        group.ties.record(self.labels, filter(self.counts_for, group.ties.tallies))
+        group.constraints.record(
+            self.labels, filter(self.counts_for, group.constraints.domain_groups)
+        )
 
 
 def held_back(
-    journal: Sequence[tuple[Pod, PodGroup, ExistingNode | None]],
-    offer_of: Mapping[int, int],
+    placement_order: Sequence[tuple[Pod, PodGroup, ExistingNode | None]],
+    offering_of: Mapping[int, int],
     topology: Topology,
-    menu: OfferingIndex,
+    index: OfferingIndex,
 ) -> Iterator[tuple[Pod, PodGroup]]:
     """The pods that their nodes would refuse. `offer_of` is by the `id` of a pod."""
     topology.recount()
-    places = {
-        number: _Place(menu.offers[number].labels, menu.offers[number].market.pool.taints)
-        for number in set(offer_of.values())
+    destinations = {
+        offering: _Destination(
+            index.offerings[offering].labels, index.offerings[offering].target.pool.taints
+        )
+        for offering in set(offering_of.values())
     }
-    for tally in topology.tallies:
-        for place in places.values() if tally.kind is Kind.SPREAD else ():
-            if tally.key in place.labels and place.counts_for(tally):
-                tally.counts.setdefault(place.labels[tally.key], 0)
-    waiting: dict[tuple[PodGroup, _Place], deque[Pod]] = defaultdict(deque)
-    for pod, group, host in journal:
-        if host is None and id(pod) not in offer_of:
+    for topology_group in topology.topology_groups:
+        for destination in destinations.values() if topology_group.kind is Kind.SPREAD else ():
+            if topology_group.key in destination.labels and destination.counts_for(topology_group):
+                topology_group.counts.setdefault(destination.labels[topology_group.key], 0)
+    waiting: dict[tuple[PodGroup, _Destination], deque[Pod]] = defaultdict(deque)
+    for pod, group, node in placement_order:
+        if node is None and id(pod) not in offering_of:
             continue
-        place = _Place(host.labels, host.taints) if host else places[offer_of[id(pod)]]
+        destination = (
+            _Destination(node.labels, node.taints) if node else destinations[offering_of[id(pod)]]
+        )
         # A seat can rest on a pod that got no node. Those on arriving nodes were checked before.
-        if (host and host.arriving) or group.ties.allow(place.labels):
-            place.receive(group)
+        if (node and node.arriving) or group.constraints.allow(destination.labels):
+            destination.receive(group)
         else:
-            waiting[group, place].append(pod)
+            waiting[group, destination].append(pod)
     while [key for key, pods in waiting.items() if _retry(*key, pods)]:
         pass
     return ((pod, group) for (group, _), pods in waiting.items() for pod in pods)
 
 
-def _retry(group: PodGroup, place: _Place, pods: deque[Pod]) -> bool:
+def _retry(group: PodGroup, destination: _Destination, pods: deque[Pod]) -> bool:
     before = len(pods)
-    while pods and group.ties.allow(place.labels):
+    while pods and group.constraints.allow(destination.labels):
         pods.popleft()
-        place.receive(group)
+        destination.receive(group)
     return len(pods) < before

@@ -17,7 +17,7 @@ class SelectorIndex:
     def __init__(
         self, selectors: Iterable[PodSelector], namespaces: Mapping[str, Mapping[str, str]]
     ) -> None:
-        self.numbers = {one: number for number, one in enumerate(dict.fromkeys(selectors))}
+        self.numbers = {allowed: number for number, allowed in enumerate(dict.fromkeys(selectors))}
         self._namespaces = namespaces
         self._by_label: dict[tuple[str, str] | None, list[tuple[PodSelector, int]]]
         self._by_label = defaultdict(list)
@@ -25,9 +25,13 @@ class SelectorIndex:
         for selector, number in self.numbers.items():
             terms = selector.labels.terms if selector.labels else ()
             keys.update(key for key, _ in terms)
-            listed = [(key, one) for key, one in terms if not (one.complement or one.absent)]
+            listed = [
+                (key, allowed)
+                for key, allowed in terms
+                if not (allowed.complement or allowed.absent)
+            ]
             asked: list[tuple[str, str] | None]
-            asked = [(key, value) for key, one in listed[:1] for value in one.values]
+            asked = [(key, value) for key, allowed in listed[:1] for value in allowed.values]
             for label in asked or [None]:
                 self._by_label[label].append((selector, number))
         self._keys = sorted(keys)
