@@ -4,6 +4,7 @@ import pytest
 
 from dunnage.aws.instances import Instances
 from dunnage.controllers import audit
+from dunnage.controllers import rebuild as rebuilding
 from dunnage.ledger.catalogs import Catalogs
 from dunnage.ledger.control import Control
 from dunnage.ledger.table import Write
@@ -32,7 +33,7 @@ def check(world):
 
 def rebuild(world):
     catalog = Catalogs(world.table).load()
-    return audit.rebuild(world.table, instances(world), catalog, world.clock, "operator")
+    return rebuilding.rebuild(world.table, instances(world), catalog, world.clock, "operator")
 
 
 def test_a_sound_ledger_has_nothing_to_report(world):
@@ -59,7 +60,7 @@ def test_a_counter_that_was_edited_is_named_with_both_figures(world):
     world.table.write(Write("Update", "counter", "pool default: nodes", {"used": 7}))
     (finding,) = check(world)
     assert finding.subject == "pool default: nodes"
-    assert finding.problem == "counts 7, but its rows come to 3"
+    assert finding.problem == "counts 7, but rows add up to 3"
     assert rebuild(world) == [finding]
     assert check(world) == []
 

@@ -4,7 +4,7 @@ import pytest
 
 from dunnage.ledger.control import Control
 from dunnage.ledger.lease import Lease
-from dunnage.ledger.ledger import Preconditions, Ledger
+from dunnage.ledger.ledger import Ledger, Preconditions
 from dunnage.ledger.nodes import Nodes
 from dunnage.ledger.orders import Order, Variant
 from dunnage.ledger.table import ConflictError
@@ -26,7 +26,7 @@ def wanted(name, kind="m5.xlarge", count=1):
     """An order and its claims."""
     model = b.claim(b.node(kind=kind), State.RESERVED, instance_id=None, node=None, launch=name)
     variants = {kind: Variant(model.hourly_cost, 20, "ami-1", NOTHING, model.charges)}
-    order = Order(name, f"token-{name}", {}, variants, (), attempt=1)
+    order = Order(name, f"token-{name}", {}, variants, (), 1, b.NOW, b.NOW)
     return order, [replace(model, id=f"{name}-{number}") for number in range(count)]
 
 

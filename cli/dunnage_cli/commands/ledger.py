@@ -1,120 +1,90 @@
-"""`dunnage ledger check` and `dunnage ledger rebuild`."""
+"""Implements `dunnage ledger check` and `dunnage ledger rebuild`."""
 
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
-from datetime import timedelta
+from functools import partial
+from typing import TypedDict
 
 import typer
 
-from dunnage.controllers.lifecycle.instance_sync import LAG
+from dunnage.controllers import audit
+from dunnage.controllers import rebuild as rebuilding
 from dunnage.ledger.control import Control
-from dunnage.ledger.counters import Counters
-from dunnage.ledger.lease import LeaseLostError
-from dunnage.ledger.table import ConflictError
-from dunnage.model.configuration import Pauses
-from dunnage_cli.audit import Finding, audit
-from dunnage_cli.commands.pause import BY_REBUILD, EVERY_POOL, change_pauses
 from dunnage_cli.deployment import Deployment, connect
 from dunnage_cli.failures import FAILED, Failure
 from dunnage_cli.options import Format
 from dunnage_cli.target import Target
 from dunnage_cli.terminal import show, show_json, table, working
 
-_LONGEST_INVOCATION = timedelta(minutes=5)
 _SECOND_LOOK_SECONDS = 3
-_ROUNDS = 5
-_AGAIN = "launches stay paused; run `dunnage ledger rebuild` again, or `dunnage resume launches`"
+
+
+class FindingReport(TypedDict):
+    """One finding, as the commands print it."""
+
+    subject: str
+    problem: str
+    remedy: str
+
+
+class LedgerReport(TypedDict):
+    """The JSON output of `ledger check` and `ledger rebuild`."""
+
+    findings: list[FindingReport]
 
 
 def check(target: Target, output: Format) -> None:
-    findings = _lasting(connect(target))
-    _show(findings, output)
-    if findings:
+    """Prints what is wrong with the ledger, and fails if anything is."""
+    if _check_and_show(connect(target), output):
         raise typer.Exit(FAILED)
 
 
 def rebuild(target: Target, output: Format, *, yes: bool) -> None:
+    """Prints what is wrong with the ledger and, given consent, repairs it."""
     deployment = connect(target)
-    findings = _lasting(deployment)
-    _show(findings, output)
+    findings = _check_and_show(deployment, output)
     if any(finding.repair for finding in findings):
         if not yes and not sys.stdin.isatty():
             raise Failure("nothing was changed; give --yes to go ahead")
         if not yes and not typer.confirm("Pause launches for ten minutes and repair?", err=True):
             raise Failure("nothing was changed")
-        _quieten(deployment)
         _repair(deployment)
         show(["The ledger is rebuilt."], stderr=True)
-    change_pauses(deployment, _resumed)
+    elif zones := rebuilding.unlisted_zones(findings):
+        raise Failure(f"EC2 cannot list {zones}, so nothing was changed")
+    else:
+        rebuilding.lift_rebuild_pause(Control(deployment.table))
 
 
-def _lasting(deployment: Deployment) -> list[Finding]:
-    """What is only a move under way has gone by the second look."""
+def _check_and_show(deployment: Deployment, output: Format) -> list[audit.Finding]:
+    clock = deployment.clock
     with working("Comparing the ledger with EC2"):
-        if not (first := set(audit(deployment.runtime))):
-            return []
-        deployment.clock.sleep(_SECOND_LOOK_SECONDS)
-        subjects = {finding.subject for finding in first}
-        return [finding for finding in audit(deployment.runtime) if finding.subject in subjects]
-
-
-def _show(findings: Sequence[Finding], output: Format) -> None:
-    rows = [{"subject": f.subject, "problem": f.problem, "remedy": f.remedy} for f in findings]
+        wait = partial(clock.sleep, _SECOND_LOOK_SECONDS)
+        findings = audit.check(deployment.table, deployment.runtime.instances, clock.now(), wait)
     if output is Format.JSON:
-        show_json({"findings": rows})
-    elif rows:
-        show(table(["SUBJECT", "PROBLEM", "REMEDY"], (list(row.values()) for row in rows)))
+        reports = [
+            FindingReport(subject=finding.subject, problem=finding.problem, remedy=finding.remedy)
+            for finding in findings
+        ]
+        show_json(LedgerReport(findings=reports))
+    elif findings:
+        rows = ((finding.subject, finding.problem, finding.remedy) for finding in findings)
+        show(table(["SUBJECT", "PROBLEM", "REMEDY"], rows))
     else:
         show(["Rows, counters and EC2 agree."])
-
-
-def _quieten(deployment: Deployment) -> None:
-    """Afterwards EC2 lists every instance that was ever asked for, so a recount misses none."""
-    change_pauses(deployment, _paused)
-    wait = _LONGEST_INVOCATION + LAG
-    until = deployment.clock.now() + wait
-    show([f"Launches are paused until {until:%H:%M} UTC. If you interrupt, {_AGAIN}."], stderr=True)
-    with working("Waiting for launches under way to show in EC2"):
-        deployment.clock.sleep(wait.total_seconds())
-    if EVERY_POOL not in Control(deployment.table).switches().pauses.launches:
-        raise Failure("launches were resumed meanwhile, so nothing was changed")
+    return findings
 
 
 def _repair(deployment: Deployment) -> None:
-    lease, clock = deployment.runtime.lease, deployment.clock
-    give_up_at = clock.now() + 2 * _LONGEST_INVOCATION
-    while not lease.acquire():
-        if clock.now() > give_up_at:
-            raise Failure(f"the reconciler never gave up the lease; {_AGAIN}")
-        clock.sleep(7)
+    runtime = deployment.runtime
     try:
-        # One repair can make another due, or out of date.
-        for _ in range(_ROUNDS):
-            repairs = [finding.repair for finding in audit(deployment.runtime) if finding.repair]
-            if not repairs:
-                Counters(deployment.table).show_limits(deployment.config().limit)
-                return
-            for repair in repairs:
-                lease.keep()
-                with suppress(ConflictError):
-                    repair()
-        raise Failure(f"the ledger is still off; {_AGAIN}")
-    except LeaseLostError as error:
-        raise Failure(f"the reconciler took the lease back; {_AGAIN}") from error
-    finally:
-        with suppress(ConflictError):
-            lease.abandon()
-
-
-def _paused(pauses: Pauses) -> Pauses:
-    if EVERY_POOL in pauses.launches:
-        return pauses
-    return replace(pauses, launches=pauses.launches | {EVERY_POOL, BY_REBUILD})
-
-
-def _resumed(pauses: Pauses) -> Pauses:
-    if BY_REBUILD not in pauses.launches:
-        return pauses
-    return replace(pauses, launches=pauses.launches - {EVERY_POOL, BY_REBUILD})
+        with working("Waiting for launches under way to show in EC2, then repairing"):
+            rebuilding.rebuild(
+                runtime.table,
+                runtime.instances,
+                runtime.catalog,
+                runtime.clock,
+                runtime.request_id,
+                progress=lambda message: show([message], stderr=True),
+            )
+    except rebuilding.RebuildError as error:
+        raise Failure(str(error)) from error

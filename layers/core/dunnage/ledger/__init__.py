@@ -1,1 +1,1 @@
-"""The DynamoDB table that makes caps hard."""
+"""Reads and writes the DynamoDB table that holds all state and enforces the caps."""

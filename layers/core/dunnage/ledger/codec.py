@@ -5,7 +5,7 @@ written without it still open.
 """
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -24,6 +24,7 @@ from typing import (
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     FiniteFloat,
     PlainSerializer,
     TypeAdapter,
@@ -32,10 +33,12 @@ from pydantic import (
 )
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
-from dunnage.ledger.counters import charges_from_row, charges_to_row
+from dunnage.ledger.counter_names import charges_from_row, charges_to_row
 from dunnage.ledger.table import Row, time_as_text
 from dunnage.ledger.unreadable import Unreadable, UnreadableRowError
 from dunnage.model.caps import Charges
+from dunnage.model.claims import Reason
+from dunnage.model.removal_policy import reason_named
 from dunnage.model.resources import Resources
 
 T = TypeVar("T")
@@ -47,16 +50,21 @@ def to_row(value: object) -> Row:
     return row
 
 
-def from_row(kind: type[T], row: Mapping[str, Any]) -> T:
+def from_row(kind: type[T], row: Mapping[str, Any], required: Iterable[str] = ()) -> T:
     """Returns the dataclass that a row holds. Attributes that are not its fields are ignored.
 
     Raises UnreadableRowError, which names the attribute, if one is missing or malformed.
+    `required` names attributes that must be there although their fields have defaults.
     """
+    for attribute in required:
+        if row.get(attribute) is None:
+            raise UnreadableRowError(Unreadable.of(row, attribute, "is missing"))
     try:
         value: T = _adapter(kind).validate_python(row)  # type: ignore[arg-type]
     except ValidationError as error:
         first = error.errors(include_url=False)[0]
-        problem = "is missing" if first["type"] == "missing" else f"is not valid ({first['msg']})"
+        cause = first.get("ctx", {}).get("error", first["msg"])
+        problem = "is missing" if first["type"] == "missing" else f"is not valid ({cause})"
         attribute = ".".join(map(str, first["loc"]))
         raise UnreadableRowError(Unreadable.of(row, attribute, problem)) from error
     return value
@@ -79,9 +87,19 @@ def _read_time(text: str) -> datetime:
     return time
 
 
+def _number(value: object) -> object:
+    """Refuses the text "3", which pydantic would take but DynamoDB's conditions and sums do not."""
+    if type(value) not in (Decimal, int):
+        raise ValueError("it must be of type Number")
+    return value
+
+
 _STORED_TYPES: Mapping[Any, Any] = {
+    int: Annotated[int, BeforeValidator(_number)],
+    Decimal: Annotated[Decimal, BeforeValidator(_number)],
     datetime: stored_as(str, _read_time, time_as_text),
     float: Annotated[FiniteFloat, PlainSerializer(lambda number: Decimal(repr(number)))],
+    Reason: stored_as(str, reason_named, str),  # the removal policy may add to the enum's members
     Resources: stored_as(dict[str, str], Resources.parse, Resources.quantities),
     Charges: stored_as(dict[str, Decimal], charges_from_row, charges_to_row),
 }
@@ -89,7 +107,7 @@ _STORED_TYPES: Mapping[Any, Any] = {
 
 @cache
 def _adapter(kind: type) -> TypeAdapter[Any]:
-    """Built on first use, so that a cold start pays only for the rows that it reads."""
+    """Returns a dataclass's adapter. A cold start builds only those of the rows that it reads."""
     return TypeAdapter(_stored_type(kind))
 
 

@@ -1,56 +1,86 @@
-"""Counter rows: how much of each cap is taken."""
+"""Reads and writes the counter rows, which hold how much of each cap is taken."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import lru_cache
+from functools import partial
 
-from dunnage.ledger.table import Condition, Table, Write, at_revision
+from dunnage.ledger import codec
+from dunnage.ledger.counter_names import cap_named, counted, name_of, shown
+from dunnage.ledger.table import Condition, Row, Table, Write, as_read, at_revision
+from dunnage.ledger.unreadable import Unreadable, salvage
 from dunnage.model.caps import CLUSTER_NODES, Cap, Charges
 
+__all__ = [
+    "KIND",
+    "Counter",
+    "Counters",
+    "DamagedCounter",
+    "cap_named",
+    "changing",
+    "counted",
+    "leaves_room",
+    "name_of",
+    "raising",
+    "shown",
+]
+
 KIND = "counter"
+_SKIPPED = "skipped_writes"
+_NO_REVISION = Condition("attribute_not_exists(#revision) OR #revision = :none", {"none": 0})
 
 
 @dataclass(frozen=True, slots=True)
 class Counter:
+    """How much of one cap is taken."""
+
     used: int = 0
     foreign: int = 0  # nodes that we did not launch, as last seen; the cluster's node cap only
     revision: int = 0
 
 
-@lru_cache(maxsize=4096)
-def name_of(cap: Cap) -> str:
-    return f"{cap.scope}: {cap.measure}"
+@dataclass(frozen=True, slots=True)
+class _CounterRow:
+    used: Decimal = Decimal()
+    foreign: int = 0
+    revision: int = 0
 
 
-@lru_cache(maxsize=4096)
-def cap_named(name: str) -> Cap:
-    scope, measure = name.split(": ")
-    words = scope.split()
-    named = dict(zip(words[::2], words[1::2], strict=False))
-    if not named.keys() <= set(Cap._fields[1:]):
-        raise ValueError(f"{name!r} is not the name of a counter")
-    return Cap(measure, **named)
+@dataclass(slots=True)
+class DamagedCounter:
+    """A counter row that DynamoDB cannot add to. The sum of the node rows stands in for it."""
 
+    row: Row
+    attribute: str  # the first that is malformed
+    foreign: int  # 0 if that is malformed
 
-def shown(cap: Cap, amount: int) -> Decimal:
-    return Decimal(amount) / cap.unit.per_stored_unit
+    def lock(self) -> Write:
+        """Returns a write that fails if any other has touched this counter since it was read.
 
+        Every change to the charges on the counter makes this write. So where it succeeds, the rows
+        that were read after the counter still add up to what is taken.
+        """
+        return Write("Update", KIND, self.row["id"], {_SKIPPED: self._next()}, when=self._as_read())
 
-def counted(cap: Cap, amount: Decimal) -> int:
-    return round(amount * cap.unit.per_stored_unit)
+    def note_locked(self) -> None:
+        """Records that the write from `lock` has been made."""
+        self.row[_SKIPPED] = self._next()
 
+    def replacing(self, cap: Cap, used: int) -> Write:
+        """Returns a write that puts a sound row in its place."""
+        row = {"used": shown(cap, used), "foreign": self.foreign or None, "revision": 1}
+        return Write("Put", KIND, self.row["id"], row, when=self._as_read())
 
-def charges_to_row(charges: Charges) -> dict[str, Decimal]:
-    return {name_of(cap): shown(cap, amount) for cap, amount in charges.items()}
+    def _next(self) -> Decimal:
+        skipped = self.row.get(_SKIPPED)
+        return skipped + 1 if isinstance(skipped, Decimal) else Decimal(1)
 
-
-def charges_from_row(stored: Mapping[str, Decimal]) -> dict[Cap, int]:
-    return {(cap := cap_named(name)): counted(cap, amount) for name, amount in stored.items()}
+    def _as_read(self) -> Condition:
+        return as_read(self.row, self.attribute, _SKIPPED)
 
 
 def leaves_room(cap: Cap, amount: int, limit: int) -> Condition:
-    """The condition that makes a cap hard."""
+    """Returns the condition that a counter can take `amount` more within `limit`."""
     fits = "#used <= :most"
     if amount <= limit:
         fits = f"attribute_not_exists(#used) OR {fits}"
@@ -58,7 +88,7 @@ def leaves_room(cap: Cap, amount: int, limit: int) -> Condition:
 
 
 def raising(cap: Cap, amount: int, limit: int | None, foreign: int) -> Write:
-    """Takes `amount` more, provided that the limit leaves room beside the `foreign` nodes."""
+    """Returns a write that takes `amount` more, if the limit has room beside `foreign` nodes."""
     add: dict[str, int | Decimal] = {"used": shown(cap, amount), "revision": 1}
     if limit is None:
         return Write("Update", KIND, name_of(cap), {"limit": None}, add)
@@ -67,7 +97,7 @@ def raising(cap: Cap, amount: int, limit: int | None, foreign: int) -> Write:
 
 
 def changing(change: Charges) -> list[Write]:
-    """Moves counters whatever their limits: to give back, or to count what already runs."""
+    """Returns writes that change counters whatever their limits, to free or to adopt."""
     return [
         Write("Update", KIND, name_of(cap), add={"used": shown(cap, amount), "revision": 1})
         for cap, amount in change.items()
@@ -76,15 +106,31 @@ def changing(change: Charges) -> list[Write]:
 
 
 class Counters:
+    """The counter rows. Each `read` sets `damaged` and `unreadable` to those that it left out."""
+
     def __init__(self, table: Table) -> None:
         self._table = table
+        self.damaged: dict[Cap, DamagedCounter] = {}
+        self.unreadable: list[Unreadable] = []
 
     def read(self) -> dict[Cap, Counter]:
-        counters = {}
+        """Returns every counter that is sound."""
+        counters, self.damaged, self.unreadable = {}, {}, []
         for row in self._table.rows(KIND):
-            cap = cap_named(row["id"])
-            used = counted(cap, row.get("used", Decimal()))
-            counters[cap] = Counter(used, int(row.get("foreign", 0)), int(row.get("revision", 0)))
+            try:
+                cap = cap_named(row["id"])
+            except ValueError:
+                self.unreadable.append(Unreadable.of(row, "id", "names no cap"))
+                continue
+            stored, faults = salvage(row, partial(codec.from_row, _CounterRow))
+            if faults:
+                self.unreadable += faults
+                self.damaged[cap] = DamagedCounter(row, faults[0].attribute, stored.foreign)
+            elif _SKIPPED in row:  # mended by hand, but it has missed changes
+                self.unreadable.append(Unreadable.of(row, "used", "is out of date"))
+                self.damaged[cap] = DamagedCounter(row, "used", stored.foreign)
+            else:
+                counters[cap] = Counter(counted(cap, stored.used), stored.foreign, stored.revision)
         return counters
 
     def show_limits(self, limit: Callable[[Cap], int | None]) -> None:
@@ -95,12 +141,14 @@ class Counters:
                 self._set(cap, "limit", None if amount is None else shown(cap, amount))
 
     def set_foreign(self, nodes: int) -> None:
+        """Stores how many of the cluster's Nodes Dunnage did not launch."""
         self._set(CLUSTER_NODES, "foreign", nodes)
 
     def correct(self, cap: Cap, as_read: Counter, used: int) -> None:
-        """Raises ConflictError if the counter has moved since it was read."""
+        """Sets a counter. Raises ConflictError if it has changed since it was read."""
         values = {"used": shown(cap, used)}
-        when = at_revision(as_read.revision)
+        # Every write sets `revision`, so it is absent only if the row is, or if it was removed.
+        when = at_revision(as_read.revision) if as_read.revision else _NO_REVISION
         self._table.write(Write("Update", KIND, name_of(cap), values, {"revision": 1}, when))
 
     def _set(self, cap: Cap, name: str, value: Decimal | int | None) -> None:

@@ -1,14 +1,18 @@
-"""What launches have taught: offerings out of stock, classes that fail, real allocatable."""
+"""Stores what earlier launches showed: shortages, classes that fail, and real allocatable."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TypeVar
 
 from dunnage.ledger import codec
-from dunnage.ledger.table import Table, Write
+from dunnage.ledger.table import Row, Table, Write
+from dunnage.ledger.unreadable import Unreadable, UnreadableRowError, read_rows
 from dunnage.model.pods import EPOCH
 from dunnage.model.supply import Build, Shortage, Stock
+
+T = TypeVar("T")
 
 FIRST_SHORTAGE = timedelta(minutes=3)
 FIRST_BREAK = timedelta(minutes=5)
@@ -23,7 +27,7 @@ def _doubled(first: timedelta, times: int) -> timedelta:
 
 @dataclass(frozen=True, slots=True)
 class Breaker:
-    """Stops a class whose nodes die or never join from launching again and again."""
+    """A circuit breaker that stops the launches of a class whose nodes die or never join."""
 
     class_digest: str
     why: str = ""
@@ -35,13 +39,15 @@ class Breaker:
 
     @property
     def is_tripped(self) -> bool:
-        """Past `open_until`, a tripped class launches one node at a time until one works."""
+        """Whether it has opened. Past `open_until`, nodes launch singly until one works."""
         return self.failures >= FAILURES_TO_OPEN
 
     def is_failing(self, now: datetime) -> bool:
+        """Returns whether the class's latest node failed, and did so recently."""
         return self.failures > 0 and now < max(self.failed_at, self.open_until) + LONGEST
 
     def failed(self, claimed_at: datetime, why: str, now: datetime) -> "Breaker":
+        """Returns the breaker after the failure of a node that was claimed at `claimed_at`."""
         if claimed_at <= self.proven_at:
             return self  # a straggler: its launch, or a later one, has worked
         failures = self.failures + 1
@@ -52,19 +58,38 @@ class Breaker:
         return replace(breaker, trips=trips, open_until=now + _doubled(FIRST_BREAK, trips))
 
     def worked(self, claimed_at: datetime) -> "Breaker":
+        """Returns the closed breaker that follows a node's becoming ready."""
         return Breaker(self.class_digest, proven_at=max(claimed_at, self.proven_at))
 
 
 class LaunchHistory:
-    """Each kind of row is read on first use. A lost update here costs one more attempt at most."""
+    """The shortages, breakers and observed allocatable, each kind read on first use.
+
+    Writes have no conditions, because a lost update costs one more attempt at most. For the same
+    reason, a row that cannot be read counts as absent.
+    """
 
     def __init__(self, table: Table) -> None:
         self._table = table
+        self._unreadable: list[Unreadable] = []
+
+    @property
+    def unreadable(self) -> tuple[Unreadable, ...]:
+        """The damaged rows among the kinds that have been read so far."""
+        return tuple(self._unreadable)
+
+    def read_all(self) -> None:
+        """Reads every kind of row, so that `unreadable` is complete."""
+        _ = self.breakers, self._shortages, self._observed
 
     def shortages(self, now: datetime) -> dict[Stock, Shortage]:
-        return {stock: short for stock, short in self._shortages.items() if short.until > now}
+        """Returns the shortages that are in force."""
+        return {
+            stock: shortage for stock, shortage in self._shortages.items() if shortage.until > now
+        }
 
     def ran_short(self, stock: Stock, code: str, now: datetime) -> None:
+        """Records that EC2 refused an offering. Each repeat doubles the time it is avoided."""
         last = self._shortages.get(stock)
         if last and last.until > now:
             return
@@ -75,23 +100,25 @@ class LaunchHistory:
         self._shortages[stock] = shortage
 
     def breaker(self, node_class: str, class_digest: str) -> Breaker:
-        """Changing a class gives it a fresh start."""
+        """Returns a class's breaker, or a closed one if the class has changed since it was set."""
         breaker = self.breakers.get(node_class)
         return (
             breaker if breaker and breaker.class_digest == class_digest else Breaker(class_digest)
         )
 
     def set_breaker(self, node_class: str, breaker: Breaker) -> None:
+        """Stores a class's breaker, if it has changed."""
         if breaker != self.breakers.get(node_class):
             self._table.write(Write("Put", "breaker", node_class, codec.to_row(breaker)))
             self.breakers[node_class] = breaker
 
     @property
     def observed(self) -> Mapping[Build, int]:
+        """The allocatable bytes that real nodes of each build have reported."""
         return dict(self._observed)
 
     def observe(self, build: Build, allocatable: int, now: datetime) -> None:
-        """Hosts of one type differ a little, so the lowest figure stands."""
+        """Records a node's allocatable bytes. Hosts differ a little, so the lowest stands."""
         if 0 < allocatable < self._observed.get(build, allocatable + 1):
             expires = int((now + OBSERVATIONS_LAST).timestamp())
             row = {"allocatable_bytes": allocatable, "expires": expires}
@@ -100,20 +127,38 @@ class LaunchHistory:
 
     @cached_property
     def breakers(self) -> dict[str, Breaker]:
-        return {row["id"]: codec.from_row(Breaker, row) for row in self._table.rows("breaker")}
+        """The stored breaker of each class, whatever digest of the class it was made for."""
+        return self._read("breaker", partial(codec.from_row, Breaker))
 
     @cached_property
     def _shortages(self) -> dict[Stock, Shortage]:
-        return {
-            Stock(*row["id"].split(" ")): codec.from_row(Shortage, row)
-            for row in self._table.rows("stock")
-        }
+        return dict(self._read("stock", _read_shortage).values())
 
     @cached_property
     def _observed(self) -> dict[Build, int]:
-        observed = {}
-        for row in self._table.rows("observed"):
-            digest, instance_type, image, disk_gib = row["id"].split(" ")
-            build = Build(digest, instance_type, image, int(disk_gib))
-            observed[build] = int(row["allocatable_bytes"])
-        return observed
+        return dict(self._read("observed", _read_observation).values())
+
+    def _read(self, kind: str, read: Callable[[Row], T]) -> dict[str, T]:
+        return read_rows(self._table.rows(kind), read, self._unreadable)
+
+
+@dataclass(frozen=True, slots=True)
+class _Observation:
+    allocatable_bytes: int
+
+
+def _read_shortage(row: Row) -> tuple[Stock, Shortage]:
+    try:
+        stock = Stock(*row["id"].split(" "))
+    except TypeError as error:
+        raise UnreadableRowError(Unreadable.of(row, "id", "names no offering")) from error
+    return stock, codec.from_row(Shortage, row)
+
+
+def _read_observation(row: Row) -> tuple[Build, int]:
+    try:
+        class_digest, instance_type, image, disk_gib = row["id"].split(" ")
+        build = Build(class_digest, instance_type, image, int(disk_gib))
+    except ValueError as error:
+        raise UnreadableRowError(Unreadable.of(row, "id", "names no build of node")) from error
+    return build, codec.from_row(_Observation, row).allocatable_bytes

@@ -1,23 +1,37 @@
-"""The lease that lets one reconciler work at a time.
+"""Implements the lease that lets one reconciler work at a time.
 
 It saves effort and keeps two planners from buying for one pod. The caps do not rest on it.
 """
 
-from datetime import timedelta
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
-from dunnage.ledger.table import Condition, ConflictError, Table, Write
+from dunnage.ledger import codec
+from dunnage.ledger.table import Condition, ConflictError, LedgerError, Row, Table, Write, as_read
+from dunnage.ledger.unreadable import Unreadable, UnreadableRowError
 from dunnage.model.clock import Clock
 from dunnage.model.pods import EPOCH
 
 TERM = timedelta(seconds=90)
-_ROW = ("control", "lease")
+_MOST_SKEW = timedelta(minutes=10)  # between clocks; an expiry further off was set by hand
+ROW = ("control", "lease")
 
 
 class LeaseLostError(Exception):
-    """Another invocation has taken over."""
+    """Another invocation has taken the lease over."""
+
+
+@dataclass(frozen=True, slots=True)
+class _LeaseRow:
+    expires_at: datetime
+    fence: int = 0
+    wakeups: int = 0
 
 
 class Lease:
+    """One invocation's hold on the lease. `fence` rises each time that the lease is acquired."""
+
     def __init__(self, table: Table, clock: Clock, holder: str) -> None:
         self._table = table
         self._clock = clock
@@ -25,53 +39,50 @@ class Lease:
         self._renewed_at = EPOCH
         self._wakeups = 0
         self.fence = 0
+        self.unreadable: tuple[Unreadable, ...] = ()  # a damaged row that `acquire` has replaced
 
     def acquire(self) -> bool:
-        """False when it is taken. Its holder then owes one more pass, so no wake-up is lost."""
+        """Takes the lease, or returns False if another holds it.
+
+        The holder then owes one more pass, so that no wake-up is lost.
+        """
         while True:
-            now = self._clock.now()
-            # Its own name counts as free: a retried call must not lock out the one who made it.
-            free = Condition(
-                "attribute_not_exists(#id) OR #expires_at <= :now OR #holder = :holder",
-                {"now": now},
-            )
-            values = {"holder": self._holder, "expires_at": now + TERM}
             try:
-                row = self._table.update(
-                    Write("Update", *_ROW, values, {"fence": 1, "wakeups": 0}, free)
-                )
-            except ConflictError:
+                self._take()
+            except LedgerError as error:
+                if self._replace_if_damaged():
+                    continue
+                if not isinstance(error, ConflictError):
+                    raise
                 if self._leave_wakeup():
                     return False
             else:
-                self.fence, self._wakeups = int(row["fence"]), int(row["wakeups"])
-                self._renewed_at = now
                 return True
 
     def keep(self) -> None:
-        """Renews it when a third of the term has gone."""
+        """Renews the lease once a third of its term has gone. Raises LeaseLostError if too late."""
         if self._clock.now() - self._renewed_at > TERM / 3:
             self._renew()
 
     def release(self) -> bool:
-        """False, and still held, if a wake-up has come since it was acquired or last refused."""
+        """Gives the lease up, or keeps it and returns False if a wake-up is unanswered."""
         quiet = Condition(
             "#fence = :fence AND #wakeups = :seen", {"fence": self.fence, "seen": self._wakeups}
         )
         try:
-            self._table.write(Write("Update", *_ROW, {"expires_at": EPOCH}, when=quiet))
+            self._table.write(Write("Update", *ROW, {"expires_at": EPOCH}, when=quiet))
         except ConflictError:
             self._wakeups = self._renew()
             return False
         return True
 
     def abandon(self) -> None:
-        """Gives it up with work left, for the next tick to take at once."""
-        self._table.write(Write("Update", *_ROW, {"expires_at": EPOCH}, when=self._still_ours()))
+        """Gives the lease up with work left, for the next tick to take at once."""
+        self._table.write(Write("Update", *ROW, {"expires_at": EPOCH}, when=self._still_ours()))
 
     def check(self) -> Write:
-        """Fails a transaction that was planned under a lease that has since passed on."""
-        return Write("ConditionCheck", *_ROW, when=self._still_ours())
+        """Returns a check that fails its transaction if the lease has passed to another."""
+        return Write("ConditionCheck", *ROW, when=self._still_ours())
 
     def _still_ours(self) -> Condition:
         return Condition(
@@ -82,17 +93,55 @@ class Lease:
         now = self._clock.now()
         try:
             row = self._table.update(
-                Write("Update", *_ROW, {"expires_at": now + TERM}, when=self._still_ours())
+                Write("Update", *ROW, {"expires_at": now + TERM}, when=self._still_ours())
             )
         except ConflictError as error:
             raise LeaseLostError from error
+        if damaged_lease(row, now):
+            raise LeaseLostError  # the next `acquire` replaces the row
         self._renewed_at = now
-        return int(row["wakeups"])
+        return int(row.get("wakeups", 0))
+
+    def _take(self) -> None:
+        now = self._clock.now()
+        # Its own name counts as free: a retried call must not lock out the one who made it.
+        free = Condition(
+            "attribute_not_exists(#id) OR #expires_at <= :now OR #holder = :holder", {"now": now}
+        )
+        values = {"holder": self._holder, "expires_at": now + TERM}
+        row = self._table.update(Write("Update", *ROW, values, {"fence": 1, "wakeups": 0}, free))
+        if fault := damaged_lease(row, now):
+            raise UnreadableRowError(fault)
+        self.fence, self._wakeups = int(row["fence"]), int(row["wakeups"])
+        self._renewed_at = now
+
+    def _replace_if_damaged(self) -> bool:
+        """Puts an expired lease in place of a damaged one, which would lock everyone out."""
+        row, now = self._table.get(*ROW), self._clock.now()
+        if row is None or (fault := damaged_lease(row, now)) is None:
+            return False
+        # The time is above any fence that has been used, and ids are made from fences.
+        expired = codec.to_row(_LeaseRow(EPOCH, fence=int(now.timestamp())))
+        with suppress(ConflictError):
+            self._table.write(Write("Put", *ROW, expired, when=as_read(row, fault.attribute)))
+            self.unreadable = (replace(fault, remedy="it has been replaced"),)
+        return True
 
     def _leave_wakeup(self) -> bool:
         held = Condition("#expires_at > :now", {"now": self._clock.now()})
         try:
-            self._table.write(Write("Update", *_ROW, add={"wakeups": 1}, when=held))
+            self._table.write(Write("Update", *ROW, add={"wakeups": 1}, when=held))
         except ConflictError:
             return False  # released in between
         return True
+
+
+def damaged_lease(row: Row, now: datetime) -> Unreadable | None:
+    """Returns what is wrong with the lease's row, or None if it is sound."""
+    try:
+        expires_at = codec.from_row(_LeaseRow, row).expires_at
+    except UnreadableRowError as error:
+        return error.unreadable
+    if expires_at > now + TERM + _MOST_SKEW:
+        return Unreadable.of(row, "expires_at", "is further off than a lease lasts")
+    return None

@@ -1,4 +1,4 @@
-"""An order: one Fleet request, stored before it is sent and kept until its outcome is certain."""
+"""Defines orders, the Fleet requests that are stored as `launch` rows."""
 
 import json
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ _Request = Annotated[Mapping[str, Any], codec.stored_as(Json[dict[str, Any]], di
 
 @dataclass(frozen=True, slots=True)
 class Variant:
-    """What a claim becomes if Fleet picks this instance type."""
+    """The facts and charges that a claim takes on if Fleet picks one instance type."""
 
     hourly_cost: Annotated[float, codec.stored_as(str, float, str)]
     disk_gib: int
@@ -32,6 +32,8 @@ class Variant:
 
 @dataclass(frozen=True, slots=True)
 class Order:
+    """One Fleet request, stored before it is sent and kept until its outcome is certain."""
+
     id: str  # its instances carry this as a tag
     token: str
     request: _Request
@@ -50,7 +52,10 @@ class Order:
 
 
 def unchanged(order: Order) -> Condition:
-    """Nobody has recorded a send since the order was read, so no replay can race a release."""
+    """Returns the condition that no send has been recorded since the order was read.
+
+    It keeps a replay from racing the release of the order's slots.
+    """
     return Condition(
         "#token = :token AND #attempt = :attempt", {"token": order.token, "attempt": order.attempt}
     )
@@ -63,4 +68,6 @@ def to_row(order: Order) -> Row:
 
 def from_row(row: Row) -> Order:
     """Returns the order that a row holds. Raises UnreadableRowError if the row is damaged."""
-    return codec.from_row(Order, row)
+    # Without these, an order that has been sent would read as one that has not.
+    sent = ("first_sent_at", "senders_until") if row.get("attempt") else ()
+    return codec.from_row(Order, row, required=("attempt", *sent))

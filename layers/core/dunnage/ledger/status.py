@@ -1,11 +1,13 @@
-"""What the last pass found, for `dunnage status` and for the next pass."""
+"""Stores what the last pass found, for `dunnage status` and for the next pass."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 
 from dunnage.ledger import codec
 from dunnage.ledger.table import Table, Write
+from dunnage.ledger.unreadable import Unreadable, salvage
 from dunnage.model.pods import EPOCH
 
 _ROW = ("control", "status")
@@ -13,6 +15,8 @@ _ROW = ("control", "status")
 
 @dataclass(frozen=True, slots=True)
 class Status:
+    """The outcome of the reconciler's last pass, and what it must remember for the next."""
+
     passed_at: datetime | None = None  # the last pass, whatever came of it
     succeeded_at: datetime | None = None  # the last one with no problem
     problems: tuple[str, ...] = ()  # what was missing, or could not be read
@@ -34,10 +38,22 @@ class Status:
     impaired_zones: Mapping[str, str] = field(default_factory=dict)  # zone: the signs of it
 
 
-def read_status(table: Table) -> Status:
+def read_status(table: Table, unreadable: list[Unreadable] | None = None) -> Status:
+    """Returns the stored status, or a blank one before the first pass.
+
+    A damaged attribute takes its default, and is named in the status's `problems` and in
+    `unreadable`.
+    """
     row = table.get(*_ROW)
-    return Status() if row is None else codec.from_row(Status, row)
+    if row is None:
+        return Status()
+    status, faults = salvage(row, partial(codec.from_row, Status))
+    faults = [replace(fault, remedy="the next pass writes it afresh") for fault in faults]
+    if unreadable is not None:
+        unreadable += faults
+    return replace(status, problems=(*status.problems, *map(str, faults)))
 
 
 def write_status(table: Table, status: Status) -> None:
+    """Replaces the stored status."""
     table.write(Write("Put", *_ROW, codec.to_row(status)))

@@ -1,4 +1,4 @@
-"""Plain rows in and out of DynamoDB. Every read is consistent."""
+"""Reads and writes plain rows in DynamoDB. Every read is strongly consistent."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -38,7 +38,10 @@ class ConflictError(LedgerError):
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    """An expression in which `#x` is the attribute x, and `:y` is `values["y"]`."""
+    """A condition on a write: an expression in which `#x` is the attribute x.
+
+    `:y` stands for `values["y"]`.
+    """
 
     expression: str
     values: Mapping[str, Any] = field(default_factory=dict)
@@ -48,12 +51,24 @@ ABSENT = Condition("attribute_not_exists(#id)")
 
 
 def at_revision(revision: int) -> Condition:
-    """The row is as it was read. Revision 0 is a row that has never been written."""
+    """Returns the condition that a row is at this revision. Revision 0 means that it is absent."""
     return Condition("#revision = :read", {"read": revision}) if revision else ABSENT
+
+
+def as_read(row: Row, *attributes: str) -> Condition:
+    """Returns the condition that a row exists with these attributes as read, however malformed."""
+    names = dict.fromkeys(("id", *attributes))
+    terms = [
+        f"#{name} = :was_{name}" if name in row else f"attribute_not_exists(#{name})"
+        for name in names
+    ]
+    return Condition(" AND ".join(terms), {f"was_{key}": row[key] for key in names if key in row})
 
 
 @dataclass(frozen=True, slots=True)
 class Write:
+    """One write to one row, or one check of a row within a transaction."""
+
     action: Literal["Put", "Update", "Delete", "ConditionCheck"]
     kind: str
     id: str
@@ -63,6 +78,8 @@ class Write:
 
 
 class Table:
+    """The ledger's table, keyed by `kind` and `id`. A failed call raises LedgerError."""
+
     def __init__(
         self, client: "DynamoDBClient", name: str, sleep: Callable[[float], None] = lambda _: None
     ) -> None:
@@ -71,11 +88,13 @@ class Table:
         self._sleep = sleep
 
     def get(self, kind: str, row_id: str) -> Row | None:
+        """Returns one row, or None if there is none."""
         key = _encode({"kind": kind, "id": row_id})
         reply = self._call("get_item", TableName=self._name, Key=key, ConsistentRead=True)
         return _decode(reply["Item"]) if "Item" in reply else None
 
     def rows(self, kind: str) -> list[Row]:
+        """Returns every row of one kind, in the order of their ids."""
         rows: list[Row] = []
         page: dict[str, Any] = {}
         while True:
@@ -102,7 +121,7 @@ class Table:
             self._call("transact_write_items", TransactItems=items)
 
     def update(self, write: Write) -> Row:
-        """Returns the row as the update left it."""
+        """Makes one update, and returns the row as it left it."""
         reply = self._call("update_item", **self._arguments(write), ReturnValues="ALL_NEW")
         return _decode(reply["Attributes"])
 
@@ -126,7 +145,9 @@ class Table:
         if names := {word: word[1:] for word in words if word.startswith("#")}:
             arguments["ExpressionAttributeNames"] = names
         if values:
-            arguments["ExpressionAttributeValues"] = _encode({f":{k}": values[k] for k in values})
+            arguments["ExpressionAttributeValues"] = _encode(
+                {f":{key}": values[key] for key in values}
+            )
         return arguments
 
     def _call(self, operation: str, **arguments: Any) -> Any:
@@ -177,7 +198,7 @@ def _storable(value: Any) -> Any:
 
 def _decode(item: Mapping[str, Any]) -> Row:
     row = {name: _deserialize(value) for name, value in item.items()}
-    if row.get("schema", SCHEMA) > SCHEMA:
+    if isinstance(schema := row.get("schema"), Decimal) and schema > SCHEMA:
         raise LedgerError(f"{row['kind']} row {row['id']} was written by a newer Dunnage")
     return row
 
@@ -188,4 +209,5 @@ def time_as_text(time: datetime) -> str:
 
 
 def time_of(row: Row, name: str) -> datetime | None:
+    """Returns the time in an attribute, or None if the row lacks it."""
     return datetime.fromisoformat(row[name]) if name in row else None

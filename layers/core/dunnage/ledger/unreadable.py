@@ -24,6 +24,11 @@ class Unreadable:
         """Returns the description of a row that has this problem in this attribute."""
         return cls(row.get("kind", ""), row.get("id", ""), attribute, problem)
 
+    @property
+    def top_attribute(self) -> str:
+        """The row's own attribute, where the fault is inside a map or a list."""
+        return self.attribute.partition(".")[0]
+
     def __str__(self) -> str:
         return f"{self.kind} row {self.id}: `{self.attribute}` {self.problem}; {self.remedy}"
 
@@ -47,3 +52,27 @@ def read_rows(
         except UnreadableRowError as error:
             unreadable.append(error.unreadable)
     return values
+
+
+def salvage(
+    row: Row, read: Callable[[Row], T], fallbacks: Mapping[str, Any] | None = None
+) -> tuple[T, list[Unreadable]]:
+    """Returns what a row holds once its bad attributes are replaced, and what was wrong with them.
+
+    A bad attribute takes its fallback, or else its field's default. Raises UnreadableRowError if
+    it has neither.
+    """
+    row, replaced = dict(row), set()
+    faults: list[Unreadable] = []
+    while True:
+        try:
+            return read(row), faults
+        except UnreadableRowError as error:
+            attribute = error.unreadable.top_attribute
+            if attribute in replaced:
+                raise
+            replaced.add(attribute)
+            faults.append(error.unreadable)
+            row.pop(attribute, None)
+            if fallbacks and attribute in fallbacks:
+                row[attribute] = fallbacks[attribute]
