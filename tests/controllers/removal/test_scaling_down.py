@@ -148,9 +148,10 @@ def test_nothing_is_removed_on_a_read_that_fails(fails):
     assert world.run_until(has_ended(machine))
 
 
-def test_nodes_outlive_a_pool_that_is_dropped_from_the_configuration():
+def test_when_a_pool_is_renamed_its_empty_nodes_go_and_its_busy_ones_stay():
     world = settled(pool(), m.deployment("web", 2, alone=True))
     configure(world, pool(name="other"))
     world.cluster.scale("default/web", 1)
-    world.run(30 * MINUTE)
-    assert (len(world.ec2.live()), world.cluster.evictions) == (2, [])
+    world.run(10 * MINUTE)
+    assert list(reasons(world).values()) == [Reason.EMPTY]
+    assert (len(world.ec2.live()), world.cluster.evictions) == (1, [])

@@ -10,7 +10,16 @@ from dunnage.model.pods import FOREVER
 from dunnage.model.pools import Budget
 from dunnage.planning.planner import plan
 from tests.builders import NOW, node
-from tests.planning.removal.fleets import ago, bought, full, host, pool, removed, running
+from tests.planning.removal.fleets import (
+    ago,
+    bought,
+    full,
+    host,
+    pod_budget,
+    pool,
+    removed,
+    running,
+)
 
 BROKEN = {"ready": False, "ready_changed_at": ago(minutes=30)}
 FROZEN = [pool(budgets=(Budget(0),))]
@@ -48,11 +57,19 @@ def test_an_outage_among_nodes_that_are_not_ours_counts():
     assert not plan(running(host("a"), others=others)).removals
 
 
-def test_nodes_of_a_pool_that_left_the_configuration_stay():
-    hosts = host("a", pool="gone"), host("b", "m5.4xlarge", 1, pool="gone", created_at=ago(days=99))
-    result = plan(running(*hosts))
-    assert not result.removals
-    assert "pool gone is not in the configuration" in result.notes[0]
+def test_empty_nodes_of_a_pool_that_left_the_configuration_go_within_the_default_budget():
+    nodes = [host(f"n{index}", pool="gone") for index in range(11)]
+    assert list(removed(plan(running(*nodes))).values()) == [Reason.EMPTY] * 2
+
+
+@pytest.mark.parametrize(("allowed", "going"), [(0, {}), (1, {"a": Reason.EXPIRED})])
+def test_a_node_of_a_pool_that_left_the_configuration_expires_within_pdbs(allowed, going):
+    old = full("a", pool="gone", created_at=ago(days=31))
+    assert removed(plan(running(old, budgets=(pod_budget(allowed),)))) == going
+
+
+def test_a_node_of_a_pool_that_left_the_configuration_has_not_drifted():
+    assert not plan(running(full("a", pool="gone", claim={"class_digest": "earlier"}))).removals
 
 
 @pytest.mark.parametrize(("paused", "going"), [("*", []), ("default", ["b"])])

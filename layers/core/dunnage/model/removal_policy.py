@@ -236,9 +236,13 @@ def policy_on_notice(notice: Notice | None) -> RemovalPolicy | None:
     return next((row for row in POLICIES if notice and row.notice == notice), None)
 
 
-def policies_with_conditions(node: Node) -> list[RemovalPolicy]:
-    """Returns the rows whose condition the node meets."""
-    return [row for row in POLICIES if row.condition and row.condition(node)]
+def policies_for_node(claim: Claim, node: Node) -> list[RemovalPolicy]:
+    """Returns the rows that apply to a node because of its notice, or of a condition it meets."""
+    return [
+        row
+        for row in POLICIES
+        if (claim.notice and row.notice == claim.notice) or (row.condition and row.condition(node))
+    ]
 
 
 def policy_of(claim: Claim) -> RemovalPolicy | None:

@@ -1,4 +1,4 @@
-"""The whole plan, launches and removals together, as `dunnage plan` shows it."""
+"""Makes the whole plan, launches and removals together, as `dunnage plan` shows it."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from dunnage.planning.removal.planner import plan_removals
 
 
 def plan(situation: Situation) -> Plan:
-    """Every pending pod is in it once: in a launch, placed or unplaced."""
+    """Returns a plan that has every pending pod once: in a launch, placed or unplaced."""
     provisioner = Provisioner(situation)
     provisioned = provisioner.plan()
     removing = plan_removals(situation, provisioner, provisioned)
@@ -18,9 +18,11 @@ def plan(situation: Situation) -> Plan:
     return replace(
         removing,
         launches=provisioned.launches + removing.launches,
-        placed=tuple(placed for placed in provisioned.placed if placed.pod.pending),
+        placed=tuple(placement for placement in provisioned.placed if placement.pod.pending),
         unplaced=tuple(
-            left for left in provisioned.unplaced if left.pod.pending and left.pod.key not in served
+            unplaced
+            for unplaced in provisioned.unplaced
+            if unplaced.pod.pending and unplaced.pod.key not in served
         ),
         lower_bound=provisioned.lower_bound,
         notes=provisioned.notes + removing.notes,

@@ -1,1 +1,1 @@
-"""Starting drains and carrying them through."""
+"""Starts drains, carries them through, and calls them off."""

@@ -1,11 +1,15 @@
-"""Gets the pods off a node, and knows when its instance may end."""
+"""Evicts a node's pods, and says when its instance may end."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import cache
+from http import HTTPStatus
+from typing import NamedTuple
 
+from dunnage.controllers.removal.deadline import suspended
 from dunnage.controllers.state import PassState
+from dunnage.kube.transport import KubeError
 from dunnage.model.claims import Departure
 from dunnage.model.labels import DO_NOT_DISRUPT
 from dunnage.model.nodes import Node
@@ -16,10 +20,19 @@ from dunnage.planning.removal.blockers import budget_blocker, movable
 _CRITICAL = 2_000_000_000  # the priority of system-cluster-critical
 _PAST_GRACE = timedelta(seconds=60)  # a pod that is still there by then has a dead kubelet
 _TO_DETACH = timedelta(minutes=5)
+# No answer at all, or one that says that we may not ask.
+_OUR_FAILURES = (0, HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+
+
+class _Refusal(NamedTuple):
+    """Why a pod stays on the node."""
+
+    why: str
+    is_our_failure: bool = False  # the call failed, and nothing that protects the pod has spoken
 
 
 class Evictor:
-    """For one pass, in which all drains share one reading of budgets and of attachments."""
+    """Evicts for one pass, in which all drains share one reading of budgets and of attachments."""
 
     def __init__(self, state: PassState) -> None:
         self._state = state
@@ -29,64 +42,95 @@ class Evictor:
     def empty(
         self, node: Node, pods: Sequence[Pod], leaving: Departure, *, spare_bare: bool
     ) -> Departure:
-        """Evicts what may be evicted. The result has no blocker once the instance may end."""
+        """Evicts what may be evicted, and returns the departure with what it still waits for.
+
+        The result has no blocker once the instance may end, and has its clocks stopped if an
+        eviction failed. With `spare_bare`, a pod with no controller stays until the deadline.
+        """
         now = self._state.now
         if leaving.deadline and now >= leaving.deadline:
             return replace(leaving, blocker="")
-        returners = [pod for pod in movable(pods) if _has_come_back(pod, leaving)]
-        moving = [pod for pod in movable(pods) if pod not in returners]
+        moving = to_evict(pods, leaving)
         # Critical pods serve the others, so they go last.
-        ordinary = any(_is_ordinary(pod) and not self._is_overdue(pod, leaving) for pod in pods)
-        refusals = [
-            self._remove(pod, leaving, spare_bare, is_its_turn=_is_ordinary(pod) or not ordinary)
+        has_ordinary = any(_is_ordinary(pod) and not self._is_overdue(pod, leaving) for pod in pods)
+        outcomes = [
+            self._remove(pod, leaving, spare_bare, must_wait=has_ordinary and not _is_ordinary(pod))
             for pod in moving
         ]
-        if not all(refusals):
+        if None in outcomes:
             leaving = replace(leaving, evicted_at=now)
-        protected = [pod for pod in pods if not pod.terminating and pod.is_protected(now)]
-        refusals += [f"pod {pod.key} is annotated {DO_NOT_DISRUPT}" for pod in protected]
-        if returners:
-            refusals.append(budget_blocker(returners, self.budgets(), all_at_once=True))
-        if why := next(filter(None, refusals), ""):
+        refusals = [refusal for refusal in outcomes if refusal]
+        if failure := next((refusal for refusal in refusals if refusal.is_our_failure), None):
+            return replace(suspended(leaving, now), blocker=failure.why, emptied_at=None)
+        if why := refusals[0].why if refusals else self._protection_of_others(pods, leaving):
             return replace(leaving, blocker=why, emptied_at=None)
         now = self._state.now  # grace periods run from the evictions, however long those took
         leaving = replace(leaving, emptied_at=now if moving else leaving.emptied_at or now)
         ending = [pod for pod in pods if pod.terminating and not pod.belongs_to_node]
-        return replace(leaving, blocker=self._remains(node, moving + ending, leaving))
+        return replace(leaving, blocker=self._what_remains(node, moving + ending, leaving))
 
-    def _remove(self, pod: Pod, leaving: Departure, spare_bare: bool, *, is_its_turn: bool) -> str:
-        """Why the pod stays; empty when it is on its way out."""
+    def _remove(
+        self, pod: Pod, leaving: Departure, spare_bare: bool, *, must_wait: bool
+    ) -> _Refusal | None:
+        """Evicts a pod, or deletes it near the deadline. Returns None if it is on its way out."""
         state = self._state
         state.runtime.check_time()
         if leaving.deadline:
-            # The last pass that can still give it its whole grace period.
-            left = int((leaving.deadline - state.now).total_seconds())
-            if left <= pod.grace_seconds + _PAST_GRACE.seconds:
-                state.runtime.actions.delete_pod(pod, max(1, min(left, pod.grace_seconds)))
-                return ""
+            # This is the last pass that can still give it its whole grace period.
+            seconds_left = int((leaving.deadline - state.now).total_seconds())
+            if seconds_left <= pod.grace_seconds + _PAST_GRACE.seconds:
+                state.runtime.actions.delete_pod(pod, max(1, min(seconds_left, pod.grace_seconds)))
+                return None
         if pod.is_protected(state.now):
-            return f"pod {pod.key} is annotated {DO_NOT_DISRUPT}"
+            return _Refusal(f"pod {pod.key} is annotated {DO_NOT_DISRUPT}")
         if spare_bare and not pod.owner_kind:
-            return f"pod {pod.key} has no controller to recreate it"
-        if not is_its_turn:
-            return f"critical pod {pod.key} goes after the others"
-        refusal = state.runtime.actions.evict(pod)
-        return refusal and f"pod {pod.key} cannot be evicted: {refusal}"
+            return _Refusal(f"pod {pod.key} has no controller to recreate it")
+        if must_wait:
+            return _Refusal(f"critical pod {pod.key} goes after the others")
+        error = state.runtime.actions.request_eviction(pod)
+        if error is None:
+            return None
+        return _Refusal(f"pod {pod.key} cannot be evicted: {error}", self._has_failed(pod, error))
+
+    def _has_failed(self, pod: Pod, error: KubeError) -> bool:
+        """Returns whether an error is a failure of the call, and not a refusal to evict the pod.
+
+        The API server answers 500 for a pod under several PodDisruptionBudgets, which is a refusal.
+        """
+        if error.status == HTTPStatus.INTERNAL_SERVER_ERROR:
+            return sum(budget.covers(pod) for budget in self.budgets()) < 2
+        return error.status in _OUR_FAILURES or error.status > HTTPStatus.INTERNAL_SERVER_ERROR
+
+    def _protection_of_others(self, pods: Sequence[Pod], leaving: Departure) -> str:
+        """Returns what protects a pod that is not evicted but would end with the node, or ""."""
+        for pod in pods:
+            if not pod.terminating and pod.is_protected(self._state.now):
+                return f"pod {pod.key} is annotated {DO_NOT_DISRUPT}"
+        returned = [pod for pod in movable(pods) if _has_come_back(pod, leaving)]
+        return budget_blocker(returned, self.budgets(), all_at_once=True) if returned else ""
 
     def _is_overdue(self, pod: Pod, leaving: Departure) -> bool:
-        grace = timedelta(seconds=pod.grace_seconds) + _PAST_GRACE
-        return (
-            pod.terminating and self._state.now >= (leaving.evicting_since or leaving.since) + grace
-        )
+        began_at = leaving.evicting_since or leaving.since
+        return pod.terminating and self._state.now >= began_at + _longest_stop(pod)
 
-    def _remains(self, node: Node, ending: Sequence[Pod], leaving: Departure) -> str:
+    def _what_remains(self, node: Node, ending: Sequence[Pod], leaving: Departure) -> str:
+        """Names a pod that is still stopping, or volumes that are still attached, or returns ""."""
         waited = self._state.now - (leaving.emptied_at or self._state.now)
         for pod in ending:
-            if waited < timedelta(seconds=pod.grace_seconds) + _PAST_GRACE:
+            if waited < _longest_stop(pod):
                 return f"pod {pod.key} is shutting down"
         if waited < _TO_DETACH and (volumes := self._attached().get(node.name)):
             return f"{volumes} of its volumes are still attached"
         return ""
+
+
+def to_evict(pods: Sequence[Pod], leaving: Departure) -> list[Pod]:
+    """Returns the pods of a draining node that have yet to be told to go."""
+    return [pod for pod in movable(pods) if not _has_come_back(pod, leaving)]
+
+
+def _longest_stop(pod: Pod) -> timedelta:
+    return timedelta(seconds=pod.grace_seconds) + _PAST_GRACE
 
 
 def _is_ordinary(pod: Pod) -> bool:
@@ -94,7 +138,10 @@ def _is_ordinary(pod: Pod) -> bool:
 
 
 def _has_come_back(pod: Pod, leaving: Departure) -> bool:
-    """One that tolerates the taint can land here again and again. It goes with the node."""
+    """Returns whether a pod was recreated on the node in spite of the taint, which it tolerates.
+
+    Evicted, it could land here again and again, so it ends with the node.
+    """
     is_new = (
         leaving.evicting_since is not None
         and pod.created_at >= leaving.evicting_since.replace(microsecond=0)

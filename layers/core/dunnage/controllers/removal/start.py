@@ -1,80 +1,102 @@
 """Starts drains: those that a plan decided on, and those that cannot wait for one."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from dunnage.controllers.launch.launcher import authority, hold, launch
 from dunnage.controllers.launch.requests import batches
 from dunnage.controllers.lifecycle.departure import announce_departure
+from dunnage.controllers.removal.call_off import drain_of
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
-from dunnage.model.claims import Claim, Departure, Notice, Reason, State
+from dunnage.ledger.rebalances import record_rebalance
+from dunnage.model.claims import Claim, Departure, Notice, State
+from dunnage.model.labels import SPOT
 from dunnage.model.plan import Launch, Plan, Removal
+from dunnage.model.removal_policy import RemovalPolicy, policy_for, policy_of
 from dunnage.model.situation import Situation
 from dunnage.model.supply import Stock
 
-_URGENT = {
-    Notice.SPOT: "EC2 is taking the spot instance back",
-    Notice.STOPPING: "its instance is being stopped or terminated",
-}
-
-
-def is_urgent(claim: Claim) -> bool:
-    return claim.notice in _URGENT
-
 
 def start_urgent(state: PassState, report: PassReport) -> None:
-    """Once a node drains, its pods count as demand, so this pass buys their replacement."""
+    """Starts a drain for each urgent notice, and lets notices take over drains under way.
+
+    Once a node drains its pods count as demand, so the same pass buys their replacement.
+    """
     for claim in state.ledger.having(State.LAUNCHED, State.REGISTERED, State.READY, State.DRAINING):
-        if claim.notice is None or not is_urgent(claim):
-            continue
-        if claim.notice is Notice.STOPPING and claim.ready_at is None:
-            continue  # settling deals with it, and tells the breaker EC2's reason
-        message = _URGENT[claim.notice]
-        if claim.leaving and claim.leaving.message == message:
-            continue
-        if claim.notice is Notice.SPOT:
-            stock = Stock(claim.instance_type, claim.zone, claim.capacity_type)
-            state.history.ran_short(stock, "SpotInterruption", state.now)
-        so_far = claim.leaving or Departure(Reason.INTERRUPTED, message, state.now)
-        leaving = replace(so_far, reason=Reason.INTERRUPTED, message=message, waits_for=())
-        announce_departure(
-            state, report, state.ledger.save(replace(claim, state=State.DRAINING, leaving=leaving))
-        )
+        policy = policy_of(claim)
+        if policy and _must_answer_notice(claim, policy):
+            with report.isolating(drain_of(claim)):
+                _answer_notice(state, report, claim, policy)
 
 
 def start_removals(state: PassState, report: PassReport, situation: Situation, plan: Plan) -> None:
-    replacements: dict[tuple[str, ...], list[Launch]] = {}
-    for one in plan.launches:
-        replacements.setdefault(one.replaces, []).append(one)
+    """Starts the drains of a plan of removals, each with the launches that replace its node."""
+    replacements: dict[tuple[str, ...], list[Launch]] = defaultdict(list)
+    for replacement in plan.launches:
+        replacements[replacement.replaces].append(replacement)
     removals = {removal.node: removal for removal in plan.removals}
-    for names, launches in replacements.items():
-        _replace(state, report, situation, [removals.pop(name) for name in names], launches)
-    for removal in removals.values():
-        _replace(state, report, situation, [removal], [])
+    commands = [
+        ([removals.pop(name) for name in names], launches)
+        for names, launches in replacements.items()
+    ]
+    commands += [([removal], []) for removal in removals.values()]
+    for together, launches in commands:
+        state.runtime.check_time()
+        with report.isolating(f"start to drain node {together[0].node}"):
+            _start(state, report, situation, together, launches)
 
 
-def _replace(
+def _must_answer_notice(claim: Claim, policy: RemovalPolicy) -> bool:
+    if claim.notice is Notice.STOPPING and claim.ready_at is None:
+        return False  # the sync of instances removes it, and blames its class with EC2's reason
+    if claim.leaving is None:
+        return policy.is_urgent
+    return policy.is_ordered and policy.notice is claim.notice is not claim.leaving.notice
+
+
+def _answer_notice(
+    state: PassState, report: PassReport, claim: Claim, policy: RemovalPolicy
+) -> None:
+    if claim.notice is Notice.SPOT:
+        state.history.ran_short(_offering(claim), "SpotInterruption", state.now)
+    so_far = claim.leaving or Departure(policy.reason, policy.message, state.now)
+    leaving = replace(
+        so_far,
+        reason=policy.reason,
+        message=policy.message,
+        notice=policy.notice,
+        waits_for=() if policy.is_urgent else so_far.waits_for,
+    )
+    draining = state.ledger.save(replace(claim, state=State.DRAINING, leaving=leaving))
+    announce_departure(state, report, draining)
+
+
+def _start(
     state: PassState,
     report: PassReport,
     situation: Situation,
     removals: list[Removal],
     launches: list[Launch],
 ) -> None:
-    state.runtime.check_time()
-    ordered = list(batches(state, situation, launches))
-    coming = tuple(claim.id for batch in ordered for claim in batch.claims)
-    if len(coming) < len(launches):
+    """Starts the drains of nodes that go together, unless a replacement cannot be requested."""
+    requested = list(batches(state, situation, launches))
+    claim_ids = tuple(claim.id for batch in requested for claim in batch.claims)
+    if len(claim_ids) < len(launches):
         return
+    for claim in (state.ledger.claims[removal.claim] for removal in removals):
+        if claim.notice is Notice.REBALANCE and claim.capacity_type == SPOT:
+            record_rebalance(state.runtime.table, _offering(claim), state.now)
     if launches and launches[0].takes_slot_of:
-        draining = [_draining(state, removals[0], successor=coming[0])]
-        if not hold(state, report, situation, ordered[0], draining[0]):
+        draining = [_draining(state, removals[0], successor=claim_ids[0])]
+        if not hold(state, report, situation, requested[0], draining[0]):
             return
     else:
-        # Drains first: cut short here, they find no replacement and are called off. The other
-        # way round, a replacement would be paid for with nothing waiting for it.
-        draining = [_draining(state, removal, waits_for=coming) for removal in removals]
+        # Drains are stored first: cut short here, they find no replacement and are called off.
+        # The other way round, a replacement would be paid for with nothing waiting for it.
+        draining = [_draining(state, removal, waits_for=claim_ids) for removal in removals]
         state.ledger.save_together(draining, authority(state, situation))
-        launch(state, report, situation, ordered)
+        launch(state, report, situation, requested)
     for claim in draining:
         announce_departure(state, report, claim)
 
@@ -86,6 +108,13 @@ def _draining(
     waits_for: tuple[str, ...] = (),
     successor: str | None = None,
 ) -> Claim:
-    leaving = Departure(removal.reason, removal.message, state.now, waits_for, successor)
     claim = state.ledger.claims[removal.claim]
+    notice = policy_for(removal.reason, claim.notice).notice
+    leaving = Departure(
+        removal.reason, removal.message, state.now, waits_for, successor, notice=notice
+    )
     return replace(claim, state=State.DRAINING, leaving=leaving, spared_until=None)
+
+
+def _offering(claim: Claim) -> Stock:
+    return Stock(claim.instance_type, claim.zone, claim.capacity_type)

@@ -1,1 +1,1 @@
-"""Which nodes should go, and what takes their place."""
+"""Decides which nodes are removed, and what replaces them. docs/disruption.md has the rules."""

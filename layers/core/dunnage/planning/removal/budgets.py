@@ -1,4 +1,4 @@
-"""A pool's disruption budgets: how many of its nodes may be leaving at once."""
+"""Reads a pool's disruption budgets, which say how many of its nodes may be leaving at once."""
 
 import math
 from datetime import UTC, datetime
@@ -8,10 +8,11 @@ from cronsim import CronSim
 
 from dunnage.model.claims import Reason
 from dunnage.model.pools import Budget, Pool
+from dunnage.model.removal_policy import policy_for
 
 
 def allowance(pool: Pool, reason: Reason, nodes: int, now: datetime) -> int | None:
-    """The tightest budget in force for a pool of `nodes`; None when none is."""
+    """Returns the tightest budget in force for a pool of that many nodes, or None if none is."""
     return min(
         (
             math.ceil(nodes * budget.nodes / 100) if budget.is_percentage else budget.nodes
@@ -23,20 +24,18 @@ def allowance(pool: Pool, reason: Reason, nodes: int, now: datetime) -> int | No
 
 
 def next_easing(pool: Pool, reason: Reason, now: datetime) -> datetime | None:
-    """When the first of the scheduled budgets now in force lapses."""
+    """Returns when the first of the scheduled budgets now in force lapses, if any is."""
     ends = (_window_end(budget, now) for budget in pool.budgets if _covers(budget, reason))
     return min(filter(None, ends), default=None)
 
 
 def _covers(budget: Budget, reason: Reason) -> bool:
-    # A pool written for Karpenter cannot name growth. Whoever holds consolidation back does not
-    # want running pods moved for that either.
-    names = {reason, Reason.UNDERUTILIZED} if reason is Reason.GROW_AT_CAP else {reason}
+    names = {reason, policy_for(reason).also_budgeted_as}
     return not budget.reasons or not budget.reasons.isdisjoint(names)
 
 
 def _window_end(budget: Budget, now: datetime) -> datetime | None:
-    """The end of the window that `now` is in, if it is in one."""
+    """Returns the end of the budget's scheduled window, if `now` is in one."""
     if budget.schedule is None or budget.duration is None:
         return None
     # Durations are added in UTC: on a zone's wall clock they would stretch with daylight saving.

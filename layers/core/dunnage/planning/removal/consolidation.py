@@ -1,4 +1,4 @@
-"""Consolidation: nodes go, alone or together, when their pods can run for less elsewhere.
+"""Consolidates: removes nodes, alone or together, whose pods can run for less elsewhere.
 
 A pass makes a fixed number of trials, on the nodes that waste the most.
 """
@@ -7,79 +7,97 @@ from collections.abc import Sequence
 from functools import cache
 
 from dunnage.model.claims import Reason
+from dunnage.model.plan import Plan
 from dunnage.planning.removal import savings
-from dunnage.planning.removal.candidates import Candidate, rotated
+from dunnage.planning.removal.blockers import restart_blocker
+from dunnage.planning.removal.candidates import Candidate, eviction_weight, rotated
+from dunnage.planning.removal.preferences import keep_preferences
 from dunnage.planning.removal.replacement import replace_first
 from dunnage.planning.removal.state import Command, RemovalState
 
 LARGEST_GROUP = 64
 GROUP_TRIALS = 12
 SINGLE_TRIALS = 12
+# Pods wait for a node that is within its consolidateAfter, unless this share of the saving can be
+# had without it. Or else one node that is never quiet would stop all consolidation.
+SHARE_WITHOUT_WAITING = 0.75
 _TOO_SOON = "the saving would not yet repay the move"
 
 
 class ConsolidationSearch:
+    """A bounded search for consolidations, which adds those that it finds to a plan."""
+
     def __init__(self, state: RemovalState) -> None:
-        self._draft = state
-        self._worth = cache(lambda shape: state.provisioner.worth(shape))
-        self._trials = 0
+        self._state = state
+        self._pod_cost = cache(lambda shape: state.provisioner.worth(shape))
+        self._trials_left = 0
+        self._busy_until = {
+            name: candidate.consolidatable_at
+            for name, candidate in state.candidates.items()
+            if state.situation.now < candidate.consolidatable_at
+        }
 
     def consolidate(self) -> None:
-        ranked = sorted(filter(self._is_due, self._draft.staying), key=self._usefulness)
-        self._trials = GROUP_TRIALS
-        while self._take_best(self._nested_groups(ranked)):
+        """Tries groups of the most wasteful nodes, and then single nodes."""
+        ranked = sorted(filter(self._is_eligible, self._state.staying), key=self._rank)
+        self._trials_left = GROUP_TRIALS
+        while self._accept_best(self._nested_groups(ranked)):
             pass
-        self._trials = SINGLE_TRIALS
-        for candidate in rotated(ranked, SINGLE_TRIALS // 2, self._draft.situation.now):
-            if self._trials <= 0:
+        self._trials_left = SINGLE_TRIALS
+        for candidate in rotated(ranked, SINGLE_TRIALS // 2, self._state.situation.now):
+            if self._trials_left <= 0:
                 break
             self._try_alone(candidate)
 
     def examine(self, candidate: Candidate) -> None:
-        """Gives one node the trial that it may not have had."""
-        self._trials = 1
-        if self._is_due(candidate):
+        """Tries one node alone, which the bounded search may not have come to."""
+        self._trials_left = 1
+        if self._is_eligible(candidate):
             self._try_alone(candidate)
 
-    def _is_due(self, candidate: Candidate) -> bool:
-        state = self._draft
-        if why := candidate.consolidation_blocker:
+    def _is_eligible(self, candidate: Candidate) -> bool:
+        state = self._state
+        if why := candidate.consolidation_blocker or restart_blocker(candidate.pods):
             state.keep(candidate, why)
             return False
-        if state.situation.now < candidate.consolidatable_at:
+        if candidate.name in self._busy_until:
             state.review_again_at(candidate.consolidatable_at)
             state.keep(candidate, "consolidateAfter has not passed since a pod last came or went")
             return False
         if not (candidate.node.ready and candidate.moving and candidate.cost > 0):
             return False
-        if not savings.could_repay(candidate, state.situation.now, self._worth):
+        if not savings.could_repay(candidate, state.situation.now, self._pod_cost):
             self._keep(candidate, _TOO_SOON)
             return False
         return True
 
-    def _usefulness(self, candidate: Candidate) -> float:
-        """About the share of its cost that its pods would cost on nodes without waste."""
-        return sum(self._worth(pod.shape) for pod in candidate.moving) / candidate.cost
+    def _utilisation(self, candidate: Candidate) -> float:
+        """Returns about the share of a node's cost that its pods would cost without waste."""
+        return sum(self._pod_cost(pod.shape) for pod in candidate.moving) / candidate.cost
+
+    def _rank(self, candidate: Candidate) -> float:
+        """Returns the utilisation with each pod counted by its eviction weight. Low goes first."""
+        costs = (self._pod_cost(pod.shape) * eviction_weight(pod) for pod in candidate.moving)
+        return sum(costs) / candidate.cost
 
     def _try_alone(self, candidate: Candidate) -> None:
-        if candidate.name in self._draft.removals:
+        if candidate.name in self._state.removals:
             return
-        if why := self._draft.removal_blocker(candidate, Reason.UNDERUTILIZED):
+        if why := self._state.removal_blocker(candidate, Reason.UNDERUTILIZED):
             self._keep(candidate, why)
         else:
-            self._take_best([[candidate]])
+            self._accept_best([[candidate]])
 
     def _nested_groups(self, ranked: Sequence[Candidate]) -> list[list[Candidate]]:
-        """The most wasteful nodes that may go together, then the first half of those, and so on."""
-        budgets = self._draft.budgets.fork()
+        """Returns the most wasteful nodes that may go together, their first half, and so on."""
+        state, budgets = self._state, self._state.budgets.fork()
         group: list[Candidate] = []
         for candidate in ranked:
             if len(group) == LARGEST_GROUP:
                 break
-            gone = candidate.name in self._draft.removals
-            if not gone and not self._draft.removal_blocker(
-                candidate, Reason.UNDERUTILIZED, budgets
-            ):
+            if candidate.name in state.removals:
+                continue
+            if not state.removal_blocker(candidate, Reason.UNDERUTILIZED, budgets):
                 budgets.spend(candidate)
                 group.append(candidate)
         groups = []
@@ -88,40 +106,61 @@ class ConsolidationSearch:
             group = group[: (len(group) + 1) // 2]
         return [*groups, group] if groups else []
 
-    def _take_best(self, groups: Sequence[Sequence[Candidate]]) -> bool:
-        moves = []
+    def _accept_best(self, groups: Sequence[Sequence[Candidate]]) -> bool:
+        """Accepts the group that saves the most, and returns whether any saves at all."""
+        commands = []
         for group in reversed(groups):
-            if self._trials <= 0 or not self._draft.keep_going():
+            if self._trials_left <= 0 or not self._state.keep_going():
                 break
-            self._trials -= 1
+            self._trials_left -= 1
             outcome = self._trial(group)
             if isinstance(outcome, Command):
-                moves.append(outcome)
+                commands.append(outcome)
             elif len(group) == 1:
                 self._keep(group[0], outcome)
-        if not moves:
+        if not commands:
             return False
-        best = max(moves, key=lambda command: savings.net_saving(self._draft, command, self._worth))
-        self._draft.accept(best, Reason.UNDERUTILIZED, self._message(best))
+        best = max(commands, key=self._net_saving)
+        self._state.accept(best, Reason.UNDERUTILIZED, self._message(best))
         return True
 
     def _trial(self, group: Sequence[Candidate]) -> Command | str:
-        state = self._draft
-        command = replace_first(state, group, state.what_if(group))
-        if isinstance(command, Command):
-            command = savings.limit_to_savings(state, command)
-        if isinstance(command, Command) and savings.net_saving(state, command, self._worth) <= 0:
+        """Returns the command for a group, which moves no pod to a node that is still busy."""
+        state = self._state
+        plan = state.what_if(group)
+        busy = [placement.node for placement in plan.placed if placement.node in self._busy_until]
+        if not busy:
+            return self._checked(group, plan)
+        after_waiting = self._checked(group, plan)
+        at_once = self._checked(group, state.what_if(group, avoid=self._busy_until))
+        if isinstance(after_waiting, str) or (
+            isinstance(at_once, Command)
+            and savings.saving(state, at_once)
+            >= SHARE_WITHOUT_WAITING * savings.saving(state, after_waiting)
+        ):
+            return at_once
+        return f"its pods would move to {busy[0]}, whose consolidateAfter has not passed"
+
+    def _checked(self, group: Sequence[Candidate], plan: Plan) -> Command | str:
+        state = self._state
+        outcome = replace_first(state, group, plan)
+        if isinstance(outcome, Command):
+            outcome = keep_preferences(state.situation, outcome)
+        if isinstance(outcome, Command):
+            outcome = savings.limit_to_savings(state, outcome)
+        if isinstance(outcome, Command) and self._net_saving(outcome) <= 0:
             return _TOO_SOON
-        return command
+        return outcome
+
+    def _net_saving(self, command: Command) -> float:
+        return savings.net_saving(self._state, command, self._pod_cost)
 
     def _keep(self, candidate: Candidate, why: str) -> None:
-        half_used = self._usefulness(candidate) < 0.5
-        self._draft.keep(candidate, why, although="it is under half used" if half_used else "")
+        is_half_used = self._utilisation(candidate) < 0.5
+        self._state.keep(candidate, why, although="it is under half used" if is_half_used else "")
 
     def _message(self, command: Command) -> str:
-        saved = savings.saving(self._draft, command)
-        whose = (
-            "its pods" if len(command.leaving) == 1 else f"the pods of {len(command.leaving)} nodes"
-        )
+        saved, nodes = savings.saving(self._state, command), len(command.leaving)
+        whose = "its pods" if nodes == 1 else f"the pods of {nodes} nodes"
         where = "cheaper" if command.plan.launches else "other"
         return f"{whose} fit on {where} nodes, which saves ${saved:.3f} an hour"

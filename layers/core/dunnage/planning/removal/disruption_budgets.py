@@ -1,4 +1,4 @@
-"""What pools' budgets and PodDisruptionBudgets still allow, as a plan uses them up."""
+"""Tracks what pools' budgets and PodDisruptionBudgets still allow, as a plan uses them up."""
 
 from collections import Counter, defaultdict
 from copy import copy
@@ -16,16 +16,19 @@ from dunnage.planning.removal.candidates import Candidate
 
 
 class DisruptionBudgets:
+    """The disruptions that are still allowed, after drains under way and accepted commands."""
+
     def __init__(self, situation: Situation) -> None:
         self._now = situation.now
-        self._census = SelectorIndex((budget.selector for budget in situation.cluster.budgets), {})
+        selectors = (budget.selector for budget in situation.cluster.budgets)
+        self._selectors = SelectorIndex(selectors, {})
         self._budgets: dict[int, list[PodBudget]] = defaultdict(list)  # by their selector's number
         for budget in situation.cluster.budgets:
-            self._budgets[self._census.numbers[budget.selector]].append(budget)
+            self._budgets[self._selectors.numbers[budget.selector]].append(budget)
         self._allowed: dict[tuple[str, Reason], int | None] = {}
         self._nodes: Counter[str] = Counter()  # by pool
         self._disrupted: Counter[str] = Counter()  # by pool
-        self._promised: Counter[str] = Counter()  # evictions to come, by PodDisruptionBudget
+        self._evictions: Counter[str] = Counter()  # evictions to come, by PodDisruptionBudget
         for claim in situation.claims:
             if claim.state in ARRIVING or claim.state is State.GONE:
                 continue
@@ -35,20 +38,21 @@ class DisruptionBudgets:
                 continue  # it would hold up the rest of its pool for ever
             self._disrupted[claim.pool] += claim.state in LEAVING or not (node and node.ready)
             if node and claim.state is State.DRAINING:
-                self._promise(movable(situation.cluster.pods_on(node.name)))
+                self._reserve_evictions(movable(situation.cluster.pods_on(node.name)))
 
     def fork(self) -> Self:
-        """A copy to try things on."""
+        """Returns a copy that can be spent without changing this one."""
         forked = copy(self)
-        forked._disrupted, forked._promised = self._disrupted.copy(), self._promised.copy()
+        forked._disrupted, forked._evictions = self._disrupted.copy(), self._evictions.copy()
         return forked
 
     def spend(self, candidate: Candidate) -> None:
+        """Counts the candidate as leaving, and its pods as evicted."""
         self._disrupted[candidate.pool.name] += candidate.node.ready  # or else it counts already
-        self._promise(candidate.moving)
+        self._reserve_evictions(candidate.moving)
 
     def pool_blocker(self, candidate: Candidate, reason: Reason) -> str:
-        """Why its pool's budgets keep the node; empty when they do not."""
+        """Returns why its pool's budgets keep the node, or "" if they do not."""
         pool = candidate.pool
         if (pool.name, reason) not in self._allowed:
             nodes = self._nodes[pool.name]
@@ -61,16 +65,16 @@ class DisruptionBudgets:
         return f"the budget of pool {pool.name}, {allowed} at a time, is in use"
 
     def pod_budgets(self, candidate: Candidate) -> list[PodBudget]:
-        """Those over its pods, less the evictions that other drains will need."""
+        """Returns the PodDisruptionBudgets over its pods, less what other drains will need."""
         return [
-            replace(budget, allowed=budget.allowed - self._promised[budget.key])
-            for budget in self._over(candidate.moving)
+            replace(budget, allowed=budget.allowed - self._evictions[budget.key])
+            for budget in self._covering(candidate.moving)
         ]
 
-    def _promise(self, pods: tuple[Pod, ...]) -> None:
-        self._promised += evictions(pods, self._over(pods))
+    def _reserve_evictions(self, pods: tuple[Pod, ...]) -> None:
+        self._evictions += evictions(pods, self._covering(pods))
 
-    def _over(self, pods: tuple[Pod, ...]) -> list[PodBudget]:
-        """Matching every pod against every budget would take a large cluster seconds."""
-        numbers = {number for pod in pods for number in self._census.matches(pod)}
+    def _covering(self, pods: tuple[Pod, ...]) -> list[PodBudget]:
+        """Returns the budgets over these pods, by index: trying every pair would take seconds."""
+        numbers = {number for pod in pods for number in self._selectors.matches(pod)}
         return [budget for number in sorted(numbers) for budget in self._budgets[number]]

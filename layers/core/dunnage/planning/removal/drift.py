@@ -1,4 +1,4 @@
-"""Whether a node is still what its pool and class would launch.
+"""Finds drift: a node that is not what its pool and class would launch.
 
 Whatever is not known, on the claim's side or on AWS's, is no drift.
 """
@@ -12,9 +12,9 @@ from dunnage.model.supply import ClassSupply
 
 
 def drift(situation: Situation, claim: Claim, node: Node, pool: Pool) -> str:
-    """How the node has drifted; empty when it has not."""
+    """Returns how the node has drifted from its pool or class, or "" if it has not."""
     node_class = situation.config.classes.get(pool.node_class)
-    if node_class is None:
+    if node_class is None or pool.name not in situation.config.pools:
         return ""
     if _differ(claim.pool_digest, pool.digest):
         return f"the template of pool {pool.name} has changed"
@@ -29,21 +29,24 @@ def drift(situation: Situation, claim: Claim, node: Node, pool: Pool) -> str:
         for key, allowed in pool.requirements.terms:
             if not allowed.allows(labels.get(key)):
                 return f"pool {pool.name} now requires {key} {allowed}"
-    found = situation.supply.classes.get(node_class.name)
-    selection = _deselected(claim, instance_type, found) if found else ""
+    class_supply = situation.supply.classes.get(node_class.name)
+    selection = _deselected(claim, instance_type, class_supply) if class_supply else ""
     return selection and f"class {node_class.name} {selection}"
 
 
-def _deselected(claim: Claim, instance_type: InstanceType | None, found: ClassSupply) -> str:
-    image = found.image_for(instance_type.labels) if instance_type else None
+def _deselected(claim: Claim, instance_type: InstanceType | None, class_supply: ClassSupply) -> str:
+    """Names the claim's image, subnet or security groups if its class selects others."""
+    image = class_supply.image_for(instance_type.labels) if instance_type else None
     if image is not None and _differ(claim.image, image.id):
         return f"now selects image {image.id}, not {claim.image}"
-    if claim.subnet and found.subnets and all(s.id != claim.subnet for s in found.subnets):
+    subnets = {subnet.id for subnet in class_supply.subnets}
+    if claim.subnet and subnets and claim.subnet not in subnets:
         return f"no longer selects subnet {claim.subnet}"
-    if _differ(set(claim.security_groups), set(found.security_groups)):
+    if _differ(set(claim.security_groups), set(class_supply.security_groups)):
         return "now selects other security groups"
     return ""
 
 
 def _differ(had: object, wanted: object) -> bool:
+    """Returns whether two values are both known, and differ."""
     return bool(had and wanted and had != wanted)

@@ -1,4 +1,4 @@
-"""Decides which nodes go."""
+"""Runs each kind of removal in turn, and returns the nodes that are to go."""
 
 from collections.abc import Callable
 
@@ -6,11 +6,13 @@ from dunnage.model.plan import Plan
 from dunnage.model.situation import Situation
 from dunnage.planning.provisioning import Provisioner
 from dunnage.planning.removal.consolidation import ConsolidationSearch
-from dunnage.planning.removal.emptiness import remove_empty, remove_surplus
-from dunnage.planning.removal.expiration import replace_due_nodes
+from dunnage.planning.removal.emptiness import remove_empty
 from dunnage.planning.removal.growth import grow_at_cap
-from dunnage.planning.removal.repair import remove_on_notice, repair
+from dunnage.planning.removal.notices import remove_on_notice
+from dunnage.planning.removal.repair import repair
+from dunnage.planning.removal.rolling import replace_due_nodes
 from dunnage.planning.removal.state import RemovalState
+from dunnage.planning.removal.static_pools import remove_surplus
 
 
 def plan_removals(
@@ -21,17 +23,22 @@ def plan_removals(
     *,
     consolidate: bool = True,
 ) -> Plan:
-    """The nodes to remove, with the launches that replace them.
+    """Returns the nodes to remove, with the launches that replace them.
 
-    Once `keep_going` says no, nothing further is tried and what has been decided is returned."""
+    Once `keep_going` returns False nothing further is tried, and what is decided is returned.
+    """
     state = RemovalState(situation, provisioner, provisioned, keep_going)
-    return _decided(state, consolidate=consolidate).plan()
+    _decide(state, consolidate=consolidate)
+    return state.plan()
 
 
 def why_kept(situation: Situation, node: str) -> str:
-    """Why the node of this name stays; empty when it is to go, or is not a ready node of ours."""
+    """Returns why the node of this name stays, or "" if it is to go or is no ready node of ours."""
+    if any(claim.node == node and claim.deliver_by for claim in situation.claims):
+        return "it has yet to take the pods that it was bought for"
     provisioner = Provisioner(situation)
-    state = _decided(RemovalState(situation, provisioner, provisioner.plan(), lambda: True))
+    state = RemovalState(situation, provisioner, provisioner.plan(), lambda: True)
+    _decide(state, consolidate=True)
     candidate = state.candidates.get(node)
     if candidate is None or node in state.removals:
         return ""
@@ -41,8 +48,8 @@ def why_kept(situation: Situation, node: str) -> str:
     return state.kept_because.get(node, "it costs nothing to keep")
 
 
-def _decided(state: RemovalState, *, consolidate: bool = True) -> RemovalState:
-    """The order is that in which budgets and free slots are handed out."""
+def _decide(state: RemovalState, *, consolidate: bool) -> None:
+    """Runs the kinds of removal in the order in which they get budgets and free slots."""
     remove_on_notice(state)
     repair(state)
     remove_empty(state)
@@ -51,4 +58,3 @@ def _decided(state: RemovalState, *, consolidate: bool = True) -> RemovalState:
     replace_due_nodes(state)
     if consolidate:
         ConsolidationSearch(state).consolidate()
-    return state

@@ -1,10 +1,13 @@
-"""Two ways to find room for a node's pods. Each gives a move, or says why there is none."""
+"""Finds room for a node's pods: on nodes that are ready first, or in its own slot at a cap.
+
+Each way returns a command, or a message that says why there is none.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from dunnage.model.caps import Cap, Charges
-from dunnage.model.claims import ARRIVING, LEAVING
+from dunnage.model.claims import LEAVING, Reason
 from dunnage.model.plan import Launch, Obstacle, Option, Plan
 from dunnage.model.pods import Pod
 from dunnage.model.pools import node_labels
@@ -13,84 +16,123 @@ from dunnage.model.supply import Subnet
 from dunnage.planning.allocatable import disk_for, machine_of, make_option
 from dunnage.planning.removal.blockers import budget_blocker
 from dunnage.planning.removal.candidates import Candidate
+from dunnage.planning.removal.launch_checks import checked_launch
 from dunnage.planning.removal.state import Command, RemovalState
 
+_NO_SINGLE_NODE = "no one node that the caps allow can take its place"
 
-def replace_first(state: RemovalState, leaving: Sequence[Candidate], plan: Plan) -> Command | str:
-    """The move for a what-if, whose new nodes are ready before the old ones are drained."""
-    moving = {pod.key for one in leaving for pod in one.moving}
-    for left in plan.unplaced:
-        if left.pod.key in moving:
-            return f"pod {left.pod.key} would have nowhere to go: {left.message}"
+
+def replace_first(
+    state: RemovalState,
+    leaving: Sequence[Candidate],
+    plan: Plan,
+    reason: Reason = Reason.UNDERUTILIZED,
+) -> Command | str:
+    """Returns the command for a what-if whose new nodes are ready before the old are drained."""
+    displaced = {pod.key for candidate in leaving for pod in candidate.displaced}
+    for unplaced in plan.unplaced:
+        if unplaced.pod.key in displaced:
+            return f"pod {unplaced.pod.key} would have nowhere to go: {unplaced.message}"
     # A drain waits only for the nodes that were launched for it.
-    if any(seat.pod.key in moving and not state.is_ready(seat.node) for seat in plan.placed):
-        return "its pods would move to a node that is still starting"
+    for placement in plan.placed:
+        if placement.pod.key in displaced and not state.is_ready(placement.node):
+            return "its pods would move to a node that is still starting"
+    launches = []
     for launch in plan.launches:
-        if why := class_blocker(state, state.situation.config.pools[launch.pool].node_class):
-            return why
-    return Command(tuple(leaving), plan)
+        checked = checked_launch(state, launch, leaving[0].policy(reason))
+        if isinstance(checked, str):
+            return checked
+        launches.append(checked)
+    return Command(tuple(leaving), replace(plan, launches=tuple(launches)))
 
 
-def replace_first_or_in_slot(state: RemovalState, candidate: Candidate) -> Command | str:
-    """Replacement first where the caps leave room for that, or else in the node's own slot."""
-    if candidate.pool.replicas is None and not candidate.moving:
+def replace_first_or_in_slot(
+    state: RemovalState, candidate: Candidate, reason: Reason = Reason.DRIFTED
+) -> Command | str:
+    """Returns a command that replaces the node first, or in its own slot if the caps are full."""
+    is_static = candidate.pool.replicas is not None
+    if not (is_static or candidate.displaced):
         return Command((candidate,))
-    plan = state.what_if([candidate])
-    lacks_replica = candidate.pool.replicas is not None and not any(
-        launch.pool == candidate.pool.name for launch in plan.launches
-    )
-    if lacks_replica or any(left.reason is Obstacle.CAP_REACHED for left in plan.unplaced):
-        return replace_in_slot(state, candidate)
-    return replace_first(state, [candidate], plan)
+    plan = state.what_if([candidate], reason=reason)
+    pools = {launch.pool for launch in plan.launches}
+    is_capped = any(unplaced.reason is Obstacle.CAP_REACHED for unplaced in plan.unplaced)
+    if is_capped or (is_static and candidate.pool.name not in pools):
+        return replace_in_slot(state, candidate, reason=reason)
+    return replace_first(state, [candidate], plan, reason)
+
+
+def remove_with_or_without_replacement(
+    state: RemovalState, candidate: Candidate, reason: Reason, message: str
+) -> None:
+    """Removes a node that must go. Without a replacement, its pods count as demand as it drains."""
+    outcome = replace_first_or_in_slot(state, candidate, reason) if state.keep_going() else ""
+    if isinstance(outcome, Command):
+        state.accept(outcome, reason, message)
+    elif why := slot_blocker(state, candidate):
+        # Draining now, it would hold the very slot that its pods wait for.
+        state.keep(candidate, why, although=f"it is due to go as {reason}")
+    else:
+        state.accept(Command((candidate,)), reason, message)
 
 
 def replace_in_slot(
-    state: RemovalState, candidate: Candidate, pods: Sequence[Pod] = ()
+    state: RemovalState,
+    candidate: Candidate,
+    pods: Sequence[Pod] = (),
+    reason: Reason = Reason.GROW_AT_CAP,
 ) -> Command | str:
-    """At a cap: the node ends, and then one launch, for its pods and some of `pods`, has its slot.
+    """Returns a command in which the node ends, and then one launch takes over its slot.
 
-    Its pods are down in between, which is why so much must hold first."""
-    budgets = state.budgets.pod_budgets(candidate)
-    if why := budget_blocker(candidate.moving, budgets, all_at_once=True):
-        return f"there is no free slot, and {why}"
+    The launch holds the node's pods and some of `pods`. The node's pods are down in between, so
+    PodDisruptionBudgets that can keep the node must allow all the evictions at once.
+    """
+    if candidate.policy(reason).pods.vetoes(candidate.pool):
+        budgets = state.budgets.pod_budgets(candidate)
+        if why := budget_blocker(candidate.moving, budgets, all_at_once=True):
+            return f"there is no free slot, and {why}"
     if why := slot_blocker(state, candidate):
         return why
-    plan = state.what_if([candidate], free_slots=True, pods=pods)
-    command = replace_first(state, [candidate], plan)
+    plan = state.what_if([candidate], free_slots=True, pods=pods, reason=reason)
+    command = replace_first(state, [candidate], plan, reason)
     if isinstance(command, str):
-        return _overdrawn(state, candidate) or command
-    launch = _sole_launch(candidate, plan)
+        return _lowered_cap_blocker(state, candidate) or command
+    launch = _sole_launch(candidate, command.plan)
     if launch is None:
-        return "no one node that the caps allow can take its place"
-    short = _short_of(state, launch.planned.charges, {})
-    if why := _turnover(state, short):
+        return _NO_SINGLE_NODE
+    full_caps = _short_of(state, launch.planned.charges, {})
+    if why := _turnover_blocker(state, full_caps):
         return why
-    if short:
+    if full_caps:
         launch = replace(
             launch, takes_slot_of=candidate.name, fallback=_fallback(state, candidate, launch)
         )
-    credit = candidate.claim.charges if short else {}
-    options = tuple(one for one in launch.options if not _short_of(state, one.charges, credit))
+    credit = candidate.claim.charges if full_caps else {}
+    options = [option for option in launch.options if not _short_of(state, option.charges, credit)]
     if launch.planned not in options:
-        return "no one node that the caps allow can take its place"
-    return Command(command.leaving, replace(plan, launches=(replace(launch, options=options),)))
+        return _NO_SINGLE_NODE
+    launch = replace(launch, options=tuple(options))
+    return Command(command.leaving, replace(plan, launches=(launch,)))
 
 
 def slot_blocker(state: RemovalState, candidate: Candidate) -> str:
-    """Why the node's slot may not be handed on just yet; empty when it may."""
-    return _turnover(state, [cap for cap in candidate.claim.charges if state.room(cap) == 0])
+    """Returns why the node's slot may not be handed on yet, or "" if it may."""
+    full_caps = [cap for cap in candidate.claim.charges if state.room(cap) == 0]
+    return _turnover_blocker(state, full_caps)
 
 
-def _turnover(state: RemovalState, caps: Sequence[Cap]) -> str:
-    """Says so while nodes come or go under these caps. One that leaves is about to free a slot,
-    and one that arrives may be the last replacement, which has yet to prove itself."""
+def _turnover_blocker(state: RemovalState, caps: Sequence[Cap]) -> str:
+    """Returns a message while nodes come or go under these caps, or else "".
+
+    One that leaves is about to free a slot. One that is awaited may be the last replacement, which
+    has yet to show that it works.
+    """
     now = state.situation.now
-    going = {removal.claim for removal in state.removals.values()}
+    removed = {removal.claim for removal in state.removals.values()}
     changing = [
         claim.charges
         for claim in state.situation.claims
-        if claim.id in going
-        or claim.state in ARRIVING
+        if claim.id in removed
+        or claim.is_awaited
         or (claim.state in LEAVING and not (claim.leaving and claim.leaving.is_stuck(now)))
     ]
     for cap in caps:
@@ -99,18 +141,8 @@ def _turnover(state: RemovalState, caps: Sequence[Cap]) -> str:
     return ""
 
 
-def class_blocker(state: RemovalState, node_class: str) -> str:
-    """Why no working node may be traded for one of this class; empty when one may."""
-    supply = state.situation.supply
-    if node_class in supply.blocked:
-        return f"class {node_class} cannot launch: {supply.blocked[node_class]}"
-    if node_class in supply.failing:
-        return f"new nodes of class {node_class} are failing to start"
-    return ""
-
-
-def _overdrawn(state: RemovalState, candidate: Candidate) -> str:
-    """Names a cap that was lowered below use, under which a node's going frees no slot."""
+def _lowered_cap_blocker(state: RemovalState, candidate: Candidate) -> str:
+    """Names a cap that was lowered below use, so that removing the node frees no slot."""
     for cap in candidate.claim.charges:
         used, limit = state.situation.used.get(cap, 0), state.situation.limit(cap)
         if limit is not None and used > limit:
@@ -119,19 +151,21 @@ def _overdrawn(state: RemovalState, candidate: Candidate) -> str:
 
 
 def _sole_launch(candidate: Candidate, plan: Plan) -> Launch | None:
-    """The launch that can take the node's place, if the node needs no other beside it."""
-    own = {pod.key for pod in candidate.moving}
-    needed = [one for one in plan.launches if any(pod.key in own for pod in one.pods)]
+    """Returns the launch that can take the node's place, if the node needs no other beside it."""
+    displaced = {pod.key for pod in candidate.displaced}
+    needed = [
+        launch for launch in plan.launches if any(pod.key in displaced for pod in launch.pods)
+    ]
     if len(needed) > 1:
         return None
-    launch = max(needed or plan.launches, key=lambda one: len(one.pods), default=None)
-    if launch and candidate.pool.replicas is not None and launch.pool != candidate.pool.name:
+    fullest = max(needed or plan.launches, key=lambda launch: len(launch.pods), default=None)
+    if fullest and candidate.pool.replicas is not None and fullest.pool != candidate.pool.name:
         return None
-    return launch
+    return fullest
 
 
 def _short_of(state: RemovalState, charges: Charges, credit: Charges) -> list[Cap]:
-    """The counters that lack room for these charges, of which `credit` is held already."""
+    """Returns the counters that lack room for these charges, of which `credit` is held already."""
     return [
         cap
         for cap, amount in charges.items()
@@ -140,21 +174,21 @@ def _short_of(state: RemovalState, charges: Charges, credit: Charges) -> list[Ca
 
 
 def _fallback(state: RemovalState, candidate: Candidate, launch: Launch) -> Option | None:
-    """The old type, which held the node's pods, should EC2 have none of the new ones."""
+    """Returns the node's own type as an option, for when EC2 has none of the planned ones."""
     situation, claim = state.situation, candidate.claim
     pool = situation.config.pools[launch.pool]
     node_class = situation.config.classes[pool.node_class]
-    old = situation.catalog.types.get(claim.instance_type)
-    if old is None or launch.reservation:
+    old_type = situation.catalog.types.get(claim.instance_type)
+    if old_type is None or launch.reservation:
         return None
-    labels = node_labels(pool, situation.catalog, old, launch.zone, launch.capacity_type)
-    machine = machine_of(situation, node_class, old)
+    labels = node_labels(pool, situation.catalog, old_type, launch.zone, launch.capacity_type)
+    machine = machine_of(situation, node_class, old_type)
     if machine is None or not pool.requirements.matches(labels | dict(launch.labels)):
         return None
     requested = sum(pod.shape.requests[STORAGE] for pod in candidate.pods)
-    disk = disk_for(situation, node_class, old, machine.image, requested)
+    disk = disk_for(situation, node_class, old_type, machine.image, requested)
     if disk is None:
         return None
     subnet = Subnet(launch.subnet, launch.zone)
-    option = make_option(situation, pool, old, subnet, launch.capacity_type, disk)
+    option = make_option(situation, pool, old_type, subnet, launch.capacity_type, disk)
     return None if option is None or _short_of(state, option.charges, claim.charges) else option

@@ -1,0 +1,136 @@
+"""Calls off the drains that the removal policy says may stop, and puts their nodes back."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from dunnage.controllers.removal.deadline import after_outage
+from dunnage.controllers.report import PassReport
+from dunnage.controllers.state import PassState
+from dunnage.model.claims import Claim, Departure, Notice, Reason, State
+from dunnage.model.nodes import Node
+from dunnage.model.plan import Plan
+from dunnage.model.removal_policy import CallOff, RemovalPolicy, can_be_cancelled, policy_of
+from dunnage.model.taints import TRANSIENT_KEYS, UNREGISTERED
+from dunnage.planning.removal.blockers import annotation_blocker
+
+SPARED_FOR = timedelta(minutes=10)
+
+
+def call_off_drains(state: PassState, report: PassReport) -> None:
+    """Calls off each drain that has lost its cause, its replacement or its permission.
+
+    This runs before planning, or the pods of these nodes would be bought for. It also stores what
+    an outage adds to each drain's clocks, so that the plan takes none of them for stuck.
+    """
+    for claim in state.ledger.having(State.DRAINING):
+        with report.isolating(drain_of(claim)):
+            _review(state, report, claim)
+
+
+def call_off_if_buying(state: PassState, report: PassReport, plan: Plan) -> bool:
+    """Calls off each drain that was to save money, if the plan buys a node for its pods.
+
+    Returns whether any was called off, in which case the plan is out of date.
+    """
+    bought_for = {pod.node: pod for launch in plan.launches for pod in launch.pods if pod.node}
+    mistaken = [
+        (claim, pod)
+        for claim in state.ledger.having(State.DRAINING)
+        if (pod := bought_for.get(claim.node or ""))
+        and (policy := policy_of(claim))
+        and CallOff.EXTRA_LAUNCH in policy.called_off_by
+        and not (claim.leaving and claim.leaving.evicting_since)
+    ]
+    for claim, pod in mistaken:
+        call_off(state, report, claim, f"pod {pod.key} is on it, and fits on no other node")
+    return bool(mistaken)
+
+
+def call_off(state: PassState, report: PassReport, claim: Claim, why: str) -> None:
+    """Stores a claim as staying, and spares it for a while.
+
+    The next pass lifts the taint, and gives back what was held for a replacement.
+    """
+    node = state.node_of(claim)
+    staying = replace(
+        claim,
+        state=_state_to_return_to(claim, node),
+        leaving=None,
+        spared_until=claim.spared_until or state.now + SPARED_FOR,
+        notice=None if claim.notice is Notice.OPERATOR else claim.notice,
+    )
+    report.claim_event(state.ledger.save(staying), node, "DrainCalledOff", why)
+    report.again_in(0)
+
+
+def drain_of(claim: Claim) -> str:
+    """Returns the words for a claim's drain that complete "cannot ..." in a report."""
+    return f"drain node {claim.node or claim.instance_id}"
+
+
+def _review(state: PassState, report: PassReport, claim: Claim) -> None:
+    policy = policy_of(claim)
+    if claim.leaving is None or policy is None:
+        return
+    leaving = after_outage(claim.leaving, state.outage)
+    if why := _cause_to_call_off(state, claim, leaving, policy):
+        call_off(state, report, claim, why)
+    elif leaving != claim.leaving:
+        state.ledger.save(replace(claim, leaving=leaving))
+
+
+def _cause_to_call_off(
+    state: PassState, claim: Claim, leaving: Departure, policy: RemovalPolicy
+) -> str:
+    node, causes = state.node_of(claim), policy.called_off_by
+    if claim.spared_until and can_be_cancelled(claim):
+        return "an operator cancelled it"
+    if CallOff.RECOVERY in causes and node and _has_recovered(state, claim, leaving, node):
+        return "the node has recovered"
+    if CallOff.PAUSE in causes and state.switches.pauses.stops_removals(claim.pool):
+        return f"removals are paused for pool {claim.pool}"
+    # Without EC2's listing no drain moves, and pods that are only slow to stop block nothing.
+    is_blocked = state.instances is not None and not leaving.emptied_at
+    if CallOff.STUCK in causes and is_blocked and leaving.is_stuck(state.now):
+        return leaving.blocker
+    # A node that never was ready is held in its drain instead. Put back, it would count as
+    # arriving, and pods would wait for it for ever.
+    if node and claim.ready_at and (why := annotation_blocker(policy, state.pool_of(claim), node)):
+        return why
+    if CallOff.LOST_REPLACEMENT in causes and not leaving.evicting_since:
+        return _lost_replacement(state, leaving)
+    return ""
+
+
+def _has_recovered(state: PassState, claim: Claim, leaving: Departure, node: Node) -> bool:
+    if claim.ready_at:
+        # A node that did not take its pods has been Ready all along.
+        return node.ready and leaving.reason is not Reason.NEVER_JOINED
+    startup_keys = TRANSIENT_KEYS | {taint.key for taint in state.pool_of(claim).startup_taints}
+    if not node.ready or any(
+        taint.key in startup_keys and taint != UNREGISTERED for taint in node.taints
+    ):
+        return False
+    if UNREGISTERED not in node.taints:
+        return all(node.allocatable[resource] for resource in claim.awaits)
+    node_class = state.config.classes.get(claim.node_class)
+    needs_address = claim.address or (node_class and node_class.address_terms)
+    return claim.has_address or not needs_address
+
+
+def _lost_replacement(state: PassState, leaving: Departure) -> str:
+    for claim_id in filter(None, (*leaving.waits_for, leaving.successor)):
+        replacement = state.ledger.claims.get(claim_id)
+        if replacement is None or replacement.leaving:
+            return "its replacement did not come"
+        is_paused = state.switches.pauses.stops_launches(replacement.pool)
+        if replacement.state is State.HELD and is_paused:
+            return f"launches are paused for pool {replacement.pool}"
+    return ""
+
+
+def _state_to_return_to(claim: Claim, node: Node | None) -> State:
+    if claim.ready_at:
+        return State.READY
+    is_registered = claim.node and not (node and UNREGISTERED in node.taints)
+    return State.REGISTERED if is_registered else State.LAUNCHED
