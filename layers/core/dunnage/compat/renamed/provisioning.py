@@ -48,7 +48,7 @@ MEMBERS = {
     f"{_P}.explain:Obstacles": {"stuck": "without_domain"},
     f"{_P}.offerings.compatibility:Compatibility": {
         "offers_for": "offerings_for",
-        "with_company": "meeting_node_affinity",
+        "with_company": "meeting_hostname_affinity",
         "wishes": "preferences",
         "menu": "index",
     },
@@ -73,12 +73,12 @@ MEMBERS = {
     f"{_P}.topology.constraints:TopologyGroup": {"shunned": "forbidden", "disliked": "discouraged"},
     f"{_P}.topology.constraints:Rule": {"tally": "topology_group", "own": "counts_itself"},
     f"{_P}.topology.constraints:PodConstraints": {
-        "limits": "node_limits",
-        "needs": "node_affinities",
-        "counted": "node_groups",
+        "limits": "hostname_limits",
+        "needs": "hostname_affinities",
+        "counted": "hostname_groups",
         "rules": "domain_rules",
         "tallies": "domain_groups",
-        "minds_company": "has_node_rules",
+        "minds_company": "has_hostname_rules",
         "keys": "topology_keys",
     },
     f"{_P}.topology.counts:Topology": {

@@ -102,7 +102,7 @@ class Obstacles:
         if not stocked:
             return Obstacle.NO_CAPACITY, self._out_of_stock(lowest(fitting & ~index.in_stock))
         if stocked & self._affordable and (
-            group.constraints.node_affinities or not self._admission.refusals
+            group.constraints.hostname_affinities or not self._admission.refusals
         ):
             return self.by_rules(group)
         return self._capped(stocked)
@@ -127,7 +127,7 @@ class Obstacles:
         constraints = group.constraints
         rules = [
             rule.topology_group
-            for rule in constraints.node_affinities + constraints.domain_rules
+            for rule in constraints.hostname_affinities + constraints.domain_rules
             if not rule.soft
         ]
         named = " and ".join(

@@ -75,7 +75,7 @@ class ExistingNodeAssignment:
         for group in waiting if awaited else ():
             alike[group.shape.digest].append(group)
         for groups in alike.values():
-            groups.sort(key=lambda group: -len(group.constraints.node_groups))
+            groups.sort(key=lambda group: -len(group.constraints.hostname_groups))
         for number, bought_for in awaited:
             node = self._nodes[number]
             shapes = [
@@ -84,8 +84,8 @@ class ExistingNodeAssignment:
             # Pods that need company come after those that give it, and choosy ones before others.
             shapes.sort(
                 key=lambda entry: (
-                    len(entry[0][0].constraints.node_affinities),
-                    -len(entry[0][0].constraints.node_limits),
+                    len(entry[0][0].constraints.hostname_affinities),
+                    -len(entry[0][0].constraints.hostname_limits),
                 )
             )
             for groups, count in shapes:
@@ -169,7 +169,7 @@ class ExistingNodeAssignment:
         return np.flatnonzero(fits).tolist()
 
     def _space(self, group: PodGroup, number: int, most: int) -> int:
-        if group.constraints.has_node_rules:
+        if group.constraints.has_hostname_rules:
             occupancy, soft = self._occupancies[number], self._by_choice
             if not occupancy.satisfies(group.constraints, soft=soft):
                 return 0
@@ -190,7 +190,7 @@ class ExistingNodeAssignment:
         ]
         within += [
             topology_group
-            for topology_group in constraints.node_groups
+            for topology_group in constraints.hostname_groups
             if topology_group.kind is Kind.AFFINITY
         ]
         for _ in range(count):
@@ -209,7 +209,7 @@ def _scheduling_order(group: PodGroup) -> tuple[int, ...]:
         -is_urgent,
         -priority,
         not group.constraints.topology_keys,
-        bool(group.constraints.node_affinities),
+        bool(group.constraints.hostname_affinities),
     )
 
 

@@ -93,7 +93,7 @@ class CappedPacking:
         for offerings in replicas:
             self.add_replica(offerings)
         for batches in tiers:
-            self._pack_node_affinities(batches)
+            self._pack_hostname_affinities(batches)
             self._top_up(batches, grow=False)
             for avoid_suspects in self._attempts:
                 for _ in range(MAX_ROUNDS):
@@ -123,14 +123,14 @@ class CappedPacking:
                     self._grow(
                         len(self.bins) - 1,
                         batches,
-                        -1 if batch.group.constraints.node_affinities else 1 << grant.offering,
+                        -1 if batch.group.constraints.hostname_affinities else 1 << grant.offering,
                     )
                     return True
         return False
 
     def _trial_bins(self, batch: PodBatch, avoid_suspects: bool) -> Iterator[Bin]:
         """Yields a node as an ordinary plan would buy it, then the least that a cap may allow."""
-        if batch.group.constraints.node_affinities and (seed := self._seed(batch, [])):
+        if batch.group.constraints.hostname_affinities and (seed := self._seed(batch, [])):
             yield seed
         if offerings := self._offerings_for([batch], avoid_suspects):
             bins = pack(
@@ -194,9 +194,9 @@ class CappedPacking:
     def _without_companions(self, batch: PodBatch) -> Bits:
         """The offers on which its pods need no other pod's company."""
         constraints = batch.group.constraints
-        if all(rule.soft for rule in constraints.node_affinities):
+        if all(rule.soft for rule in constraints.hostname_affinities):
             return self._index.all
-        return self._compatibility.meeting_node_affinity(constraints)
+        return self._compatibility.meeting_hostname_affinity(constraints)
 
     def _bin_for(self, batches: dict[PodBatch, int], offerings: Bits) -> Bin:
         return Bin(self._index, offerings).with_batches(batches)
@@ -209,9 +209,9 @@ class CappedPacking:
             self.remaining[batch] -= count
         return True
 
-    def _pack_node_affinities(self, batches: Sequence[PodBatch]) -> None:
+    def _pack_hostname_affinities(self, batches: Sequence[PodBatch]) -> None:
         """Opens nodes for pods that must share one with others, each around one of those."""
-        followers = [batch for batch in batches if batch.group.constraints.node_affinities]
+        followers = [batch for batch in batches if batch.group.constraints.hostname_affinities]
         for batch in followers:
             while (
                 self.remaining[batch]
@@ -228,14 +228,14 @@ class CappedPacking:
             self._index,
             self._compatibility.narrow(follower.offerings & buyable, follower.preferences),
         )
-        for rule in constraints.node_affinities:
+        for rule in constraints.hostname_affinities:
             if bin_.occupancy.counts.get(rule.topology_group):
                 continue
             leaders = (
                 batch
                 for batch in companions
                 if self.remaining[batch]
-                and rule.topology_group in batch.group.constraints.node_groups
+                and rule.topology_group in batch.group.constraints.hostname_groups
                 and self._without_companions(batch)
                 if batch is not follower and bin_.space_within(buyable, batch, 1)
             )
@@ -297,7 +297,7 @@ class CappedPacking:
                 continue
             if all(
                 rule.soft or grown.occupancy.counts.get(rule.topology_group)
-                for rule in batch.group.constraints.node_affinities
+                for rule in batch.group.constraints.hostname_affinities
             ):
                 needing = None if within < 0 else lowest(within)
                 count = grown.space_within(buyable, batch, self.remaining[batch], needing)

@@ -49,17 +49,17 @@ class Compatibility:
         if constraints not in self._clear_of_daemons:
             forbidden = {
                 rule.topology_group
-                for rule in constraints.node_limits
+                for rule in constraints.hostname_limits
                 if rule.topology_group.kind is not Kind.SPREAD and not rule.soft
             }
             clashing = (runs for counted, runs in self._daemons if forbidden.intersection(counted))
             self._clear_of_daemons[constraints] = self.index.all & ~union(clashing)
         return self._clear_of_daemons[constraints]
 
-    def meeting_node_affinity(self, constraints: PodConstraints) -> Bits:
+    def meeting_hostname_affinity(self, constraints: PodConstraints) -> Bits:
         """The offers whose daemons alone meet the pod's affinity for a node."""
         offerings = self.index.all
-        for rule in constraints.node_affinities:
+        for rule in constraints.hostname_affinities:
             offerings &= union(
                 runs for counted, runs in self._daemons if rule.topology_group in counted
             )

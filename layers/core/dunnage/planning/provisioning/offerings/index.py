@@ -229,8 +229,8 @@ class OfferingIndex:
                         room[STORAGE_AXIS] -= min(overhead[1], max(0, room[STORAGE_AXIS]))
                     # A daemon that wants a device which the type lacks takes nothing from it.
                     free = tuple(
-                        amount if offered else 0.0
-                        for amount, offered in zip(room, node_type.room, strict=True)
+                        spare if offered else 0.0
+                        for spare, offered in zip(room, node_type.room, strict=True)
                     )
                     for number in members(bits):
                         self.room[number], self.overhead[number] = free, overhead

@@ -31,8 +31,8 @@ def assign_pods(
     # Pods that limit their company are dealt first, and to the nodes with the fewest pods.
     queues = [
         (
-            deque(batch for batch in size.batches if batch.group.constraints.node_limits),
-            deque(batch for batch in size.batches if not batch.group.constraints.node_limits),
+            deque(batch for batch in size.batches if batch.group.constraints.hostname_limits),
+            deque(batch for batch in size.batches if not batch.group.constraints.hostname_limits),
         )
         for size in problem.sizes
     ]

@@ -82,7 +82,7 @@ class Bin:
     def space_on(self, offering: int, among: Bits, batch: PodBatch, most: int) -> int:
         """How many of the lot's pods could join if the bin were this offer, one of `among`."""
         group = batch.group
-        if group.constraints.has_node_rules:
+        if group.constraints.has_hostname_rules:
             most = self.occupancy.space_for(group.constraints, most)
         most = most and times_within(group.need, self.load, self.index.room[offering], most)
         if most and (group.images or self.images or self.index.with_min_values):
@@ -95,7 +95,7 @@ class Bin:
         """How many of the lot's pods could join, if the bin may be any of these offers."""
         group, index = batch.group, self.index
         allowed = self.offerings & batch.offerings & offerings
-        if allowed and group.constraints.has_node_rules:
+        if allowed and group.constraints.has_hostname_rules:
             most = self.occupancy.space_for(group.constraints, most)
         image_bytes = sum({**self.images, **group.images}.values())
         wanted = offerings if needing is None else 1 << needing
@@ -119,7 +119,7 @@ class Bin:
         self.load, self.with_room = tuple(map(operator.add, self.load, need)), None
         if group.images:
             self.images = {**self.images, **group.images}
-        if group.constraints.has_node_rules:
+        if group.constraints.has_hostname_rules:
             self.occupancy.add(group.constraints, count)
 
     def with_batches(self, batches: Mapping[PodBatch, int]) -> "Bin":

@@ -175,7 +175,7 @@ def _limit_groups(counts: Mapping[PodBatch, int], relaxed: bool) -> dict[PodBatc
     def tightest_of(constraints: PodConstraints) -> Rule | None:
         on_itself = (
             rule
-            for rule in constraints.node_limits
+            for rule in constraints.hostname_limits
             if rule.counts_itself and not (relaxed and rule.soft)
         )
         return min(on_itself, key=lambda rule: rule.limit, default=None)

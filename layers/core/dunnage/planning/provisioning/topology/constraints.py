@@ -82,63 +82,49 @@ class PodConstraints:
     def __init__(self, rules: Iterable[Rule], topology_groups: Iterable[TopologyGroup]) -> None:
         rules, topology_groups = list(rules), list(topology_groups)
         on_node = [rule for rule in rules if rule.topology_group.key == HOSTNAME]
-        self.node_limits = [
+        self.hostname_limits = [
             rule for rule in on_node if rule.topology_group.kind is not Kind.AFFINITY
         ]
-        self.node_affinities = [
+        self.hostname_affinities = [
             rule for rule in on_node if rule.topology_group.kind is Kind.AFFINITY
         ]
-        self.node_groups = [
-            topology_group for topology_group in topology_groups if topology_group.key == HOSTNAME
-        ]
+        self.hostname_groups = [group for group in topology_groups if group.key == HOSTNAME]
         self.domain_rules = [rule for rule in rules if rule.topology_group.key != HOSTNAME]
-        self.domain_groups = [
-            topology_group for topology_group in topology_groups if topology_group.key != HOSTNAME
-        ]
-        self.has_node_rules = bool(on_node or self.node_groups)
+        self.domain_groups = [group for group in topology_groups if group.key != HOSTNAME]
+        self.has_hostname_rules = bool(on_node or self.hostname_groups)
         self.has_preferences = any(rule.soft for rule in self.domain_rules) or any(
-            topology_group.kind is Kind.ANTI_AFFINITY for topology_group in self.domain_groups
+            group.kind is Kind.ANTI_AFFINITY for group in self.domain_groups
         )
         # A pod that only others' spreads count can come after them, and so can go anywhere.
         is_bound = self.domain_rules or any(
-            topology_group.kind is not Kind.SPREAD for topology_group in self.domain_groups
+            group.kind is not Kind.SPREAD for group in self.domain_groups
         )
         wide = (
             [*self.domain_groups, *(rule.topology_group for rule in self.domain_rules)]
             if is_bound
             else []
         )
-        self.topology_keys = tuple(sorted({topology_group.key for topology_group in wide}))
+        self.topology_keys = tuple(sorted({group.key for group in wide}))
 
     def allow(self, labels: Labels, *, soft: bool = False) -> bool:
         for rule in self.domain_rules:
             if (soft or not rule.soft) and not rule.allows(labels.get(rule.topology_group.key)):
                 return False
-        for topology_group in self.domain_groups:
-            if (
-                topology_group.forbidden
-                and labels.get(topology_group.key) in topology_group.forbidden
-            ):
+        for group in self.domain_groups:
+            if group.forbidden and labels.get(group.key) in group.forbidden:
                 return False
-            if (
-                soft
-                and topology_group.discouraged
-                and labels.get(topology_group.key) in topology_group.discouraged
-            ):
+            if soft and group.discouraged and labels.get(group.key) in group.discouraged:
                 return False
         return True
 
     def record(self, labels: Labels, within: Iterable[TopologyGroup]) -> None:
         """Notes one pod on a node with these labels, which the tallies `within` count."""
-        for topology_group in within:
-            if (domain := labels.get(topology_group.key)) is not None:
-                topology_group.counts[domain] = topology_group.counts.get(domain, 0) + 1
-        for topology_group, soft, *_ in self.domain_rules:
-            if (
-                topology_group.kind is Kind.ANTI_AFFINITY
-                and (domain := labels.get(topology_group.key)) is not None
-            ):
-                (topology_group.discouraged if soft else topology_group.forbidden).add(domain)
+        for group in within:
+            if (domain := labels.get(group.key)) is not None:
+                group.counts[domain] = group.counts.get(domain, 0) + 1
+        for group, soft, *_ in self.domain_rules:
+            if group.kind is Kind.ANTI_AFFINITY and (domain := labels.get(group.key)) is not None:
+                (group.discouraged if soft else group.forbidden).add(domain)
 
 
 class NodeOccupancy:
@@ -157,16 +143,16 @@ class NodeOccupancy:
     ) -> int:
         """With `floors`, a spread is measured from the emptiest node that exists, not from 0."""
         counts = self.counts
-        for rule in constraints.node_limits:
+        for rule in constraints.hostname_limits:
             if soft or not rule.soft:
                 spare = rule.limit + (floors and _floor(rule)) - counts.get(rule.topology_group, 0)
                 if spare < rule.counts_itself:
                     return 0
                 if rule.counts_itself and spare < most:
                     most = spare
-        for topology_group in constraints.node_groups:
-            if topology_group in self.ceilings:
-                most = min(most, self.ceilings[topology_group] - counts.get(topology_group, 0))
+        for group in constraints.hostname_groups:
+            if group in self.ceilings:
+                most = min(most, self.ceilings[group] - counts.get(group, 0))
         return max(0, most)
 
     def satisfies(self, constraints: PodConstraints, *, soft: bool = False) -> bool:
@@ -174,16 +160,16 @@ class NodeOccupancy:
         return all(
             self.counts.get(rule.topology_group)
             or (rule.counts_itself and not rule.topology_group.counts)
-            for rule in constraints.node_affinities
+            for rule in constraints.hostname_affinities
             if soft or not rule.soft
         )
 
     def add(
         self, constraints: PodConstraints, count: int, *, soft: bool = True, floors: bool = False
     ) -> None:
-        for topology_group in constraints.node_groups:
-            self.counts[topology_group] = self.counts.get(topology_group, 0) + count
-        for rule in constraints.node_limits:
+        for group in constraints.hostname_groups:
+            self.counts[group] = self.counts.get(group, 0) + count
+        for rule in constraints.hostname_limits:
             if soft or not rule.soft:
                 limit = rule.limit + (floors and _floor(rule))
                 self.ceilings[rule.topology_group] = min(

@@ -72,41 +72,30 @@ class Topology:
     def counting(self, matches: Matches, ports: Iterable[HostPort] = ()) -> list[TopologyGroup]:
         """The tallies that count a pod."""
         picked = (
-            topology_group
-            for selector in sorted(matches)
-            for topology_group in self._by_selector.get(selector, ())
+            group for selector in sorted(matches) for group in self._by_selector.get(selector, ())
         )
         return [
-            *(topology_group for topology_group in picked if topology_group.selectors <= matches),
-            *(
-                topology_group
-                for port, topology_group in self._ports
-                if any(map(port.clashes, ports))
-            ),
+            *(group for group in picked if group.selectors <= matches),
+            *(group for port, group in self._ports if any(map(port.clashes, ports))),
         ]
 
     def recount(self) -> list[NodeOccupancy]:
         """Sets every tally to the pods that run, and returns the company on each host."""
-        for topology_group in self.topology_groups:
-            topology_group.counts, topology_group.forbidden, topology_group.discouraged = (
-                {},
-                set(),
-                set(),
-            )
+        for group in self.topology_groups:
+            group.counts, group.forbidden, group.discouraged = ({}, set(), set())
         if not self._topology_groups:
             return [NodeOccupancy() for _ in self._nodes]
         occupancies = [self._count(node) for node in self._nodes]
-        for topology_group in self.topology_groups:
-            if topology_group.kind is Kind.SPREAD and topology_group.key == HOSTNAME:
+        for group in self.topology_groups:
+            if group.kind is Kind.SPREAD and group.key == HOSTNAME:
                 counts = [
-                    occupancies[number].counts.get(topology_group, 0)
-                    for number in self._covered(topology_group.scope)
+                    occupancies[number].counts.get(group, 0)
+                    for number in self._covered(group.scope)
                 ]
-                topology_group.counts = {EMPTIEST_NODE: min(counts, default=0)}
-            elif topology_group.kind is Kind.SPREAD:
-                topology_group.counts = (
-                    dict.fromkeys(self._domains(topology_group.scope, topology_group.key), 0)
-                    | topology_group.counts
+                group.counts = {EMPTIEST_NODE: min(counts, default=0)}
+            elif group.kind is Kind.SPREAD:
+                group.counts = (
+                    dict.fromkeys(self._domains(group.scope, group.key), 0) | group.counts
                 )
         return occupancies
 
@@ -127,17 +116,13 @@ class Topology:
         for (matches, terminating), pods in residents.kinds.items():
             if self._by_selector.keys().isdisjoint(matches):
                 continue
-            for topology_group in self.counting(matches):
-                if topology_group.kind is Kind.SPREAD and (
-                    terminating or not covers(topology_group, node)
-                ):
+            for group in self.counting(matches):
+                if group.kind is Kind.SPREAD and (terminating or not covers(group, node)):
                     continue
-                if topology_group.key == HOSTNAME:
-                    occupancy.counts[topology_group] = (
-                        occupancy.counts.get(topology_group, 0) + pods
-                    )
-                if (domain := node.labels.get(topology_group.key)) is not None:
-                    topology_group.counts[domain] = topology_group.counts.get(domain, 0) + pods
+                if group.key == HOSTNAME:
+                    occupancy.counts[group] = occupancy.counts.get(group, 0) + pods
+                if (domain := node.labels.get(group.key)) is not None:
+                    group.counts[domain] = group.counts.get(domain, 0) + pods
         if residents.ports and self._ports:
             occupancy.counts |= dict.fromkeys(self.counting(frozenset(), residents.ports), 1)
         for key, selector in residents.anti_affinities:
@@ -155,10 +140,10 @@ class Topology:
         for spread in shape.spreads:
             if spread.required or self.honour_preferences:
                 selectors = [numbers[spread.selector]]
-                topology_group = self._topology_group(
+                group = self._topology_group(
                     Kind.SPREAD, spread.key, selectors, _scope(shape, spread)
                 )
-                yield Rule(topology_group, not spread.required, spread.max_skew, spread.min_domains)
+                yield Rule(group, not spread.required, spread.max_skew, spread.min_domains)
         # kube-scheduler counts only the pods that match all of the required terms at once.
         required = [numbers[term.selector] for term in shape.affinities if term.weight is None]
         for kind, terms in (
@@ -184,13 +169,13 @@ class Topology:
     ) -> TopologyGroup:
         identity = kind, key, frozenset(selectors), scope, port
         if identity not in self._topology_groups:
-            topology_group = self._topology_groups[identity] = TopologyGroup(
+            group = self._topology_groups[identity] = TopologyGroup(
                 kind, key, frozenset(selectors), port, scope
             )
             if port:
-                self._ports.append((port, topology_group))
+                self._ports.append((port, group))
             else:
-                self._by_selector[min(selectors)].append(topology_group)
+                self._by_selector[min(selectors)].append(group)
         return self._topology_groups[identity]
 
 

@@ -198,8 +198,8 @@ class Domains:
                     labels, subset, missed, cost, suspicion if subset & ordinary else math.inf
                 )
 
-    def _within(self, topology_group: TopologyGroup) -> Bits:
-        index, scope = self._compatibility.index, topology_group.scope
+    def _within(self, group: TopologyGroup) -> Bits:
+        index, scope = self._compatibility.index, group.scope
         if scope is None:
             return index.all
         subset = union(map(index.matching, scope.terms))
@@ -225,12 +225,7 @@ def _newly_closed(
     held = [
         rule.topology_group for rule in constraints.domain_rules if rule.topology_group in contested
     ]
-    counted = [
-        topology_group
-        for topology_group in constraints.domain_groups
-        if topology_group in contested
-    ]
+    counted = [group for group in constraints.domain_groups if group in contested]
     return sum(
-        labels[topology_group.key] not in topology_group.forbidden | topology_group.discouraged
-        for topology_group in held
-    ) + sum(labels[topology_group.key] not in topology_group.counts for topology_group in counted)
+        labels[group.key] not in group.forbidden | group.discouraged for group in held
+    ) + sum(labels[group.key] not in group.counts for group in counted)

@@ -21,12 +21,10 @@ class _Destination:
         self.labels, self._taints = labels, taints
         self._covered: dict[TopologyGroup, bool] = {}
 
-    def counts_for(self, topology_group: TopologyGroup) -> bool:
-        if topology_group not in self._covered:
-            self._covered[topology_group] = not topology_group.scope or topology_group.scope.covers(
-                self.labels, self._taints
-            )
-        return self._covered[topology_group]
+    def counts_for(self, group: TopologyGroup) -> bool:
+        if group not in self._covered:
+            self._covered[group] = not group.scope or group.scope.covers(self.labels, self._taints)
+        return self._covered[group]
 
     def receive(self, group: PodGroup) -> None:
         group.constraints.record(
