@@ -43,18 +43,6 @@ def left_to_others(situation: Situation, shape: PodShape) -> Verdict | None:
     return None
 
 
-def backing_off(situation: Situation, workload: str, *, is_trial_planned: bool) -> str:
-    """Returns why a workload gets no more nodes, what to change, and when its next trial is."""
-    backoff, trial_at = situation.supply.backoffs[workload], situation.supply.trials.get(workload)
-    if is_trial_planned or trial_at is None:
-        trial = "one trial node is under way"
-    elif trial_at <= situation.now:
-        trial = "a trial node is due"
-    else:
-        trial = f"the next trial node is at {trial_at:%H:%M} UTC"
-    return f"launches are backing off after repeated failures: {backoff.diagnosis}; {trial}"
-
-
 def _could_meet(pool: Requirements, term: Requirements) -> bool:
     """Karpenter knows the labels of Kubernetes and AWS. Any other, a pool must name."""
     named = {key for key, _ in pool.terms}

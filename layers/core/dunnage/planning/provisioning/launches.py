@@ -19,7 +19,7 @@ from dunnage.planning.provisioning.vectors import STORAGE_AXIS
 ON_DEMAND_OPTIONS = 12
 MIN_SPOT_OPTIONS = 15
 MAX_COST_RATIO = 1.5  # times the planned type's cost
-MAX_SPOT_COST_RATIO = 4.0  # when it takes that to have LEAST_SPOT_OPTIONS
+MAX_SPOT_COST_RATIO = 4.0  # when it takes that to have MIN_SPOT_OPTIONS
 
 
 def make_launches(

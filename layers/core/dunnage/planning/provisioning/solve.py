@@ -1,6 +1,6 @@
 """One try at a place for some pods: seats first, then new nodes, then reasons for the rest."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,11 +12,12 @@ from dunnage.model.pods import Pod
 from dunnage.planning.provisioning.context import PlanningContext
 from dunnage.planning.provisioning.existing.assignment import ExistingNodeAssignment
 from dunnage.planning.provisioning.existing.nodes import ExistingNode
-from dunnage.planning.provisioning.explain import Obstacles, Verdict, backing_off
+from dunnage.planning.provisioning.explain import Obstacles, Verdict
 from dunnage.planning.provisioning.launches import make_launches
 from dunnage.planning.provisioning.limits.admission import CapAdmission
 from dunnage.planning.provisioning.limits.headroom import CapHeadroom
 from dunnage.planning.provisioning.limits.rounds import CappedPacking, pack_within_caps
+from dunnage.planning.provisioning.limits.trials import Trials
 from dunnage.planning.provisioning.offerings.bitsets import Bits, union
 from dunnage.planning.provisioning.offerings.compatibility import Compatibility
 from dunnage.planning.provisioning.packing.bins import Bin
@@ -51,7 +52,7 @@ class Solver:
         self._assignment = ExistingNodeAssignment(
             request.nodes, self._topology, by_choice=request.by_choice, avoid=request.avoid
         )
-        self._trials: dict[str, bool] = {}  # by workload whose trial is due: whether it was bought
+        self._trials = Trials(context.situation, may_launch=not request.by_choice)
 
     def plan(self, names: Iterator[str]) -> Plan:
         context, request, assignment = self._context, self._request, self._assignment
@@ -65,19 +66,13 @@ class Solver:
         if not (batches or assignment.unassigned or request.replicas):
             return Plan(placed=placed)
 
-        in_full = [batch for batch in batches if not batch.group.treatment.is_backed_off]
-        packing = pack_within_caps(
-            in_full, self._replicas, self._compatibility, self._new_admission
-        )
-        self._add_trials(
-            packing, [batch for batch in batches if batch.group.treatment.is_backed_off]
-        )
+        packing = self._pack(batches)
         bins, remaining = _pods_of_bins(packing)
-        refused = self._withdraw(bins, packing.admission) if assignment.placement_order else []
-        withdrawn = {id(pod) for pod, _ in refused}
+        rejected = self._withdraw(bins, packing.admission) if assignment.placement_order else []
+        withdrawn = {id(pod) for pod, _ in rejected}
         placed = tuple(placement for placement in placed if id(placement.pod) not in withdrawn)
         obstacles = Obstacles(self._compatibility, packing.admission)
-        unplaced = tuple(self._unplaced(obstacles, remaining, refused))
+        unplaced = tuple(self._unplaced(obstacles, remaining, rejected))
         return Plan(
             launches=tuple(make_launches(bins, packing.admission, names)),
             placed=placed,
@@ -95,46 +90,29 @@ class Solver:
         )
         return self._context.treatments.classifier(reserved_for, moving=moving)
 
-    def _add_trials(self, packing: CappedPacking, backed_off: Sequence[PodBatch]) -> None:
-        """Buys one node for each backed-off workload whose trial is due, from what others left."""
-        by_workload = defaultdict(list)
-        for batch in backed_off:
-            packing.remaining[batch] = len(batch.pods)
-            by_workload[batch.group.treatment.workload].append(batch)
-        for pool in dict.fromkeys(self._request.replicas):
-            if self._is_backed_off(pool) and self._is_trial_due(workload := static_workload(pool)):
-                self._trials[workload] = packing.add_replica(self._replica_offerings(pool))
-        for workload, batches in by_workload.items():
-            if self._is_trial_due(workload):
-                self._trials[workload] = packing.add_trial(batches)
-
-    def _is_trial_due(self, workload: str) -> bool:
-        situation = self._context.situation
-        trial_at = situation.supply.trials.get(workload)
-        return not self._request.by_choice and trial_at is not None and trial_at <= situation.now
-
-    def _is_backed_off(self, static_pool: str) -> bool:
-        backoff = self._context.situation.supply.backoffs.get(static_workload(static_pool))
-        return backoff is not None and backoff.is_in_force
-
-    def _backing_off(self, workload: str) -> str | None:
-        """Returns the back-off's message, or None if a trial is due and something else stops it."""
-        if self._trials.get(workload) is False:
-            return None
-        return backing_off(
-            self._context.situation, workload, is_trial_planned=workload in self._trials
+    def _pack(self, batches: Sequence[PodBatch]) -> CappedPacking:
+        """Buys nodes for the batches and the static pools, and after those any trial nodes."""
+        backed_off = [batch for batch in batches if batch.group.treatment.is_backed_off]
+        others = [batch for batch in batches if not batch.group.treatment.is_backed_off]
+        packing = pack_within_caps(others, self._replicas, self._compatibility, self._new_admission)
+        pools = filter(self._trials.holds_back, dict.fromkeys(self._request.replicas))
+        self._trials.buy(
+            packing, backed_off, {pool: self._replica_offerings(pool) for pool in pools}
         )
+        return packing
 
     def _held_by_backoff(self, obstacles: Obstacles, group: PodGroup) -> Verdict | None:
         if not group.treatment.is_backed_off or obstacles.unservable(group):
             return None
-        message = self._backing_off(group.treatment.workload)
+        message = self._trials.message(group.treatment.workload)
         return None if message is None else (Obstacle.BACKING_OFF, message)
 
     @cached_property
     def _replicas(self) -> list[Bits]:
         pools = self._request.replicas
-        return [self._replica_offerings(pool) for pool in pools if not self._is_backed_off(pool)]
+        return [
+            self._replica_offerings(pool) for pool in pools if not self._trials.holds_back(pool)
+        ]
 
     def _replica_offerings(self, pool: str) -> Bits:
         index = self._context.index
@@ -159,7 +137,7 @@ class Solver:
         offering_of = {
             id(pod): bin_.grant.offering for bin_ in bins if bin_.grant for pod in bins[bin_]
         }
-        refused = list(
+        rejected = list(
             held_back(
                 self._assignment.placement_order,
                 offering_of,
@@ -167,7 +145,7 @@ class Solver:
                 self._compatibility.index,
             )
         )
-        withdrawn = {id(pod) for pod, _ in refused}
+        withdrawn = {id(pod) for pod, _ in rejected}
         for bin_, pods in list(bins.items()) if withdrawn else ():
             batches = (batch for batch, count in bin_.batches.items() for _ in range(count))
             kept = [
@@ -185,13 +163,13 @@ class Solver:
                 if not admission.admit(smaller):
                     admission.grant(smaller, grant)
                 bins[smaller] = [pod for _, pod in kept]
-        return refused
+        return rejected
 
     def _unplaced(
         self,
         obstacles: Obstacles,
         remaining: dict[PodBatch, list[Pod]],
-        refused: Sequence[tuple[Pod, PodGroup]],
+        rejected: Sequence[tuple[Pod, PodGroup]],
     ) -> Iterator[Unplaced]:
         verdicts: dict[object, Verdict] = {}  # by tally, for the pods that wait on these
         for batch, pods in remaining.items():
@@ -203,7 +181,7 @@ class Solver:
         unassigned = [
             (pod, group) for group, pods in self._assignment.unassigned.items() for pod in pods
         ]
-        for pod, group in [*refused, *unassigned]:
+        for pod, group in [*rejected, *unassigned]:
             if group not in verdicts:
                 causes = (
                     verdicts[rule.topology_group]
@@ -225,7 +203,7 @@ class Solver:
         )
         for pool, count in (Counter(self._request.replicas) - Counter(bought)).items():
             lack = f"Static pool {pool} lacks {count} of its replicas"
-            why = self._is_backed_off(pool) and self._backing_off(static_workload(pool))
+            why = self._trials.holds_back(pool) and self._trials.message(static_workload(pool))
             yield f"{lack}, since {why}" if why else f"{lack}, which cannot be launched now"
 
 

@@ -32,9 +32,8 @@ class ExistingNodeAssignment:
         """Pods that move `by_choice` keep their preferences, and new nodes may come before them.
         Others go wherever kube-scheduler would let them."""
         self.placements: list[tuple[Pod, ExistingNode]] = []
-        self.placement_order: list[
-            tuple[Pod, PodGroup, ExistingNode | None]
-        ] = []  # the pods that wide rules count
+        # The pods that domain rules count, each with its node, or None for a new one.
+        self.placement_order: list[tuple[Pod, PodGroup, ExistingNode | None]] = []
         self.unassigned: dict[PodGroup, deque[Pod]] = {}
         self._nodes = nodes
         self._is_open = [node.takes_pods and node.node_name not in avoid for node in nodes]
@@ -51,17 +50,21 @@ class ExistingNodeAssignment:
         self._assign_as_bought(waiting)
         by_size = sorted(groups, key=lambda group: group.need, reverse=True)
         for _, tier in groupby(sorted(by_size, key=_scheduling_order), key=_scheduling_order):
-            unfinished = list(tier)
-            while [
-                group for group in unfinished if self._place_group(group, waiting[group], domains)
-            ]:
-                unfinished = [group for group in unfinished if waiting[group]]
-        # A pod may have been waiting for the company of one whose turn came later.
-        unfinished = [group for group in groups if waiting[group]]
-        while [group for group in unfinished if self._place_group(group, waiting[group], domains)]:
-            unfinished = [group for group in unfinished if waiting[group]]
+            self._place_groups(list(tier), waiting, domains)
+        # A pod may have an affinity for one that was placed after its own attempt.
+        unfinished = self._place_groups(
+            [group for group in groups if waiting[group]], waiting, domains
+        )
         self.unassigned = {group: waiting[group] for group in unfinished}
         return domains.batches
+
+    def _place_groups(
+        self, groups: list[PodGroup], waiting: Mapping[PodGroup, deque[Pod]], domains: Domains
+    ) -> list[PodGroup]:
+        """Tries the groups in turn until none places a pod, and returns the unfinished ones."""
+        while [group for group in groups if self._place_group(group, waiting[group], domains)]:
+            groups = [group for group in groups if waiting[group]]
+        return groups
 
     def _assign_as_bought(self, waiting: Mapping[PodGroup, deque[Pod]]) -> None:
         """Puts pods on the nodes that were bought for them. Any other arrangement could leave
@@ -117,9 +120,8 @@ class ExistingNodeAssignment:
             return bool(before)
         by_domain: dict[object, deque[int]] = defaultdict(deque)
         for number in with_room:
-            by_domain[
-                tuple(map(self._nodes[number].labels.get, group.constraints.topology_keys))
-            ].append(number)
+            labels = self._nodes[number].labels
+            by_domain[tuple(map(labels.get, group.constraints.topology_keys))].append(number)
         while pods:
             chosen = next(self._candidate_nodes(group, by_domain), None) if by_domain else None
             if chosen is not None:

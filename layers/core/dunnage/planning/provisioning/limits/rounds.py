@@ -1,7 +1,7 @@
 """Buys nodes for lots, within the caps."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 
 from dunnage.model.backoff import static_workload
@@ -95,7 +95,7 @@ class CappedPacking:
         for batches in tiers:
             self._pack_hostname_affinities(batches)
             self._top_up(batches, grow=False)
-            for avoid_suspects in self._attempts:
+            for avoid_suspects in self.attempts:
                 for _ in range(MAX_ROUNDS):
                     if not self._round(batches, avoid_suspects):
                         break
@@ -106,61 +106,28 @@ class CappedPacking:
         """Buys one node of a static pool from these offerings. Returns whether it could."""
         if self._index.suspects:
             buyable = offerings & self.admission.refresh() & self._index.bootable
-            if self._admit(Bin(self._index, self._compatibility.narrow(buyable, ()), replica=True)):
+            if self.admit(Bin(self._index, self._compatibility.narrow(buyable, ()), replica=True)):
                 return True
-        return self._admit(Bin(self._index, offerings, replica=True))
-
-    def add_trial(self, batches: Sequence[PodBatch]) -> bool:
-        """Buys one node for the batches of a backed-off workload. Returns whether it could.
-
-        The first batch comes first: its pods are those that topology rules let go first.
-        """
-        for avoid_suspects in self._attempts:
-            for batch in batches:
-                if any(map(self._admit, self._trial_bins(batch, avoid_suspects))):
-                    grant = self.bins[-1].grant
-                    assert grant is not None
-                    self._grow(
-                        len(self.bins) - 1,
-                        batches,
-                        -1 if batch.group.constraints.hostname_affinities else 1 << grant.offering,
-                    )
-                    return True
-        return False
-
-    def _trial_bins(self, batch: PodBatch, avoid_suspects: bool) -> Iterator[Bin]:
-        """Yields a node as an ordinary plan would buy it, then the least that a cap may allow."""
-        if batch.group.constraints.hostname_affinities and (seed := self._seed(batch, [])):
-            yield seed
-        if offerings := self._offerings_for([batch], avoid_suspects):
-            bins = pack(
-                self._index,
-                {batch: self.remaining[batch]},
-                offerings,
-                self._surcharge,
-                simulate=False,
-            )
-            yield from _interleaved_by_zone(bins)[:1]
-            yield self._bin_for({batch: 1}, offerings[batch])
+        return self.admit(Bin(self._index, offerings, replica=True))
 
     @property
-    def _attempts(self) -> tuple[bool, ...]:
+    def attempts(self) -> tuple[bool, ...]:
         """Whether each attempt avoids suspects. An offering can be refused for its disk or its
         addresses while it still looks affordable, and then a suspected one is better than none."""
         return (True, False) if self._index.suspects else (True,)
 
-    def _offerings_for(
+    def offerings_for(
         self, batches: Sequence[PodBatch], avoid_suspects: bool
     ) -> dict[PodBatch, Bits]:
         """Returns the offerings to which each batch with pods left is to keep, if it has any."""
         buyable = self.admission.refresh() & ~self._index.static
         narrow = partial(self._compatibility.narrow, avoid_suspects=avoid_suspects)
         return {
-            batch: subset
+            batch: preferred
             for batch in batches
             if self.remaining[batch]
             and (
-                subset := narrow(
+                preferred := narrow(
                     batch.offerings & buyable & self._without_companions(batch), batch.preferences
                 )
             )
@@ -168,13 +135,10 @@ class CappedPacking:
 
     def _round(self, batches: Sequence[PodBatch], avoid_suspects: bool) -> bool:
         """Packs the lots as if there were no caps, and buys what the caps allow of that."""
-        offerings = self._offerings_for(batches, avoid_suspects)
+        offerings = self.offerings_for(batches, avoid_suspects)
         if not offerings:
             return False
-        counts = {batch: self.remaining[batch] for batch in offerings}
-        bins = pack(
-            self._index, counts, offerings, self._surcharge, simulate=not self._is_penalised
-        )
+        bins = self.pack_uncapped(offerings, simulate=not self._is_penalised)
         self.uncapped_cost += sum(
             bin_.cost(lowest(bin_.fitting() or bin_.offerings)) for bin_ in bins
         )
@@ -182,13 +146,13 @@ class CappedPacking:
             self.admission.headroom.charges_of(bin_.best_offering()) for bin_ in bins[:1]
         )
         in_order = _interleaved_by_zone(bins) if is_capped else sorted(bins, key=Bin.zones_open)
-        if [bin_ for bin_ in in_order if self._admit(bin_)]:
+        if [bin_ for bin_ in in_order if self.admit(bin_)]:
             return True
         # What is left of a cap may still hold a smaller node, which can then grow.
         before = len(self.bins)
-        for batch, subset in offerings.items():
-            while self.remaining[batch] and self._admit(self._bin_for({batch: 1}, subset)):
-                self._grow(len(self.bins) - 1, batches)
+        for batch, preferred in offerings.items():
+            while self.remaining[batch] and self.admit(self.bin_with_one(batch, preferred)):
+                self.grow(len(self.bins) - 1, batches)
         return len(self.bins) > before
 
     def _without_companions(self, batch: PodBatch) -> Bits:
@@ -198,10 +162,14 @@ class CappedPacking:
             return self._index.all
         return self._compatibility.meeting_hostname_affinity(constraints)
 
-    def _bin_for(self, batches: dict[PodBatch, int], offerings: Bits) -> Bin:
-        return Bin(self._index, offerings).with_batches(batches)
+    def pack_uncapped(self, offerings: Mapping[PodBatch, Bits], *, simulate: bool) -> list[Bin]:
+        counts = {batch: self.remaining[batch] for batch in offerings}
+        return pack(self._index, counts, offerings, self._surcharge, simulate=simulate)
 
-    def _admit(self, bin_: Bin) -> bool:
+    def bin_with_one(self, batch: PodBatch, offerings: Bits) -> Bin:
+        return Bin(self._index, offerings).with_batches({batch: 1})
+
+    def admit(self, bin_: Bin) -> bool:
         if not self.admission.admit(bin_):
             return False
         self.bins.append(bin_)
@@ -215,12 +183,12 @@ class CappedPacking:
         for batch in followers:
             while (
                 self.remaining[batch]
-                and (seed := self._seed(batch, self.remaining))
-                and self._admit(seed)
+                and (seed := self.seed(batch, self.remaining))
+                and self.admit(seed)
             ):
-                self._grow(len(self.bins) - 1, [batch, *followers])
+                self.grow(len(self.bins) - 1, [batch, *followers])
 
-    def _seed(self, follower: PodBatch, companions: Iterable[PodBatch]) -> Bin | None:
+    def seed(self, follower: PodBatch, companions: Iterable[PodBatch]) -> Bin | None:
         """A bin with one of the lot's pods, and the company that it needs."""
         constraints = follower.group.constraints
         buyable = self.admission.refresh() & ~self._index.static
@@ -267,20 +235,20 @@ class CappedPacking:
                 batches = [
                     batch for batch in waiting if not (bin_.replica and batch.offerings & ~static)
                 ]
-                self._grow(number, batches[::-1])
+                self.grow(number, batches[::-1])
             else:
                 room = self._index.room[bin_.grant.offering]
                 fitting = [
                     batch for batch in waiting if times_within(batch.group.need, bin_.load, room, 1)
                 ]
-                self._grow(number, fitting, 1 << bin_.grant.offering)
+                self.grow(number, fitting, 1 << bin_.grant.offering)
 
     def _is_retried_replica(self, replica: Bin) -> bool:
         """Returns whether a launch has failed the replica's pool, so no pod should rely on it."""
         pool = self._index.offerings[lowest(replica.offerings)].target.pool.name
         return static_workload(pool) in self._index.situation.supply.backoffs
 
-    def _grow(self, number: int, batches: Sequence[PodBatch], within: Bits = -1) -> None:
+    def grow(self, number: int, batches: Sequence[PodBatch], within: Bits = -1) -> None:
         """Adds pods to a bin that has been bought, changing its offer if the caps allow."""
         old = self.bins[number]
         batches = [

@@ -31,9 +31,7 @@ class Terms(NamedTuple):
     allowed: Flags  # by offer and size
     room: Floats
     cost: Floats
-    zone_penalty: float = (
-        0.0  # what a zone that had all the nodes would add to their cost, as a share
-    )
+    zone_penalty: float = 0.0  # the share that a zone with all the nodes would add to their cost
 
 
 def refined(

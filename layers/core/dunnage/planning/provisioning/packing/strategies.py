@@ -32,9 +32,8 @@ ZONE_PENALTY = 0.2
 class PackingStrategy(NamedTuple):
     node_penalty: float = 0.0  # a charge on each node, as a multiple of a large pod's worth
     node_types: frozenset[NodeType] | None = None  # for the pods that one of them holds
-    keep_type_from: float | None = (
-        None  # a node this full keeps its type, though a cheaper one would do
-    )
+    # A node that is at least this full keeps its type, though a cheaper one would hold its pods.
+    keep_type_from: float | None = None
     is_quick: bool = False  # one try, which does not wait to learn from the tightest packing
 
 

@@ -15,6 +15,8 @@ from dunnage.planning.provisioning.topology.constraints import (
     TopologyGroup,
 )
 
+_Reachable = dict[TopologyGroup, set[str | None]]  # the domains, for each affinity
+
 
 @dataclass(slots=True, eq=False)
 class _Candidate:
@@ -22,9 +24,7 @@ class _Candidate:
 
     labels: Labels
     offerings: Bits
-    missed_preferences: tuple[
-        int, ...
-    ]  # lower is better: the wishes it misses, the first one first
+    missed_preferences: tuple[int, ...]  # 1 for each that it misses, the most wanted first
     cost: float
     suspicion: float  # of narrow traits; lower is better
     pods: int = 0
@@ -54,45 +54,34 @@ class Domains:
 
     def choose(self, group: PodGroup) -> PodBatch | None:
         """Counts one pod in the best domains that its rules allow, if there are any."""
-        constraints, wanted, contested = group.constraints, self._wanted, self._contested
+        constraints = group.constraints
         spreads = [
             rule.topology_group
             for rule in constraints.domain_rules
             if rule.topology_group.kind is Kind.SPREAD
         ]
-        required = self._required if self._compatibility.index.suspects else ()
+        wanted, required, contested = self._wanted, self._required, self._contested
         best, best_score = None, None
         for candidate in self.candidates(group):
-            if constraints.allow(candidate.labels):
-                spread_count = 0
-                for topology_group in spreads:
-                    spread_count += topology_group.counts.get(
-                        candidate.labels[topology_group.key] or "", 0
-                    )
-                score = (
-                    required
-                    and sum(
-                        candidate.labels[topology_group.key] not in wanted[topology_group]
-                        for topology_group in constraints.domain_groups
-                        if topology_group in required
-                    ),
-                    candidate.suspicion,
-                    constraints.has_preferences
-                    and not constraints.allow(candidate.labels, soft=True),
-                    wanted
-                    and sum(
-                        candidate.labels[topology_group.key] not in wanted[topology_group]
-                        for topology_group in constraints.domain_groups
-                        if topology_group in wanted
-                    ),
-                    candidate.missed_preferences,
-                    spread_count,
-                    contested and _newly_closed(constraints, candidate.labels, contested),
-                    candidate.cost,
-                    candidate.pods,
-                )
-                if best_score is None or score < best_score:
-                    best, best_score = candidate, score
+            labels = candidate.labels
+            if not constraints.allow(labels):
+                continue
+            spread_count = 0
+            for spread in spreads:
+                spread_count += spread.counts.get(labels[spread.key] or "", 0)
+            score = (
+                required and _unreachable(constraints, labels, required),
+                candidate.suspicion,
+                constraints.has_preferences and not constraints.allow(labels, soft=True),
+                wanted and _unreachable(constraints, labels, wanted),
+                candidate.missed_preferences,
+                spread_count,
+                contested and _newly_closed(constraints, labels, contested),
+                candidate.cost,
+                candidate.pods,
+            )
+            if best_score is None or score < best_score:
+                best, best_score = candidate, score
         if best is None:
             return None
         best.pods += 1
@@ -115,16 +104,14 @@ class Domains:
         return self._of_group[group]
 
     @cached_property
-    def _wanted(self) -> dict[TopologyGroup, set[str | None]]:
+    def _wanted(self) -> _Reachable:
         """For each affinity, the domains in which all its followers could join a pod.
 
         On the way, a spread learns of the empty domains in which its pods could have nodes."""
-        wanted: dict[TopologyGroup, set[str | None]] = {}
+        wanted: _Reachable = {}
         bound = (group for group in self._groups if group.constraints.domain_rules)
-        for group in {
-            (pod_group.constraints, id(self.candidates(pod_group))): pod_group
-            for pod_group in bound
-        }.values():
+        distinct = {(group.constraints, id(self.candidates(group))): group for group in bound}
+        for group in distinct.values():
             for topology_group, *_ in group.constraints.domain_rules:
                 domains = {
                     candidate.labels[topology_group.key] for candidate in self.candidates(group)
@@ -137,14 +124,13 @@ class Domains:
         return wanted
 
     @cached_property
-    def _required(self) -> set[TopologyGroup]:
-        """The required affinities, whose followers' needs come before the avoidance of suspects."""
+    def _required(self) -> _Reachable:
+        """The part of `_wanted` that outranks the avoidance of suspects, if there are any."""
+        if not self._compatibility.index.suspects:
+            return {}
         rules = (rule for group in self._groups for rule in group.constraints.domain_rules)
-        return {
-            rule.topology_group
-            for rule in rules
-            if not rule.soft and rule.topology_group in self._wanted
-        }
+        required = {rule.topology_group for rule in rules if not rule.soft}
+        return {group: domains for group, domains in self._wanted.items() if group in required}
 
     @cached_property
     def _contested(self) -> set[TopologyGroup]:
@@ -216,6 +202,14 @@ class Domains:
                 group, [], offerings, compatibility.preferences(group)
             )
         return self._batches[group, candidate]
+
+
+def _unreachable(constraints: PodConstraints, labels: Labels, reachable: _Reachable) -> int:
+    """Counts the affinities for this pod whose owners could not all follow it to these domains."""
+    counting = constraints.domain_groups
+    return sum(
+        labels[group.key] not in reachable[group] for group in counting if group in reachable
+    )
 
 
 def _newly_closed(
