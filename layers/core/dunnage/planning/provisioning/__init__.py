@@ -1,4 +1,4 @@
-"""Decides which nodes to launch. docs/scheduling.md describes the steps."""
+"""Decides which nodes to launch. docs/scheduling.md has the rules, docs/optimiser.md the method."""
 
 from dunnage.planning.provisioning.offerings.min_values import meets_min_values
 from dunnage.planning.provisioning.provisioner import Provisioner

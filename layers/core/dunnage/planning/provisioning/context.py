@@ -1,4 +1,4 @@
-"""What is worked out once for a situation, and only when a plan has need of it."""
+"""Holds what is worked out once for a situation, and only when a plan first needs it."""
 
 from functools import cached_property
 
@@ -13,13 +13,15 @@ from dunnage.planning.provisioning.vectors import Axes
 
 
 class PlanningContext:
+    """The indexes that a situation's plan and all its what-ifs share."""
+
     def __init__(self, situation: Situation) -> None:
         self.situation = situation
         self.treatments = Treatments(situation)
 
     @cached_property
     def shapes(self) -> list[PodShape]:
-        """Those of pending pods first."""
+        """The distinct pod shapes in the cluster, those of pending pods first."""
         cluster = self.situation.cluster
         pods = (*cluster.pending, *cluster.pods, *cluster.daemons)
         return list(dict.fromkeys({id(pod.shape): pod.shape for pod in pods}.values()))
@@ -47,5 +49,5 @@ class PlanningContext:
 
     @cached_property
     def headroom(self) -> CapHeadroom:
-        """Before any plan. Fork it to spend."""
+        """The room under the caps before any plan. Fork it before spending from it."""
         return CapHeadroom(self.index)

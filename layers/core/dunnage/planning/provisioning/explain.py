@@ -32,7 +32,10 @@ _RULES = {
 
 
 def left_to_others(situation: Situation, shape: PodShape) -> Verdict | None:
-    """For a pod that is to buy nothing, whatever the pools offer."""
+    """Returns why a pod gets no node whatever the pools offer, or None.
+
+    Either its spec is unsupported, or a Karpenter in the same cluster could serve it.
+    """
     if shape.unsupported:
         return Obstacle.UNSUPPORTED, shape.unsupported
     for rival in situation.cluster.rivals:
@@ -44,7 +47,10 @@ def left_to_others(situation: Situation, shape: PodShape) -> Verdict | None:
 
 
 def _could_meet(pool: Requirements, term: Requirements) -> bool:
-    """Karpenter knows the labels of Kubernetes and AWS. Any other, a pool must name."""
+    """Returns whether a pool could give a node the labels that a term asks for.
+
+    Karpenter knows the labels of Kubernetes and AWS. Any other label must be named by the pool.
+    """
     named = {key for key, _ in pool.terms}
     well_known = ("kubernetes.io", "k8s.aws", "karpenter.sh", "csi.aws.com")
     return not (pool & term).is_impossible and all(
@@ -58,6 +64,8 @@ def _with_resources(met: list[str]) -> str:
 
 
 class Obstacles:
+    """Finds the first obstacle that keeps a group of pods from a new node, once a plan is made."""
+
     def __init__(self, compatibility: Compatibility, admission: CapAdmission) -> None:
         self._compatibility, self._admission = compatibility, admission
         self._index: OfferingIndex = compatibility.index
@@ -80,7 +88,10 @@ class Obstacles:
         return None
 
     def explain(self, group: PodGroup, within: Bits = -1) -> Verdict:
-        """`within` are the offers of the domains that the pod's rules sent it to."""
+        """Returns the obstacle and its message.
+
+        `within` are the offerings of the domains that the pods' topology rules sent them to.
+        """
         if verdict := self.unservable(group):
             return verdict
         index = self._index
@@ -96,7 +107,7 @@ class Obstacles:
         return self._capped(stocked)
 
     def without_domain(self, group: PodGroup) -> Verdict:
-        """For a pod whose rules allow none of the domains in which nodes can be bought."""
+        """Returns the obstacle for pods whose rules allow no domain that can be bought in."""
         index = self._index
         offerings = self._compatibility.offerings_for(group) & ~index.static
         if not index.meeting_min_values(offerings & self._compatibility.buyable):
@@ -112,6 +123,7 @@ class Obstacles:
         return self.by_rules(group)
 
     def by_rules(self, group: PodGroup) -> Verdict:
+        """Returns the verdict that names the pods' required topology rules as the obstacle."""
         constraints = group.constraints
         rules = [
             rule.topology_group
@@ -127,6 +139,7 @@ class Obstacles:
         return Obstacle.NO_MATCHING_POOL, f"no node that a pool could launch would satisfy {cause}"
 
     def _undiscovered(self, shape: PodShape) -> Verdict | None:
+        """Returns the verdict for a pod whose pool has no offerings, its class being blocked."""
         supply = self._situation.supply
         for name, pool in sorted(self._situation.config.pools.items()):
             own = pool.requirements & Requirements.from_labels({**pool.labels, labels.POOL: name})
@@ -147,6 +160,7 @@ class Obstacles:
         return "; ".join(causes) or "no pool is configured"
 
     def _mismatch(self, pool: Pool, shape: PodShape) -> str:
+        """Returns why one pool cannot serve the pod, as words that follow the pool's name."""
         index = self._index
         if taint := untolerated(pool.taints, shape.tolerations):
             return f"has the taint {taint}"
@@ -175,6 +189,7 @@ class Obstacles:
         return "runs a daemon that takes its host port, or that its anti-affinity shuns"
 
     def _too_large(self, group: PodGroup, offerings: Bits) -> str:
+        """Returns a message that names the request which rules out the last of these offerings."""
         index, need = self._index, group.need
         if not offerings & index.bootable:
             return "no type that it may run on has room for the daemons"
@@ -223,6 +238,7 @@ class Obstacles:
         )
 
     def _capped(self, offerings: Bits) -> Verdict:
+        """Returns the verdict that names the caps, subnets or reservations that are used up."""
         headroom, index = self._admission.headroom, self._index
         firsts = [lowest(offerings & sold) for sold in index.targets.values() if offerings & sold]
         caps = [cap for offering in sorted(firsts) for cap in headroom.blockers(offering)]

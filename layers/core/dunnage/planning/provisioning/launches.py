@@ -1,4 +1,4 @@
-"""Turns bought bins into launches, each with the other types that would do as well."""
+"""Turns admitted bins into launches, each with the other instance types that would do as well."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,7 +25,10 @@ MAX_SPOT_COST_RATIO = 4.0  # when it takes that to have MIN_SPOT_OPTIONS
 def make_launches(
     bins: Mapping[Bin, Sequence[Pod]], admission: CapAdmission, names: Iterator[str]
 ) -> Iterator[Launch]:
-    """Like bins get the same options, so that one Fleet request launches them all."""
+    """Yields a launch for each bin.
+
+    Bins that are alike get the same options, so that one Fleet request launches them all.
+    """
     alike: dict[object, list[Bin]] = defaultdict(list)
     for bin_ in bins:
         grant = _grant_of(bin_)
@@ -67,6 +70,7 @@ def _grant_of(bin_: Bin) -> Grant:
 
 
 def _options(bins: Sequence[Bin], admission: CapAdmission) -> tuple[Option, ...]:
+    """Returns the planned option, then the alternatives that hold each bin and fit the caps."""
     index, grant, headroom = bins[0].index, _grant_of(bins[0]), admission.headroom
     target = index.offerings[grant.offering].target
     load = [max(amounts) for amounts in zip(*(bin_.load for bin_ in bins), strict=True)]
@@ -91,6 +95,7 @@ def _options(bins: Sequence[Bin], admission: CapAdmission) -> tuple[Option, ...]
 
 
 def _alternatives(bin_: Bin, offerings: Iterator[int]) -> Iterator[int]:
+    """Yields the cheapest of these offerings, while they cost little more than the planned one."""
     planned = _grant_of(bin_).offering
     is_spot = bin_.index.offerings[planned].target.capacity_type == labels.SPOT
     for count, offering in enumerate(
@@ -104,6 +109,7 @@ def _alternatives(bin_: Bin, offerings: Iterator[int]) -> Iterator[int]:
 
 
 def _template(option: Option) -> object:
+    """Returns a key that is equal for options that can share a launch template."""
     return option.disk.volumes, option.image, option.kubelet
 
 

@@ -1,4 +1,4 @@
-"""The pods that need a place, in groups whose members are interchangeable."""
+"""Sorts the pods that need a place into groups whose members are interchangeable."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,11 +14,13 @@ from dunnage.planning.provisioning.topology.selectors import Matches, SelectorIn
 from dunnage.planning.provisioning.treatment import USUAL, Classifier, Treatment
 from dunnage.planning.provisioning.vectors import Axes, Vector
 
-Rank = tuple[bool, int]  # higher goes first: whether it must, then its priority
+Rank = tuple[bool, int]  # higher goes first: whether its node is being removed, then its priority
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class PodGroup:
+    """Pods with one shape, rank and treatment, which the same selectors match."""
+
     shape: PodShape
     matches: Matches
     rank: Rank
@@ -36,12 +38,13 @@ class PodGroup:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class PodBatch:
-    """Those of a group's pods that need new nodes in one set of domains."""
+    """The pods of one group that need new nodes in one set of topology domains."""
 
     group: PodGroup
     pods: list[Pod]
-    offerings: Bits  # those that could hold one of them
-    preferences: Sequence[Bits]  # narrower sets to keep to where possible, the most wanted first
+    offerings: Bits  # the offerings that could hold one of these pods
+    # Sets of offerings to keep to where possible, the most wanted first.
+    preferences: Sequence[Bits]
 
 
 PodsByShape = Mapping[tuple[PodShape, Matches, bool], list[Pod]]
@@ -50,7 +53,10 @@ PodsByShape = Mapping[tuple[PodShape, Matches, bool], list[Pod]]
 def group_by_shape(
     first: Iterable[Pod], rest: Iterable[Pod], selector_index: SelectorIndex
 ) -> PodsByShape:
-    """In an order that owes nothing to that of the input."""
+    """Groups pods by shape, by the selectors that match them, and by being in `first`.
+
+    The order of the result does not depend on the order of the input.
+    """
     pods_by_shape = defaultdict(list)
     for is_urgent, pods in ((True, first), (False, rest)):
         for pod in sorted(pods, key=attrgetter("created_at", "namespace", "name")):
@@ -65,6 +71,7 @@ def groups_of(
     image_sizes: Mapping[str, int],
     treatment_of: Classifier | None = None,
 ) -> Iterator[PodGroup]:
+    """Yields the pod groups, with pods of one shape split up where their treatments differ."""
     for (shape, matches, is_urgent), pods in pods_by_shape.items():
         constraints = topology.constraints(shape, matches)
         images = images_of(shape, image_sizes)
@@ -83,6 +90,7 @@ def _by_treatment(pods: list[Pod], treatment_of: Classifier | None) -> dict[Trea
 
 
 def has_preferences(shape: PodShape) -> bool:
+    """Returns whether the pod has any preferred affinity, anti-affinity or spread."""
     return (
         bool(shape.preferred_terms)
         or any(not spread.required for spread in shape.spreads)

@@ -1,4 +1,4 @@
-"""Plans for the pods that wait, and answers what would happen if some nodes went."""
+"""Plans nodes for the pods that wait, and answers what would happen if some nodes went."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -24,7 +24,7 @@ from dunnage.planning.provisioning.vectors import STORAGE_AXIS
 
 
 class Provisioner:
-    """Equal situations give equal plans."""
+    """Plans launches for one situation. It is pure: equal situations give equal plans."""
 
     def __init__(self, situation: Situation) -> None:
         self._situation = situation
@@ -33,7 +33,7 @@ class Provisioner:
         self._assumed: tuple[Plan, ...] = ()
 
     def plan(self) -> Plan:
-        """For pending pods, the pods of nodes that are leaving, and static pools' replicas."""
+        """Returns the plan for pending pods, pods of leaving nodes and missing static replicas."""
         return self._plan
 
     def what_if(
@@ -44,10 +44,13 @@ class Provisioner:
         pods: Sequence[Pod] = (),
         avoid: Collection[str] = (),
     ) -> Plan:
-        """Where the pods of these nodes, and then `pods`, would go once `plan` has happened.
+        """Returns where these nodes' pods, and then `pods`, would go once `plan` has happened.
 
-        With `free_slots`, the nodes' own shares of the caps may be spent. The nodes named
-        in `avoid` receive no pods, though their pods still count for topology rules."""
+        With `free_slots`, the nodes' own shares of the caps may be spent. The nodes named in
+        `avoid` receive no pods, though their pods still count for topology rules. Places that keep
+        a pod's preferences as they are met today are tried first. A backed-off workload gets no
+        launch.
+        """
         claims = [claim for name in without if (claim := self._claim_of.get(name))]
         removed, plans = self._removed.union(without), (self._plan, *self._assumed)
         missing = Counter(self._missing_replicas(removed, plans)) & Counter(
@@ -64,7 +67,10 @@ class Provisioner:
         )
 
     def after(self, without: Sequence[str], plan: Plan) -> "Provisioner":
-        """One for which that what-if has happened. The nodes keep their shares of the caps."""
+        """Returns a provisioner that assumes that a what-if's plan has been carried out.
+
+        The removed nodes keep their shares of the caps, since they have yet to end.
+        """
         nodes = self._nodes_after_plan
         assuming = copy(self)
         assuming._removed = self._removed.union(without)
@@ -73,7 +79,7 @@ class Provisioner:
         return assuming
 
     def worth(self, shape: PodShape) -> float:
-        """About what one such pod costs, in dollars an hour, on nodes full of its like."""
+        """Estimates what one such pod costs, in dollars an hour, on nodes full of pods like it."""
         index, need = self._context.index, self._context.axes.need(shape)
         offerings = index.admitting(shape) & index.holding(need) & ~index.reserved
         # Pods of opposite shapes share a node, so none is charged for what it leaves unused.
@@ -108,11 +114,12 @@ class Provisioner:
 
     @cached_property
     def _nodes_after_plan(self) -> list[ExistingNode]:
+        """The existing nodes once `plan`, and every assumed what-if, has been carried out."""
         return self._nodes_after(self._nodes, self._plan)
 
     @cached_property
     def _claim_of(self) -> dict[str, Claim]:
-        """By the name of its node."""
+        """The claims that have a Node, by its name."""
         nodes = self._situation.cluster.node_of_instance
         claims = (claim for claim in self._situation.claims if claim.instance_id in nodes)
         return {nodes[claim.instance_id or ""].name: claim for claim in claims}
@@ -147,6 +154,11 @@ class Provisioner:
         refunds: Sequence[Charges],
         avoid: frozenset[str] = frozenset(),
     ) -> Plan:
+        """Plans with preferences, and again without them if that might place more pods.
+
+        The pods in `first` outrank those in `rest`. `plans` are assumed to have happened, and
+        `refunds` are given back to the caps.
+        """
         verdict = cache(lambda shape: left_to_others(self._situation, shape))
         refused: list[Unplaced] = []
         plannable = {}
@@ -193,7 +205,7 @@ class Provisioner:
         return (name for number in count(1) if (name := f"new-{number}") not in taken)
 
     def _missing_replicas(self, removed: Collection[str], plans: Iterable[Plan]) -> Iterator[str]:
-        """A static pool's name for each replica that it lacks."""
+        """Yields a static pool's name once for each replica that it lacks."""
         leaving = {self._claim_of[name].id for name in removed if name in self._claim_of}
         members = Counter(
             claim.pool
@@ -205,7 +217,10 @@ class Provisioner:
             yield from [name] * ((pool.replicas or 0) - members[name])
 
     def _nodes_after(self, nodes: Iterable[ExistingNode], plan: Plan) -> list[ExistingNode]:
-        """The hosts once the plan has happened. Its launches count for rules, but seat no one."""
+        """Returns the nodes once a plan has happened.
+
+        Its launches count for topology rules, but have no room for further pods.
+        """
         axes, selector_index = self._context.axes, self._context.selector_index
         arrivals = defaultdict(list)
         for placement in plan.placed:

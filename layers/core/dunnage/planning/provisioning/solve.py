@@ -1,4 +1,4 @@
-"""One try at a place for some pods: seats first, then new nodes, then reasons for the rest."""
+"""Makes one plan for some pods: existing nodes first, then new nodes, then reasons for the rest."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -31,6 +31,8 @@ from dunnage.planning.provisioning.treatment import Classifier
 
 @dataclass(frozen=True, slots=True)
 class SolveRequest:
+    """The pods and replicas to plan for, and the nodes and cap headroom that they may use."""
+
     pods: PodsByShape
     replicas: Sequence[str]  # a static pool's name for each node that it lacks
     nodes: Sequence[ExistingNode]
@@ -40,6 +42,8 @@ class SolveRequest:
 
 
 class Solver:
+    """One attempt at a request, with the pods' preferences or without. It can be used only once."""
+
     def __init__(
         self, context: PlanningContext, request: SolveRequest, *, honour_preferences: bool
     ) -> None:
@@ -55,6 +59,7 @@ class Solver:
         self._trials = Trials(context.situation, may_launch=not request.by_choice)
 
     def plan(self, names: Iterator[str]) -> Plan:
+        """Returns the plan, whose new nodes take their names from `names`."""
         context, request, assignment = self._context, self._request, self._assignment
         sizes = context.situation.cluster.image_sizes
         groups = list(
@@ -82,6 +87,7 @@ class Solver:
         )
 
     def _classifier(self) -> Classifier | None:
+        """Returns the function that gives each pod's treatment, or None if none is special."""
         request = self._request
         reserved_for = (workload for node in request.nodes for workload in node.reserved_for)
         keeps_preferences = request.by_choice and self._topology.honour_preferences
@@ -102,6 +108,7 @@ class Solver:
         return packing
 
     def _held_by_backoff(self, obstacles: Obstacles, group: PodGroup) -> Verdict | None:
+        """Returns the verdict for pods that only their back-off keeps from a node, or else None."""
         if not group.treatment.is_backed_off or obstacles.unservable(group):
             return None
         message = self._trials.message(group.treatment.workload)
@@ -109,6 +116,7 @@ class Solver:
 
     @cached_property
     def _replicas(self) -> list[Bits]:
+        """The offerings for each missing replica of the static pools that are not backed off."""
         pools = self._request.replicas
         return [
             self._replica_offerings(pool) for pool in pools if not self._trials.holds_back(pool)
@@ -133,7 +141,7 @@ class Solver:
     def _withdraw(
         self, bins: dict[Bin, list[Pod]], admission: CapAdmission
     ) -> list[tuple[Pod, PodGroup]]:
-        """Takes out the pods that kube-scheduler would hold back, and cuts their bins down."""
+        """Removes and returns the pods that kube-scheduler would refuse, and shrinks their bins."""
         offering_of = {
             id(pod): bin_.grant.offering for bin_ in bins if bin_.grant for pod in bins[bin_]
         }
@@ -171,7 +179,9 @@ class Solver:
         remaining: dict[PodBatch, list[Pod]],
         rejected: Sequence[tuple[Pod, PodGroup]],
     ) -> Iterator[Unplaced]:
-        verdicts: dict[object, Verdict] = {}  # by tally, for the pods that wait on these
+        """Yields each pod without a place. One that waits on other pods is given their reason."""
+        # By pod group, and by the topology groups that count it.
+        verdicts: dict[object, Verdict] = {}
         for batch, pods in remaining.items():
             verdict = self._held_by_backoff(obstacles, batch.group) or obstacles.explain(
                 batch.group, batch.offerings
@@ -195,6 +205,7 @@ class Solver:
             yield Unplaced(pod, *verdicts[group])
 
     def _missing_replicas(self, bins: dict[Bin, list[Pod]]) -> Iterator[str]:
+        """Yields a note for each static pool that is still short of replicas."""
         offerings = self._context.index.offerings
         bought = (
             offerings[bin_.grant.offering].target.pool.name
@@ -208,7 +219,7 @@ class Solver:
 
 
 def _pods_of_bins(packing: CappedPacking) -> tuple[dict[Bin, list[Pod]], dict[PodBatch, list[Pod]]]:
-    """Names the pods of each bin. Those that are left over are the youngest."""
+    """Returns the pods of each bin, and those left over, which are each batch's youngest."""
     queues = {batch: iter(batch.pods) for batch in packing.remaining}
     bins = {
         bin_: [next(queues[batch]) for batch, count in bin_.batches.items() for _ in range(count)]

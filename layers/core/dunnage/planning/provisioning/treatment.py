@@ -1,4 +1,4 @@
-"""What sets some pods apart from others of their shape: feedback, and preferences that are met."""
+"""Finds what sets pods apart from others of their shape: feedback, and preferences that are met."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""Requests and room as plain vectors, over just the resources that the cluster's pods ask for."""
+"""Represents requests and room as plain vectors, over the resources that pods ask for."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -12,7 +12,7 @@ EBS_DRIVER = "ebs.csi.aws.com"
 
 
 class Axes:
-    """Resources first, then one axis for each CSI driver's attachments."""
+    """The dimensions of every vector: resources first, then each CSI driver's attachments."""
 
     def __init__(self, shapes: Iterable[PodShape]) -> None:
         usual = (CPU, MEMORY, STORAGE, PODS)
@@ -28,6 +28,7 @@ class Axes:
         self._needs: dict[PodShape, Vector] = {}
 
     def need(self, shape: PodShape) -> Vector:
+        """Returns what one pod of this shape takes on each axis."""
         need = self._needs.get(shape)
         if need is None:
             volumes = dict(shape.attachments)
@@ -38,6 +39,7 @@ class Axes:
         return need
 
     def total(self, shapes: Iterable[PodShape]) -> Vector:
+        """Returns what pods of these shapes take together."""
         return tuple(map(sum, zip(self.zero, *map(self.need, shapes), strict=True)))
 
     def taken_by(self, requests: Resources) -> Vector:
@@ -45,7 +47,7 @@ class Axes:
         return self.room(requests, dict.fromkeys(self.drivers, 0))
 
     def room(self, allocatable: Resources, attachments: Mapping[str, int]) -> Vector:
-        """A driver that states no limit has none."""
+        """Returns what a node offers on each axis. A driver that states no limit is unlimited."""
         return (
             *(float(allocatable[name]) for name in self.resources),
             *(float(attachments.get(driver, math.inf)) for driver in self.drivers),
@@ -53,7 +55,7 @@ class Axes:
 
 
 def times_within(need: Vector, load: Iterable[float], room: Vector, most: int) -> int:
-    """How many times `need` fits beside `load`, up to `most`."""
+    """Returns how many times `need` fits in `room` beside `load`, up to `most`."""
     for amount, used, limit in zip(need, load, room, strict=True):
         if amount and amount * most > limit - used:
             most = int((limit - used) // amount)

@@ -1,1 +1,1 @@
-"""Placing pods on nodes that exist or are on their way."""
+"""Places pods on nodes that exist or are on their way."""

@@ -1,7 +1,7 @@
-"""Gives each pod a seat on a node that exists or is arriving, or else the domains of a new one.
+"""Places each pod on an existing or awaited node, or else chooses the domains of a new one.
 
-Pods take turns, as they do in kube-scheduler, so the journal is an order in which every rule
-holds. Packing can then ignore the rules about zones and other wide domains.
+Pods are placed one after another, as kube-scheduler places them, so every rule holds in that order.
+Packing can then ignore the rules on zones and other wide domains.
 """
 
 from collections import defaultdict, deque
@@ -21,6 +21,12 @@ from dunnage.planning.provisioning.vectors import times_within
 
 
 class ExistingNodeAssignment:
+    """The placement of one plan's pods on the nodes that need no launch.
+
+    Pods that move `by_choice` keep their preferences, even if that takes a new node. Others go
+    wherever kube-scheduler would let them. The nodes named in `avoid` receive no pods.
+    """
+
     def __init__(
         self,
         nodes: Sequence[ExistingNode],
@@ -29,8 +35,6 @@ class ExistingNodeAssignment:
         by_choice: bool,
         avoid: frozenset[str] = frozenset(),
     ) -> None:
-        """Pods that move `by_choice` keep their preferences, and new nodes may come before them.
-        Others go wherever kube-scheduler would let them."""
         self.placements: list[tuple[Pod, ExistingNode]] = []
         # The pods that domain rules count, each with its node, or None for a new one.
         self.placement_order: list[tuple[Pod, PodGroup, ExistingNode | None]] = []
@@ -44,7 +48,10 @@ class ExistingNodeAssignment:
         self._admitting: dict[object, np.ndarray] = {}
 
     def assign(self, groups: Sequence[PodGroup], domains: Domains) -> list[PodBatch]:
-        """Returns the pods that need new nodes."""
+        """Places the groups' pods, and returns the batches of those that need new nodes.
+
+        Pods that can go neither on an existing node nor in any domain are left in `unassigned`.
+        """
         waiting = {group: deque(group.pods) for group in groups}
         domains.prepare()
         self._assign_as_bought(waiting)
@@ -67,8 +74,11 @@ class ExistingNodeAssignment:
         return groups
 
     def _assign_as_bought(self, waiting: Mapping[PodGroup, deque[Pod]]) -> None:
-        """Puts pods on the nodes that were bought for them. Any other arrangement could leave
-        some over, and they would be bought for twice. Their spread was checked at the purchase."""
+        """Puts pods on the awaited nodes that were bought for them.
+
+        Any other arrangement could leave some over, and they would be bought for twice. Their
+        spread was checked when the nodes were bought.
+        """
         awaited = [
             (number, node.arriving.bought_for)
             for number, node in enumerate(self._nodes)
@@ -84,7 +94,7 @@ class ExistingNodeAssignment:
             shapes = [
                 (alike[digest], count) for digest, count in bought_for.items() if alike[digest]
             ]
-            # Pods that need company come after those that give it, and choosy ones before others.
+            # Pods with a hostname affinity come last, and those with most hostname limits first.
             shapes.sort(
                 key=lambda entry: (
                     len(entry[0][0].constraints.hostname_affinities),
@@ -106,7 +116,7 @@ class ExistingNodeAssignment:
                         count -= fitting
 
     def _place_group(self, group: PodGroup, pods: deque[Pod], domains: Domains) -> bool:
-        """Places as many of the group's pods as its rules allow for now. Says whether any."""
+        """Places as many of the group's pods as its rules allow so far, and returns whether any."""
         before = len(pods)
         with_room = self._with_room(group) if pods else []
         if not group.constraints.topology_keys:
@@ -136,6 +146,7 @@ class ExistingNodeAssignment:
     def _candidate_nodes(
         self, group: PodGroup, by_domain: Mapping[object, deque[int]]
     ) -> Iterator[int]:
+        """Yields, for each domain that the rules allow, its first node with space for one pod."""
         for numbers in by_domain.values():
             if numbers and group.constraints.allow(
                 self._nodes[numbers[0]].labels, soft=self._by_choice
@@ -146,6 +157,7 @@ class ExistingNodeAssignment:
                     yield numbers[0]
 
     def _with_room(self, group: PodGroup) -> list[int]:
+        """Returns the positions of the nodes that admit the group and have room for one pod."""
         if not self._nodes:
             return []
         shape = group.shape
@@ -171,6 +183,7 @@ class ExistingNodeAssignment:
         return np.flatnonzero(fits).tolist()
 
     def _space(self, group: PodGroup, number: int, most: int) -> int:
+        """Returns how many of the group's pods, up to `most`, the node at this position takes."""
         if group.constraints.has_hostname_rules:
             occupancy, soft = self._occupancies[number], self._by_choice
             if not occupancy.satisfies(group.constraints, soft=soft):
@@ -204,7 +217,10 @@ class ExistingNodeAssignment:
 
 
 def _scheduling_order(group: PodGroup) -> tuple[int, ...]:
-    """By rank, then pods with wide rules before the pods that those count."""
+    """Returns a sort key: by rank, then pods with domain rules before those that they count.
+
+    Backed-off pods come last, so that they take no room or domain from pods that can be served.
+    """
     is_urgent, priority = group.rank
     return (
         group.treatment.is_backed_off,

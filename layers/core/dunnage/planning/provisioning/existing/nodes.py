@@ -1,4 +1,4 @@
-"""The nodes that exist or are on their way, and the room that is left on them."""
+"""Lists the nodes that exist or are on their way, with the room that is left on them."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,16 +25,19 @@ from dunnage.planning.provisioning.vectors import EBS_DRIVER, Axes, Vector
 
 @dataclass(frozen=True, slots=True)
 class Residents:
-    """What a node's pods mean to the rules of others."""
+    """A summary of a node's pods, with what the topology rules of other pods need to know."""
 
-    kinds: Counter[tuple[Matches, bool]]  # by the selectors that pick them, and if terminating
-    anti_affinities: frozenset[tuple[str, int]]  # required anti-affinity: topology key, selector
+    kinds: Counter[tuple[Matches, bool]]  # pods, by their matches and whether they are terminating
+    # The topology key and selector of each required one.
+    anti_affinities: frozenset[tuple[str, int]]
     ports: frozenset[HostPort]
 
 
 @dataclass(frozen=True, eq=False)
 class ExistingNode:
-    name: str  # a node's, or the id of a claim that is still arriving
+    """A node that pods can be placed on without a launch, or whose pods count for their rules."""
+
+    name: str  # a Node's name, or the id of a claim that is awaited
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
     free: Vector
@@ -50,9 +53,11 @@ class ExistingNode:
         return self.labels.get(labels.NODE_NAME, self.name)
 
     def matches(self, terms: Iterable[Requirements]) -> bool:
+        """Returns whether the node's labels meet any one of these terms."""
         return any(term.matches(self.labels) for term in terms)
 
     def admits(self, shape: PodShape) -> bool:
+        """Returns whether the node's labels and taints let such a pod on, whatever its room."""
         return (
             self.matches(shape.node_terms)
             and self.matches(shape.volume_terms)
@@ -60,6 +65,7 @@ class ExistingNode:
         )
 
     def joined_by(self, pods: Sequence[Pod], axes: Axes) -> "ExistingNode":
+        """Returns a copy of the node that also holds these pods."""
         free = tuple(map(sub, self.free, axes.total(pod.shape for pod in pods)))
         return replace(self, free=free, pods=(*self.pods, *pods))
 
@@ -79,6 +85,7 @@ class ExistingNode:
 
 
 def leaving_nodes(situation: Situation) -> list[Node]:
+    """Returns the Nodes whose claims are draining or terminating."""
     nodes = situation.cluster.node_of_instance
     leaving = (claim.instance_id or "" for claim in situation.claims if claim.state in LEAVING)
     return [nodes[instance] for instance in leaving if instance in nodes]
@@ -87,7 +94,7 @@ def leaving_nodes(situation: Situation) -> list[Node]:
 def existing_nodes(
     situation: Situation, axes: Axes, selector_index: SelectorIndex
 ) -> Iterator[ExistingNode]:
-    """Nodes by name, then arriving claims by id. Those that are leaving are not among them."""
+    """Yields the nodes by name, then the awaited claims by id. Leaving nodes are left out."""
     cluster = situation.cluster
     as_planned = {claim.id for claim in situation.claims if _counts_as_planned(situation, claim)}
     unsettled = {
@@ -197,7 +204,10 @@ def _planned(situation: Situation, claim: Claim) -> tuple[Pool, dict[str, str], 
 def _arriving(
     situation: Situation, axes: Axes, selector_index: SelectorIndex, claim: Claim
 ) -> ExistingNode:
-    """As it will be once ready: its passing taints gone, its devices and daemons there."""
+    """Returns the claim's node as it will be once ready, going by what its Node shows so far.
+
+    Its startup taints will have gone, and its devices and daemons will be there.
+    """
     cluster = situation.cluster
     pool, planned_labels, volumes = _planned(situation, claim)
     node = cluster.node_of_instance.get(claim.instance_id or "")

@@ -1,1 +1,1 @@
-"""Keeping a packing within the caps, capacity reservations and subnets."""
+"""Keeps a packing within the caps, capacity reservations, subnets and back-offs."""

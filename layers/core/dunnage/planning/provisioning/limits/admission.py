@@ -1,4 +1,4 @@
-"""Grants bins their offer, subnet and disk, for as long as the allowance lasts."""
+"""Grants each bin an offering, a subnet and a disk, for as long as the caps have room."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,12 +15,12 @@ from dunnage.planning.provisioning.offerings.min_values import varied_enough
 from dunnage.planning.provisioning.packing.bins import Bin, Grant
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS
 
-# The offers that one bin tries once its disk or its pods' addresses have ruled out the cheapest.
+# How many offerings one bin tries, if its disk or its pods' addresses rule out the cheapest.
 MAX_TRIES = 12
 
 
 class Options:
-    """Makes each option once. Many launches share theirs."""
+    """Builds launch options, and caches them, since many launches share theirs."""
 
     def __init__(self, index: OfferingIndex) -> None:
         self._index = index
@@ -30,7 +30,10 @@ class Options:
     def make(
         self, offering: int, subnet: Subnet, storage: float, image_bytes: int
     ) -> Option | None:
-        """With a disk for its daemons and for pods that request `scratch` bytes."""
+        """Returns an offering's option, with a disk for its daemons and for `storage` bytes more.
+
+        Returns None if no disk that the class allows is large enough.
+        """
         situation = self._index.situation
         _, _, target, node_type = self._index.offerings[offering]
         daemons, their_images = self._index.overhead[offering]
@@ -51,18 +54,23 @@ class Options:
 
 
 class CapAdmission:
+    """Admits bins one by one, and charges each to the caps' headroom."""
+
     def __init__(
         self, headroom: CapHeadroom, options: Options, nodes_by_zone: Counter[str]
     ) -> None:
         self.headroom = headroom
         self.options = options
-        self.refusals: dict[Cap, None] = {}  # what has turned a bin away, in order
+        self.refusals: dict[Cap, None] = {}  # the caps that have refused a bin, in order
         self.affordable = headroom.affordable()
         self._index = headroom.index
         self._nodes = nodes_by_zone.copy()
 
     def admit(self, bin_: Bin) -> bool:
-        """Buys the cheapest offer that holds the bin, in the zone with the fewest nodes."""
+        """Grants the bin the cheapest offering that holds it and fits the caps, or returns False.
+
+        Among zones of equal price it takes the one with the fewest nodes.
+        """
         fitting = bin_.fitting()
         if fitting and not fitting & self.affordable:
             self.refusals |= dict.fromkeys(self.headroom.blockers(lowest(fitting)))
@@ -76,11 +84,13 @@ class CapAdmission:
         return False
 
     def grant(self, bin_: Bin, grant: Grant) -> None:
+        """Gives the bin this grant and charges it, without checking the caps."""
         bin_.grant = grant
         self.headroom.spend(grant.charges)
         self._nodes[grant.subnet.zone] += 1
 
     def release(self, bin_: Bin) -> Grant:
+        """Takes back and returns the bin's grant, and refunds its charges."""
         grant, bin_.grant = bin_.grant, None
         assert grant is not None
         self.headroom.refund(grant.charges)
@@ -88,10 +98,12 @@ class CapAdmission:
         return grant
 
     def refresh(self) -> Bits:
+        """Works out again which offerings the caps have room for, and returns them."""
         self.affordable = self.headroom.affordable()
         return self.affordable
 
     def _in_order(self, offerings: Bits, bin_: Bin) -> Iterator[int]:
+        """Yields the first few affordable offerings for the bin, cheapest first."""
         index = self._index
         for _ in range(MAX_TRIES):
             offerings &= self.affordable
@@ -103,6 +115,7 @@ class CapAdmission:
             offerings &= ~(1 << offering)
 
     def _grant_for(self, bin_: Bin, offering: int, any_subnet: bool) -> Grant | None:
+        """Returns a grant of this offering in the best subnet that has room, or None."""
         _, _, target, node_type = self._index.offerings[offering]
         reservation = target.reservation.id if target.reservation else None
         offerings = self._with_min_values(bin_, offering)
@@ -132,7 +145,7 @@ class CapAdmission:
         return None
 
     def _with_min_values(self, bin_: Bin, offering: int) -> list[int]:
-        """The offer and the cheapest others that meet `minValues`; empty if there are too few."""
+        """Returns the offering and the cheapest others that `minValues` needs, or [] if too few."""
         index, target = self._index, self._index.offerings[offering].target
         if not target.pool.min_values or target.reservation:
             return [offering]

@@ -1,4 +1,4 @@
-"""What a plan may still buy: the room under each cap, in each reservation and in each subnet."""
+"""Tracks what a plan may still buy: the room under each cap, reservation and subnet."""
 
 import math
 from collections import Counter
@@ -16,13 +16,16 @@ from dunnage.planning.provisioning.offerings.index import OfferingIndex
 
 # `slotValue` applies in full once a node cap has this few slots left, and fades above that.
 LAST_SLOTS = 10
-# Two stocks that only plans count. The ledger has no counter for them.
+# Two measures that only plans count. The ledger has no counter for them.
 ADDRESSES = "addresses"
-RESERVED = "reserved "  # and the reservation's id
+RESERVED = "reserved "  # followed by the reservation's id
 
 
 def addresses_for(instance_type: InstanceType, pods: int) -> int:
-    """The VPC CNI takes whole interfaces, and keeps one spare."""
+    """Returns how many subnet addresses a node with so many pods takes.
+
+    The VPC CNI takes whole network interfaces, and keeps one spare.
+    """
     per_interface = instance_type.addresses_per_interface
     return per_interface * min(
         instance_type.interfaces, math.ceil(pods / max(1, per_interface - 1)) + 1
@@ -32,11 +35,14 @@ def addresses_for(instance_type: InstanceType, pods: int) -> int:
 def stock_charges(
     subnet: str, reservation: str | None, instance_type: InstanceType, pods: int
 ) -> dict[Cap, int]:
+    """Returns what a node takes of its subnet's addresses and of its capacity reservation."""
     charges = {Cap(ADDRESSES, subnet=subnet): addresses_for(instance_type, pods)}
     return charges | {Cap(RESERVED + reservation): 1} if reservation else charges
 
 
 class CapHeadroom:
+    """The room that is left under every limit, less what one plan has spent so far."""
+
     def __init__(self, index: OfferingIndex) -> None:
         self.index = index
         self.spent: Counter[Cap] = Counter()  # by the plan, on top of the ledger's counts
@@ -51,17 +57,21 @@ class CapHeadroom:
         )
 
     def fork(self) -> "CapHeadroom":
+        """Returns a copy that can be spent from without changing this one."""
         duplicate = copy(self)
         duplicate.spent = self.spent.copy()
         return duplicate
 
     def room(self, cap: Cap) -> float:
+        """Returns what is left under a cap, which is infinite if it has no limit."""
         return max(0, self._base.get(cap, math.inf) - self.spent[cap])
 
     def limited(self, charges: Charges) -> dict[Cap, int]:
+        """Returns those of the charges whose caps have a limit."""
         return {cap: amount for cap, amount in charges.items() if cap in self._base}
 
     def short_of(self, charges: Charges) -> list[Cap]:
+        """Returns the caps that have no room for these charges."""
         return [cap for cap, amount in charges.items() if amount > self.room(cap)]
 
     def spend(self, charges: Charges) -> None:
@@ -71,7 +81,7 @@ class CapHeadroom:
         self.spent.subtract(charges)
 
     def affordable(self) -> Bits:
-        """The offers in stock of which one more, with its smallest disk, could be bought."""
+        """Returns the offerings in stock of which one more fits the caps, on its least disk."""
         index, offerings = self.index, 0
         for target, sold in index.targets.items():
             for subnet in target.subnets:
@@ -83,7 +93,10 @@ class CapHeadroom:
         return offerings & index.in_stock
 
     def subnets(self, offering: int) -> list[Subnet]:
-        """Those that EC2 has not refused, the one with the most addresses first."""
+        """Returns the offering's subnets that EC2 has not refused.
+
+        The least suspected come first, and among those the one with the most free addresses.
+        """
         _, _, target, node_type = self.index.offerings[offering]
         if len(target.subnets) == 1:
             return list(target.subnets)
@@ -105,7 +118,7 @@ class CapHeadroom:
         )
 
     def blockers(self, offering: int) -> Iterator[Cap]:
-        """What keeps one more of this offer from being bought."""
+        """Yields the caps that keep one more node of this offering from being bought."""
         _, _, target, node_type = self.index.offerings[offering]
         for subnet in self.subnets(offering):
             addresses = stock_charges(subnet.id, None, node_type.instance_type, 1)
@@ -113,9 +126,10 @@ class CapHeadroom:
         yield from self.short_of(self.charges_of(offering))
 
     def surcharge(self, offering: int, tight: Iterable[Cap], penalty: float) -> float:
-        """What a node's use of the caps is taken to cost, in dollars an hour.
+        """Returns the price, in dollars an hour, that packing puts on one node's use of the caps.
 
-        `pressure` is the price of all that is left of each `tight` cap."""
+        `penalty` is the price of all that is left of each cap in `tight`.
+        """
         charges = self.charges_of(offering)
         slots = [self.room(cap) for cap in charges if cap.measure == NODES]
         scarcity = min(1.0, LAST_SLOTS / max(1, min(slots))) if slots else 0.0
@@ -156,6 +170,7 @@ class CapHeadroom:
         return self.limited(charges)
 
     def _index_charges(self, cap: Cap) -> ThresholdIndex:
+        """Indexes the offerings by what each would charge to this cap."""
         counted = self.index.of_targets(lambda target: cap.pool in ("", target.pool.name))
         return ThresholdIndex(
             (self.charges_of(offering).get(cap, 0), 1 << offering) for offering in members(counted)
@@ -163,7 +178,7 @@ class CapHeadroom:
 
 
 def _rooms(index: OfferingIndex) -> dict[Cap, int]:
-    """Of everything that has a limit. Below zero where a cap was lowered past its count."""
+    """Returns the room under every limit. It is negative where a cap was lowered below its use."""
     situation, rooms = index.situation, {}
     for target in index.targets:
         pool, zone = target.pool.name, target.zone

@@ -1,4 +1,4 @@
-"""Buys nodes for lots, within the caps."""
+"""Packs batches of pods in rounds, and buys as much of each round as the caps allow."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -18,9 +18,9 @@ from dunnage.planning.provisioning.vectors import times_within
 # The price put on all that is left of a cap that turned pods away, as a multiple of the first
 # plan's cost. The last asks for the most pods that the cap can hold, at any cost.
 CAP_PENALTIES = (0.1, 0.4, 1.6, 1000.0)
-# Each round uses up a cap, a subnet or a reservation, and the next turns to other offers.
+# Each round uses up a cap, a subnet or a reservation, and the next turns to other offerings.
 MAX_ROUNDS = 64
-# How many lots may fail to join a bin before it is taken to be full.
+# How many batches may fail to join a bin before it is taken to be full.
 MAX_FAILED_ADDS = 200
 
 
@@ -30,7 +30,10 @@ def pack_within_caps(
     compatibility: Compatibility,
     new_admission: Callable[[], CapAdmission],
 ) -> "CappedPacking":
-    """The cheapest purchase found among those that leave out the fewest pods, by rank."""
+    """Returns the cheapest packing found among those that leave out the fewest pods, by rank.
+
+    If a cap turns pods away, packing is repeated with a rising penalty on the use of that cap.
+    """
     first = CappedPacking(batches, compatibility, new_admission()).make(replicas, [batches])
     tight = [cap for cap in first.admission.refusals if cap.measure in MEASURES]
     if not first.is_short or not first.admission.refusals:
@@ -53,6 +56,8 @@ def pack_within_caps(
 
 
 class CappedPacking:
+    """The bins that have been admitted under the caps, and the pods that remain."""
+
     def __init__(
         self,
         batches: Sequence[PodBatch],
@@ -72,6 +77,7 @@ class CappedPacking:
 
     @property
     def is_short(self) -> bool:
+        """Whether pods remain for which some offering was buyable when the plan began."""
         return any(
             count and batch.offerings & self._compatibility.buyable
             for batch, count in self.remaining.items()
@@ -79,9 +85,11 @@ class CappedPacking:
 
     @property
     def cost(self) -> float:
+        """The cost of the admitted bins, in dollars an hour."""
         return sum(bin_.cost(bin_.grant.offering) for bin_ in self.bins if bin_.grant)
 
     def left_out(self, ranks: Iterable[Rank]) -> list[int]:
+        """Returns how many pods of each of these ranks remain."""
         counts: Counter[Rank] = Counter()
         for batch, count in self.remaining.items():
             counts[batch.group.rank] += count
@@ -90,6 +98,7 @@ class CappedPacking:
     def make(
         self, replicas: Sequence[Bits], tiers: Iterable[Sequence[PodBatch]]
     ) -> "CappedPacking":
+        """Buys the replicas, then nodes for each tier of batches, and returns this packing."""
         for offerings in replicas:
             self.add_replica(offerings)
         for batches in tiers:
@@ -112,8 +121,11 @@ class CappedPacking:
 
     @property
     def attempts(self) -> tuple[bool, ...]:
-        """Whether each attempt avoids suspects. An offering can be refused for its disk or its
-        addresses while it still looks affordable, and then a suspected one is better than none."""
+        """Whether to avoid suspects, for each attempt at packing.
+
+        An offering can be refused for its disk or its addresses while it still looks affordable. A
+        suspected one is then better than none.
+        """
         return (True, False) if self._index.suspects else (True,)
 
     def offerings_for(
@@ -134,7 +146,7 @@ class CappedPacking:
         }
 
     def _round(self, batches: Sequence[PodBatch], avoid_suspects: bool) -> bool:
-        """Packs the lots as if there were no caps, and buys what the caps allow of that."""
+        """Packs as if there were no caps, buys what they allow of that, and returns whether any."""
         offerings = self.offerings_for(batches, avoid_suspects)
         if not offerings:
             return False
@@ -156,20 +168,23 @@ class CappedPacking:
         return len(self.bins) > before
 
     def _without_companions(self, batch: PodBatch) -> Bits:
-        """The offers on which its pods need no other pod's company."""
+        """Returns the offerings on which the batch's hostname affinities need no pending pod."""
         constraints = batch.group.constraints
         if all(rule.soft for rule in constraints.hostname_affinities):
             return self._index.all
         return self._compatibility.meeting_hostname_affinity(constraints)
 
     def pack_uncapped(self, offerings: Mapping[PodBatch, Bits], *, simulate: bool) -> list[Bin]:
+        """Returns bins for the remaining pods of these batches, none of them admitted yet."""
         counts = {batch: self.remaining[batch] for batch in offerings}
         return pack(self._index, counts, offerings, self._surcharge, simulate=simulate)
 
     def bin_with_one(self, batch: PodBatch, offerings: Bits) -> Bin:
+        """Returns a bin, not yet admitted, with one of the batch's pods."""
         return Bin(self._index, offerings).with_batches({batch: 1})
 
     def admit(self, bin_: Bin) -> bool:
+        """Buys a bin if the caps allow it, and returns whether they did."""
         if not self.admission.admit(bin_):
             return False
         self.bins.append(bin_)
@@ -178,7 +193,7 @@ class CappedPacking:
         return True
 
     def _pack_hostname_affinities(self, batches: Sequence[PodBatch]) -> None:
-        """Opens nodes for pods that must share one with others, each around one of those."""
+        """Buys nodes for the pods that must share a node with others, each grown from a seed."""
         followers = [batch for batch in batches if batch.group.constraints.hostname_affinities]
         for batch in followers:
             while (
@@ -189,7 +204,10 @@ class CappedPacking:
                 self.grow(len(self.bins) - 1, [batch, *followers])
 
     def seed(self, follower: PodBatch, companions: Iterable[PodBatch]) -> Bin | None:
-        """A bin with one of the lot's pods, and the company that it needs."""
+        """Returns a bin with one of the batch's pods and the companions that its affinities need.
+
+        Returns None if no such bin can be made.
+        """
         constraints = follower.group.constraints
         buyable = self.admission.refresh() & ~self._index.static
         bin_ = Bin(
@@ -217,11 +235,13 @@ class CappedPacking:
         return bin_
 
     def _has_begun(self, topology_group: TopologyGroup) -> bool:
+        """Returns whether any pod that the topology group counts is running or has been packed."""
         return bool(topology_group.counts) or any(
             bin_.occupancy.counts.get(topology_group) for bin_ in self.bins
         )
 
     def _top_up(self, batches: Sequence[PodBatch], *, grow: bool) -> None:
+        """Adds remaining pods to the admitted bins. With `grow`, a bin may become a larger type."""
         waiting = [batch for batch in batches if self.remaining[batch] and batch.offerings]
         waiting.sort(key=lambda batch: (batch.group.rank, batch.group.need), reverse=True)
         for number, bin_ in enumerate(self.bins):
@@ -249,7 +269,10 @@ class CappedPacking:
         return static_workload(pool) in self._index.situation.supply.backoffs
 
     def grow(self, number: int, batches: Sequence[PodBatch], within: Bits = -1) -> None:
-        """Adds pods to a bin that has been bought, changing its offer if the caps allow."""
+        """Adds pods to the admitted bin at this position, and may change its offering.
+
+        If `within` is one offering, only as many pods are added as that offering holds.
+        """
         old = self.bins[number]
         batches = [
             batch for batch in batches if self.remaining[batch] and batch.offerings & old.offerings
@@ -287,7 +310,7 @@ class CappedPacking:
 
 
 def _interleaved_by_zone(bins: Sequence[Bin]) -> list[Bin]:
-    """The fullest first, a zone at a time, so that what a cap cuts off is evenly spread."""
+    """Sorts bins fullest first, a zone at a time, so that what a cap cuts off is evenly spread."""
     seen: Counter[tuple[bool, ...]] = Counter()
     positions = {}
     for bin_ in sorted(bins, key=lambda bin_: -bin_.pods):

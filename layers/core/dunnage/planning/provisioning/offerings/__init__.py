@@ -1,1 +1,1 @@
-"""The offerings that the pools could launch, and which of them suit a pod."""
+"""Lists the offerings that the pools could launch, and finds those that suit a pod."""

@@ -1,4 +1,4 @@
-"""Sets of small numbers as the bits of an int, where an intersection is one machine loop."""
+"""Represents sets of small numbers as the bits of an int, which makes intersections cheap."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Iterator
@@ -11,10 +11,12 @@ K = TypeVar("K", bound=Hashable)
 
 
 def lowest(bits: Bits) -> int:
+    """Returns the smallest member, or -1 for the empty set."""
     return (bits & -bits).bit_length() - 1
 
 
 def members(bits: Bits) -> Iterator[int]:
+    """Yields the members in ascending order."""
     while bits:
         first = bits & -bits
         yield first.bit_length() - 1
@@ -29,6 +31,7 @@ def union(parts: Iterable[Bits]) -> Bits:
 
 
 def grouped(parts: Iterable[tuple[K, Bits]]) -> dict[K, Bits]:
+    """Returns the union of the sets that have each key."""
     groups: dict[K, Bits] = {}
     for key, bits in parts:
         groups[key] = groups.get(key, 0) | bits
@@ -36,7 +39,7 @@ def grouped(parts: Iterable[tuple[K, Bits]]) -> dict[K, Bits]:
 
 
 class ThresholdIndex:
-    """Members by an amount that each has."""
+    """Finds, by binary search, the members whose amount reaches a threshold."""
 
     def __init__(self, amounts: Iterable[tuple[float, Bits]]) -> None:
         groups = grouped(amounts)

@@ -1,4 +1,4 @@
-"""The offers as one group of pods sees them: those it could run on, and those it would rather."""
+"""Finds the offerings on which a group of pods could run, and those that it prefers."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -14,7 +14,7 @@ from dunnage.planning.provisioning.treatment import Treatment
 
 
 class _Headroom(Protocol):
-    """What is needed here of `CapHeadroom`, which is in a higher layer."""
+    """The part of `CapHeadroom` that is needed here, since that class is in a higher layer."""
 
     index: OfferingIndex
 
@@ -22,6 +22,11 @@ class _Headroom(Protocol):
 
 
 class Compatibility:
+    """Matches pod groups to offerings for one plan.
+
+    `buyable` are the offerings that were in stock and within the caps when the plan began.
+    """
+
     def __init__(
         self, headroom: _Headroom, topology: Topology, selector_index: SelectorIndex, replicas: Bits
     ) -> None:
@@ -37,7 +42,7 @@ class Compatibility:
         self._clear_of_daemons: dict[PodConstraints, Bits] = {}
 
     def offerings_for(self, group: PodGroup) -> Bits:
-        """Those that could hold one of its pods, in stock or not."""
+        """Returns the offerings that could hold one of the group's pods, in stock or not."""
         shape, index = group.shape, self.index
         if (holding := self._holding.get(shape)) is None:
             fitting = index.holding(group.need, sum(group.images.values()))
@@ -45,7 +50,7 @@ class Compatibility:
         return holding & self.clear_of_daemons(group.constraints)
 
     def clear_of_daemons(self, constraints: PodConstraints) -> Bits:
-        """The offers that run no daemon whose port the pod needs, or whose company it shuns."""
+        """Returns the offerings with no daemon that clashes with the pod by port or affinity."""
         if constraints not in self._clear_of_daemons:
             forbidden = {
                 rule.topology_group
@@ -57,7 +62,7 @@ class Compatibility:
         return self._clear_of_daemons[constraints]
 
     def meeting_hostname_affinity(self, constraints: PodConstraints) -> Bits:
-        """The offers whose daemons alone meet the pod's affinity for a node."""
+        """Returns the offerings whose daemons alone meet the pod's hostname affinities."""
         offerings = self.index.all
         for rule in constraints.hostname_affinities:
             offerings &= union(
@@ -66,7 +71,11 @@ class Compatibility:
         return offerings
 
     def preferences(self, group: PodGroup) -> tuple[Bits, ...]:
-        """The pod's own preferences, then the pools by weight, then types that are not exotic."""
+        """Returns the sets of offerings to keep to where possible, the most wanted first.
+
+        They are the pod's own preferences (first those that its present node meets), then the pools
+        by weight, then the types without accelerators, then those that are not metal.
+        """
         shape, treatment, index = group.shape, group.treatment, self.index
         if (preferences := self._preferences.get((shape, treatment))) is None:
             preferred = sorted(shape.preferred_terms, key=lambda weighted: -weighted[0])
@@ -140,7 +149,10 @@ class Compatibility:
         return preferences[:-general], preferences[-general:]
 
     def _needed_metal(self, group: PodGroup) -> Bits:
-        """Some families sell their most GPUs only as metal, and the next family is far dearer."""
+        """Returns the metal offerings if the pod needs accelerators and metal is its cheapest node.
+
+        Some families sell their most GPUs only as metal, and the next family is far dearer.
+        """
         index = self.index
         offerings = self.offerings_for(group) & self.buyable
         is_cheapest = offerings and index.metal >> lowest(offerings) & 1

@@ -1,4 +1,4 @@
-"""What the pools could buy: each instance type, in each market that sells it."""
+"""Lists what the pools could buy: each instance type, in each zone and capacity type."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ _NO_TYPE = InstanceType("", 0, 0, "")
 
 @dataclass(frozen=True, slots=True, eq=False)
 class LaunchTarget:
-    """All that a launch settles but its type and subnet."""
+    """A pool, zone, capacity type and set of labels: all of a launch but its type and subnet."""
 
     pool: Pool
     zone: str
@@ -42,18 +42,18 @@ class LaunchTarget:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class NodeType:
-    """An instance type as one class boots it."""
+    """An instance type with the image, room and range of disks that one node class gives it."""
 
     instance_type: InstanceType
     node_class: NodeClass
     image: str
     labels: Mapping[str, str]
     room: Vector  # before daemons, on the largest disk
-    min_disk_gib: int  # the smallest disk
-    disk_cost: float  # of that disk
-    included_bytes: float  # bytes of requests that the smallest disk takes
-    byte_cost: float  # of each byte beyond those; 0 for a disk that does not grow
-    max_disk_bytes: int  # the largest disk
+    min_disk_gib: int  # the size of the smallest disk
+    disk_cost: float  # dollars an hour for the smallest disk
+    included_bytes: float  # the storage requests that the smallest disk holds
+    byte_cost: float  # dollars an hour for each byte beyond those; 0 if the disk cannot grow
+    max_disk_bytes: int  # the size of the largest disk
 
     @property
     def has_accelerators(self) -> bool:
@@ -61,6 +61,8 @@ class NodeType:
 
 
 class Offering(NamedTuple):
+    """One node type in one launch target, with its cost in dollars an hour."""
+
     cost: float  # what plans minimise: instance, smallest disk and `nodeCost`
     price: float  # of the instance, as billed
     target: LaunchTarget
@@ -74,7 +76,7 @@ class Offering(NamedTuple):
 def enumerate_offerings(
     situation: Situation, axes: Axes, shapes: Sequence[PodShape]
 ) -> list[Offering]:
-    """Cheapest first. Whether they are in stock and within the caps is not asked here."""
+    """Returns every offering, cheapest first, whether or not it is in stock and within the caps."""
     offerings: list[Offering] = []
     node_types: dict[tuple[str, str], NodeType | None] = {}
     types = [
@@ -102,6 +104,10 @@ def enumerate_offerings(
 def launch_targets(
     situation: Situation, pool: Pool, shapes: Sequence[PodShape], types: int
 ) -> Iterator[LaunchTarget]:
+    """Yields each launch target that the pool's requirements allow.
+
+    `types` is how many instance types the pool allows, which bounds the sets of open labels.
+    """
     catalog, supply = situation.catalog, situation.supply.classes[pool.node_class]
     on_target = Requirements(tuple(t for t in pool.requirements.terms if not is_type_label(t[0])))
     zones = sorted({subnet.zone for subnet in supply.subnets}.intersection(catalog.zones))
@@ -145,6 +151,7 @@ def _sold_in(
 def _node_type(
     situation: Situation, axes: Axes, pool: Pool, instance_type: InstanceType
 ) -> NodeType | None:
+    """Returns the type as the pool's class boots it, or None if it has no image or disk for it."""
     node_class = situation.config.classes[pool.node_class]
     machine = machine_of(situation, node_class, instance_type)
     disks = _disks(node_class, instance_type)
@@ -173,7 +180,7 @@ def _node_type(
 def _disks(
     node_class: NodeClass, instance_type: InstanceType
 ) -> tuple[Disk, Disk, int, int] | None:
-    """The smallest and the largest disk, and the bytes of requests that each takes."""
+    """Returns the smallest and the largest disk, and the bytes of requests that each holds."""
     smallest = size_disk(node_class, instance_type, 0)
     if smallest is None:
         return None

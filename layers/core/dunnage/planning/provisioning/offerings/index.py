@@ -1,4 +1,4 @@
-"""The offers, indexed. A set of offers is a bitset, and its lowest bit is the cheapest offer."""
+"""Indexes the offerings by label, room and cost, so that a query is a few bitwise ANDs."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
@@ -32,13 +32,19 @@ Images = Mapping[object, int]
 
 
 def images_of(shape: PodShape, sizes: Mapping[str, int]) -> Images:
-    """The bytes of a pod's images, by a name that pods with the same images share."""
+    """Returns the size in bytes of each of a pod's images, under keys that other pods share."""
     if shape.image_bytes:
         return {shape.images: shape.image_bytes}
     return {image: sizes[image] for image in shape.images if image in sizes}
 
 
 class OfferingIndex:
+    """Every offering of a situation, numbered from the cheapest up.
+
+    Elsewhere an offering is its number here, and a set of offerings is a bitset, whose lowest bit
+    is therefore the cheapest.
+    """
+
     def __init__(self, situation: Situation, axes: Axes, shapes: Sequence[PodShape]) -> None:
         self.situation = situation
         self.axes = axes
@@ -75,7 +81,8 @@ class OfferingIndex:
 
         self.daemons = [(pod, self.admitting(pod.shape)) for pod in situation.cluster.daemons]
         self.room: list[Vector] = [axes.zero] * len(self.offerings)
-        self.overhead: list[tuple[int, int]] = [(0, 0)] * len(self.offerings)  # scratch, images
+        # The bytes of storage requests, and of images, that each offering's daemons take.
+        self.overhead: list[tuple[int, int]] = [(0, 0)] * len(self.offerings)
         rooms = list(self._rooms())
         self.by_room = [
             ThresholdIndex((room[axis], bits) for room, bits in rooms)
@@ -93,13 +100,15 @@ class OfferingIndex:
         )
 
     def of_targets(self, test: Callable[[LaunchTarget], bool]) -> Bits:
+        """Returns the offerings whose launch target passes the test."""
         return union(bits for target, bits in self.targets.items() if test(target))
 
     def of_node_types(self, test: Callable[[NodeType], bool]) -> Bits:
+        """Returns the offerings whose node type passes the test."""
         return union(bits for node_type, bits in self.node_types.items() if test(node_type))
 
     def admitting(self, shape: PodShape) -> Bits:
-        """The offers whose labels and taints let the pod on."""
+        """Returns the offerings whose labels and taints let the pod on."""
         return (
             union(map(self.matching, shape.node_terms))
             & union(map(self.matching, shape.volume_terms))
@@ -107,13 +116,13 @@ class OfferingIndex:
         )
 
     def _without_soft_taints(self, tolerations: tuple[Toleration, ...]) -> Bits:
-        """The offers that have no PreferNoSchedule taint against the pod."""
+        """Returns the offerings with no PreferNoSchedule taint that these tolerations miss."""
         return self.of_targets(
             lambda target: tolerates_soft_taints(target.pool.taints, tolerations)
         )
 
     def holding(self, load: Sequence[float], image_bytes: int = 0) -> Bits:
-        """The offers with room for this load beside their daemons."""
+        """Returns the offerings with room for this load and these images beside their daemons."""
         bits = self.bootable
         for by_amount, amount in zip(self.by_room, load, strict=True):
             if amount:
@@ -127,7 +136,7 @@ class OfferingIndex:
         return bits
 
     def meeting_min_values(self, bits: Bits) -> Bits:
-        """Leaves out the markets in which these offers are too few for `minValues`."""
+        """Returns these offerings, less the targets in which they are too few for `minValues`."""
         if bits & self.with_min_values:
             for target, sold in self.targets.items():
                 if target.pool.min_values and not target.reservation and bits & sold:
@@ -140,7 +149,7 @@ class OfferingIndex:
         return bits
 
     def cost(self, offering: int, storage: float) -> float:
-        """With the disk that so many bytes of requests need, before it is rounded up."""
+        """Returns an offering's cost with a disk for `storage` bytes, before any rounding up."""
         cost, _, _, node_type = self.offerings[offering]
         return (
             cost + node_type.byte_cost * max(0.0, storage - node_type.included_bytes)
@@ -149,26 +158,33 @@ class OfferingIndex:
         )
 
     def cheapest(self, bits: Bits, storage: float) -> int:
-        """A dearer type can win by coming with enough disk, as on instance store."""
+        """Returns the cheapest of these offerings, with a disk for `storage` bytes.
+
+        A dearer type can win by coming with enough disk, as one with instance store does.
+        """
         first = lowest(bits)
         if storage and (roomy := bits & self.included_bytes.at_least(storage)):
             return min(first, lowest(roomy), key=lambda offering: self.cost(offering, storage))
         return first
 
     def in_emptiest_zone(self, offering: int, among: Bits, nodes: Mapping[str, int]) -> int:
-        """The same type for no more, in the zone that has the fewest nodes."""
+        """Returns the same type at no more cost, in the zone that has the fewest nodes."""
         cost, _, _, node_type = self.offerings[offering]
         alike = among & self.node_types[node_type] & ~self.costs.above(cost)
         zones = [zone for zone, bits in self.zones.items() if bits & alike]
         return lowest(alike & self.zones[min(zones, key=nodes.__getitem__)])
 
     def _no_smaller_than(self, offering: int) -> Bits:
-        """Types of one size differ a little in what they keep for themselves."""
+        """Returns the offerings that cost no less than this one and are about as large.
+
+        Types of one size differ a little in what they reserve, so 90% of the room is enough.
+        """
         cores, memory = (0.9 * amount for amount in self.room[offering][:2])
         roomy = self.by_room[CPU_AXIS].at_least(cores) & self.by_room[MEMORY_AXIS].at_least(memory)
         return roomy & self.costs.at_least(self.offerings[offering].cost)
 
     def _by_value(self, key: str) -> dict[str | None, Bits]:
+        """Returns the offerings that have each value of a label. None stands for its absence."""
         if key in (labels.HOSTNAME, labels.NODE_NAME):
             return {"a name that is not yet known": self.all}
         if is_type_label(key):
@@ -190,6 +206,7 @@ class OfferingIndex:
         return self.of_targets(lambda target: untolerated(target.pool.taints, tolerations) is None)
 
     def _in_stock(self) -> Bits:
+        """Returns the offerings that no shortage, pause or blocked class rules out."""
         supply, pauses = self.situation.supply, self.situation.pauses
         bits = self.of_targets(
             lambda target: (
@@ -208,6 +225,7 @@ class OfferingIndex:
         return bits
 
     def _rooms(self) -> Iterator[tuple[Vector, Bits]]:
+        """Fills `room` and `overhead`, and yields each room after daemons with its offerings."""
         shortfalls = self.situation.supply.shortfalls
         for daemons, running in self._by_daemons():
             expected = self.axes.total(pod.shape for pod in daemons)
@@ -237,6 +255,7 @@ class OfferingIndex:
                     yield free, bits
 
     def _by_daemons(self) -> Iterable[tuple[tuple[Pod, ...], Bits]]:
+        """Partitions the offerings by the set of daemons that would run on them."""
         parts: list[tuple[tuple[Pod, ...], Bits]] = [((), self.all)]
         for pod, runs in self.daemons:
             parts = [

@@ -1,4 +1,4 @@
-"""Users' own labels that a pool leaves open, such as `team In [a, b]`. A launch pins them."""
+"""Chooses values for the labels that a pool leaves open, such as `team In [a, b]`."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, product
@@ -9,7 +9,8 @@ from dunnage.model.pools import Pool
 from dunnage.model.requirements import UNCONSTRAINED, ValueSet
 from dunnage.planning.provisioning.offerings.min_values import is_type_label
 
-# Each set of pins multiplies the pool's offers. Pods that want further sets wait for a later pass.
+# Each set of values multiplies the pool's offerings. Pods that want further sets wait for a later
+# pass.
 MAX_OFFERINGS = 100_000
 MIN_SETS = 16
 ANY_TEXT = "any"
@@ -28,6 +29,7 @@ _TARGET_LABELS = {
 
 
 def open_labels(pool: Pool) -> dict[str, ValueSet]:
+    """Returns the pool's requirements on labels whose values each launch must choose."""
     return {
         key: allowed
         for key, allowed in pool.requirements.terms
@@ -42,7 +44,10 @@ def unsatisfiable_label(pool: Pool) -> tuple[str, ValueSet] | None:
 
 
 def pins_for(pool: Pool, shapes: Sequence[PodShape], offerings: int) -> list[dict[str, str]]:
-    """The sets of values that these pods could want, those of the first pods first."""
+    """Returns the sets of open label values that these pods could want, the first pods' first.
+
+    `offerings` is how many offerings each set adds, which bounds how many sets there are.
+    """
     open_keys = open_labels(pool)
     if not open_keys:
         return [{}]
@@ -71,7 +76,7 @@ def pins_for(pool: Pool, shapes: Sequence[PodShape], offerings: int) -> list[dic
 
 
 def _values(allowed: ValueSet) -> Iterator[str | None]:
-    """None leaves the label off."""
+    """Yields values that the set allows. None stands for leaving the label off."""
     if allowed.absent:
         yield None
     elif not allowed.complement:

@@ -1,1 +1,1 @@
-"""Vector bin packing by price. docs/optimiser.md describes the method."""
+"""Solves vector bin packing by price. docs/optimiser.md describes the method."""

@@ -1,4 +1,4 @@
-"""Turns patterns into bins of real pods, and joins the last few where that is cheaper."""
+"""Turns patterns into bins of real pods, and merges the last few where that is cheaper."""
 
 import math
 from collections import deque
@@ -14,7 +14,7 @@ from dunnage.planning.provisioning.packing.patterns import Pattern
 from dunnage.planning.provisioning.packing.problem import Problem
 from dunnage.planning.provisioning.pod_groups import PodBatch
 
-# How many lots of one size may refuse a node before its seats for that size stay empty.
+# How many batches of one size class may refuse a node before its places for that class stay empty.
 MAX_REFUSALS = 24
 
 Surcharge = Callable[[int], float]
@@ -26,9 +26,12 @@ def assign_pods(
     remaining: dict[PodBatch, int],
     offerings: Mapping[PodBatch, Bits],
 ) -> Iterator[tuple[Bin, int]]:
-    """Each bin with its pattern's offer. Pods' rules and exact sizes may leave some in `left`."""
+    """Returns a bin for each node of the patterns, with that pattern's offering.
+
+    Pods are taken from `remaining`. Their hostname rules and exact sizes may leave some there.
+    """
     index = problem.index
-    # Pods that limit their company are dealt first, and to the nodes with the fewest pods.
+    # Pods with per-node limits are assigned first, and to the nodes with the fewest pods.
     queues = [
         (
             deque(batch for batch in size.batches if batch.group.constraints.hostname_limits),
@@ -40,7 +43,7 @@ def assign_pods(
     def fill(
         bin_: Bin, offering: int, queue: deque[PodBatch], places: int, max_refusals: int
     ) -> int:
-        """Returns the seats that stay empty."""
+        """Adds up to `places` pods from the queue to the bin, and returns the places left empty."""
         refusals = 0
         while places and refusals < max_refusals and refusals < len(queue):
             batch = queue[0]
@@ -82,12 +85,13 @@ def assign_pods(
 
 
 def cost_of(bin_: Bin, surcharge: Surcharge) -> float:
+    """Returns the cost of a bin's best offering with its surcharge, or infinity if none."""
     offering = bin_.best_offering()
     return math.inf if offering < 0 else bin_.cost(offering) + surcharge(offering)
 
 
 def merged(bins: Iterable[Bin], surcharge: Surcharge) -> list[Bin]:
-    """Joins pairs for as long as that costs no more, the pair that saves most first."""
+    """Merges pairs of bins for as long as that costs no more, the pair that saves most first."""
     costs = {bin_: cost_of(bin_, surcharge) for bin_ in bins}
     savings: dict[tuple[Bin, Bin], tuple[float, Bin]] = {}
 

@@ -1,4 +1,4 @@
-"""A new node in the making: some pods, and the offers that could hold them all."""
+"""Models a bin: the pods of one new node, and the offerings that could hold them all."""
 
 import operator
 from collections.abc import Mapping
@@ -16,15 +16,17 @@ from dunnage.planning.provisioning.vectors import STORAGE_AXIS, Vector, times_wi
 
 @dataclass(frozen=True, slots=True)
 class Grant:
-    """What a bin has been granted under the caps."""
+    """The offering, subnet and options that a bin has been granted under the caps."""
 
     offering: int
     subnet: Subnet
-    options: Mapping[int, Option]  # by offer: the planned one, then any that `minValues` needs
+    options: Mapping[int, Option]  # by offering: the planned one, then those for `minValues`
     charges: Charges  # on the counters that have a limit
 
 
 class Bin:
+    """A new node in the making. Its offering stays open until it is admitted under the caps."""
+
     __slots__ = (
         "batches",
         "grant",
@@ -39,12 +41,12 @@ class Bin:
 
     def __init__(self, index: OfferingIndex, offerings: Bits, *, replica: bool = False) -> None:
         self.index = index
-        self.offerings = offerings  # by labels and taints alone
+        self.offerings = offerings  # those that its pods may run on, whatever their room
         self.replica = replica
         self.batches: dict[PodBatch, int] = {}
         self.load: Vector = index.axes.zero
         self.images: Mapping[object, int] = {}
-        self.with_room: Bits | None = None  # the offers with room for its load, once asked for
+        self.with_room: Bits | None = None  # a cache of the offerings with room for its load
         self.occupancy = NodeOccupancy()
         self.grant: Grant | None = None
 
@@ -57,30 +59,41 @@ class Bin:
         return sum(self.images.values())
 
     def fitting(self) -> Bits:
+        """Returns the offerings that admit and hold all its pods, and meet `minValues`."""
         if self.with_room is None:
             self.with_room = self.index.holding(self.load, self.image_bytes)
         return self.index.meeting_min_values(self.offerings & self.with_room)
 
     def best_offering(self) -> int:
-        """-1 if none holds it."""
+        """Returns the cheapest offering that holds it, or -1 if none does."""
         return self.index.cheapest(self.fitting(), self.load[STORAGE_AXIS])
 
     def zones_open(self) -> tuple[bool, ...]:
-        """Sorts bins that are tied to one zone before those that may even the zones out."""
+        """Returns whether it may go in several zones, then whether it may go in each.
+
+        As a sort key, it puts bins that are tied to one zone before those that can even zones out.
+        """
         is_open = [bool(subset & self.offerings) for subset in self.index.zones.values()]
         return (sum(is_open) > 1, *is_open)
 
     def cost(self, offering: int) -> float:
+        """Returns what it would cost on this offering, with the disk that its pods need."""
         return self.index.cost(offering, self.load[STORAGE_AXIS])
 
     def may_share_with(self, batch: PodBatch) -> bool:
-        """Returns whether the batch may join. Pods that a launch has failed get their own nodes,
-        so that a second failure holds up no other pod."""
+        """Returns whether the batch may join the bin's pods.
+
+        Pods that a launch has failed get their own nodes, so that a second failure delays no
+        others.
+        """
         is_retry = batch.group.is_retry
         return not self.batches or any(held.group.is_retry == is_retry for held in self.batches)
 
     def space_on(self, offering: int, among: Bits, batch: PodBatch, most: int) -> int:
-        """How many of the lot's pods could join if the bin were this offer, one of `among`."""
+        """Returns how many of the batch's pods could join if the bin were this offering.
+
+        `among` are the offerings, this one included, from which `minValues` must still be met.
+        """
         group = batch.group
         if group.constraints.has_hostname_rules:
             most = self.occupancy.space_for(group.constraints, most)
@@ -92,7 +105,10 @@ class Bin:
     def space_within(
         self, offerings: Bits, batch: PodBatch, most: int, needing: int | None = None
     ) -> int:
-        """How many of the lot's pods could join, if the bin may be any of these offers."""
+        """Returns how many of the batch's pods could join if the bin may be any of these offerings.
+
+        With `needing`, that one offering must still hold them.
+        """
         group, index = batch.group, self.index
         allowed = self.offerings & batch.offerings & offerings
         if allowed and group.constraints.has_hostname_rules:
@@ -112,6 +128,7 @@ class Bin:
         return fits
 
     def add(self, batch: PodBatch, count: int) -> None:
+        """Adds pods of a batch, without checking that they fit."""
         group = batch.group
         self.batches[batch] = self.batches.get(batch, 0) + count
         self.offerings &= batch.offerings
@@ -123,7 +140,7 @@ class Bin:
             self.occupancy.add(group.constraints, count)
 
     def with_batches(self, batches: Mapping[PodBatch, int]) -> "Bin":
-        """A bin on the same terms with these pods instead."""
+        """Returns a bin with the same choice of offerings, and these pods in place of its own."""
         other = Bin(self.index, self.offerings, replica=self.replica)
         for batch, count in batches.items():
             if count:
@@ -131,7 +148,10 @@ class Bin:
         return other
 
     def no_smaller_than(self, offering: int) -> "Bin":
-        """With room to spare for pods that kube-scheduler will send, if `minValues` allows."""
+        """Returns a copy that is kept to types at least as large as this one, if any holds it.
+
+        The spare room is for other pods that kube-scheduler will send there.
+        """
         larger = self.copy()
         larger.offerings &= self.index.no_smaller_than(offering)
         return larger if larger.fitting() else self
@@ -147,7 +167,10 @@ class Bin:
         return duplicate
 
     def merged_with(self, other: "Bin") -> "Bin | None":
-        """Both bins' pods in one, if their rules allow it. It may be too large for any offer."""
+        """Returns one bin with the pods of both, or None if their hostname rules forbid that.
+
+        The result may be too large for any offering.
+        """
         both = self.copy()
         both.offerings &= other.offerings
         for batch, count in other.batches.items():

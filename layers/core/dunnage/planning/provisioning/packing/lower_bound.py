@@ -1,4 +1,4 @@
-"""A cost that no set of launches for the same pods can be under."""
+"""Computes a cost that no set of launches for the same pods can be under."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,7 +10,10 @@ from dunnage.planning.provisioning.pod_groups import PodBatch
 
 
 def lower_bound(bins: Sequence[Bin], compatibility: Compatibility) -> float:
-    """Ignores caps, stock, weights, preferences and the choice of domains, which only add cost."""
+    """Returns a lower bound, in dollars an hour, on the cost of nodes for these bins' pods.
+
+    It ignores caps, stock, weights, preferences and the choice of domains, which only add cost.
+    """
     index = compatibility.index
     counts: dict[PodBatch, int] = defaultdict(int)
     for bin_ in bins:

@@ -1,4 +1,4 @@
-"""Chooses what each node holds, by size of pod: the fill that is worth most for its price."""
+"""Generates patterns: how many pods of each size class one node of an offering holds."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +9,8 @@ from dunnage.planning.provisioning.packing.lp import Flags, Floats
 from dunnage.planning.provisioning.packing.problem import Problem
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS
 
-# An offer's fill seldom improves as pods run out, so only the best so far are filled again.
+# An offering's fill seldom improves as pods run out, so only this many of the best are filled
+# again.
 REFILLED_OFFERINGS = 16
 # Fills this close to the best are taken with it, for as long as their pods last.
 NEAR_BEST = 0.995
@@ -20,15 +21,17 @@ STEPS = 4
 
 
 class Pattern(NamedTuple):
-    row: int  # of its offer in the problem
-    pods: Floats  # by size
+    """One way to fill a node, and how many nodes are to be filled that way."""
+
+    row: int  # its offering's position in the problem
+    pods: Floats  # how many of each size class one node holds
     nodes: int
 
 
 class Terms(NamedTuple):
-    """The offers, as one packing is to see them."""
+    """The offerings' eligibility, room and cost, as one packing strategy alters them."""
 
-    allowed: Flags  # by offer and size
+    allowed: Flags  # by offering and size class
     room: Floats
     cost: Floats
     zone_penalty: float = 0.0  # the share that a zone with all the nodes would add to their cost
@@ -37,9 +40,11 @@ class Terms(NamedTuple):
 def refined(
     problem: Problem, terms: Terms, prices: Floats, tries: int
 ) -> tuple[list[Pattern], Floats]:
-    """The cheapest of some tries, and the worth that led to it.
+    """Returns the cheapest patterns of some tries, and the pod prices that led to them.
 
-    After each, a size's worth moves towards what it came to cost, so awkward pods choose first."""
+    This is sequential value correction. After each try a size class's price moves towards what its
+    pods came to cost, so pods that pack badly are placed earlier in the next.
+    """
     results = []
     for _ in range(tries if len(problem.sizes) > 1 else 1):
         patterns = list(_patterns(problem, terms, prices))
@@ -54,6 +59,7 @@ def refined(
 
 
 def _patterns(problem: Problem, terms: Terms, prices: Floats) -> Iterator[Pattern]:
+    """Yields patterns until no pod remains, each time those with most pod value for their cost."""
     allowed, room, cost, zone_penalty = terms
     spent = np.zeros(problem.zone.max() + 1)
     zone_penalty = zone_penalty / float(prices @ problem.counts) if len(spent) > 1 else 0.0
@@ -81,8 +87,11 @@ def _patterns(problem: Problem, terms: Terms, prices: Floats) -> Iterator[Patter
 
 
 def _fill(problem: Problem, room: Floats, spare: Floats, prices: Floats) -> Floats:
-    """Fills one node of each offer, all at once. Each takes the pod that is worth most for its
-    share of the room that is still free, so a resource that runs low weighs more and more."""
+    """Returns a greedy knapsack fill of one node of each offering, all computed at once.
+
+    Each step takes the pod with the highest price for its share of the room that is still free, so
+    a resource weighs more as it runs low.
+    """
     taken = np.zeros(spare.shape)
     sizes = np.flatnonzero(spare.any(axis=0))
     if not len(sizes):

@@ -1,4 +1,4 @@
-"""Lots and offers reduced to a few small arrays, for the optimiser."""
+"""Reduces batches and offerings to the few small arrays that the optimiser works on."""
 
 import math
 from collections import Counter, defaultdict
@@ -16,25 +16,32 @@ from dunnage.planning.provisioning.pod_groups import PodBatch
 from dunnage.planning.provisioning.topology.constraints import PodConstraints, Rule, TopologyGroup
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS, Vector
 
-# With more sizes than this, near ones are treated as one.
+# With more size classes than this, near ones are merged.
 MAX_SIZES = 160
-# A limit on pods a node is left to dealing when another needs this many times as many nodes.
+# A per-node limit is left to the assignment step if another limit needs this many times as many
+# nodes.
 MINOR_LIMIT_RATIO = 4
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SizeClass:
-    """Lots that the optimiser does not tell apart."""
+    """Batches whose requests, offerings and per-node limit the optimiser does not tell apart."""
 
     batches: Sequence[PodBatch]
     pods: int
-    need: Vector  # on average
+    need: Vector  # the mean of its pods' requests
     offerings: Bits
-    limit_group: TopologyGroup | None  # of pods of which a node takes only so many
+    limit_group: TopologyGroup | None  # it counts pods of which one node takes at most `limit`
     limit: float
 
 
 class Problem:
+    """A bin packing problem as arrays, by size class and by undominated offering.
+
+    An offering's position in these arrays is called its row. A `relaxed` problem is no harder than
+    the real one, so that it can give a lower bound.
+    """
+
     def __init__(
         self,
         index: OfferingIndex,
@@ -44,14 +51,13 @@ class Problem:
         *,
         relaxed: bool = False,
     ) -> None:
-        """A `relaxed` problem is no harder than the real one, so that it can give a bound."""
         self.index = index
         self.sizes = _sizes(counts, offerings, relaxed)
         self.need: Floats = np.array([size.need for size in self.sizes])
         self.counts: Floats = np.array([size.pods for size in self.sizes], dtype=float)
         total = self.counts @ self.need
         allowed_sets = {size.offerings for size in self.sizes}
-        if relaxed:  # the menu is in order of cost to a plan, which is not always that of the bill
+        if relaxed:  # the index is ordered by cost to a plan, which is not always the billed cost
             allowed_sets.update(
                 grouped(
                     (target.pool.node_cost, sold) for target, sold in index.targets.items()
@@ -85,22 +91,26 @@ class Problem:
         self.binding = np.flatnonzero(total)
 
     def disk_cost(self, rows: NDArray[np.intp], storage: Floats) -> Floats:
-        """For each of these offers, of so many bytes of requests."""
+        """Returns what each of these rows pays, beyond its smallest disk, for `storage` bytes."""
         return self.byte_cost[rows] * np.maximum(0.0, storage - self.included_bytes[rows])
 
     @property
     def min_nodes(self) -> float:
-        """That limits on pods a node call for."""
+        """The fewest nodes that hostname spreads, anti-affinities and host ports allow."""
         return float(np.bincount(self.limit_group, self.counts / self.limit).max())
 
     @cached_property
     def dual_prices(self) -> Floats:
-        """Of one pod of each size, with the family that needs the most nodes as one more axis."""
+        """The dual price of one pod of each size class, in dollars an hour.
+
+        The per-node limit that needs the most nodes is priced as one more resource.
+        """
         nodes = np.bincount(self.limit_group, self.counts / self.limit)
         share = (self.limit_group == nodes.argmax()) / self.limit
         need = np.column_stack([self.need, share])
         room = np.column_stack([self.room, np.ones(len(self.offerings))])
-        # Every byte is charged at the lowest rate, and offers are credited with what they include.
+        # Every byte is charged at the lowest rate, and offerings are credited with the bytes that
+        # they include.
         rate = min(self.byte_cost.min(), (self.cost / np.maximum(1, self.included_bytes)).min() / 2)
         is_worthwhile = self.counts @ self.need[:, STORAGE_AXIS] > self.included_bytes.min()
         rate = rate if is_worthwhile else 0.0
@@ -113,7 +123,11 @@ class Problem:
 def undominated(
     index: OfferingIndex, allowed_sets: Iterable[Bits], total: Sequence[float]
 ) -> list[int]:
-    """Leaves out an offer when one that is no dearer admits the same pods and has as much room."""
+    """Returns the offerings that no other dominates, cheapest first.
+
+    One dominates another if it is no dearer, is in each of the same `allowed_sets`, and has as much
+    room. Room beyond the `total` demand does not count.
+    """
     allowed_sets = list(allowed_sets)
     candidates, kept = union(allowed_sets), []
     while candidates:
@@ -133,6 +147,7 @@ def undominated(
 def _sizes(
     counts: Mapping[PodBatch, int], offerings: Mapping[PodBatch, Bits], relaxed: bool
 ) -> list[SizeClass]:
+    """Sorts batches into size classes, and merges near ones while there are too many."""
     limit_groups = _limit_groups(counts, relaxed)
     exact: dict[tuple[Vector, Bits, Rule | None], list[PodBatch]] = defaultdict(list)
     for batch in counts:
@@ -155,7 +170,7 @@ def _sizes(
 def _rounded_together(
     exact: Mapping[tuple[Vector, Bits, Rule | None], list[PodBatch]], ratio: float, relaxed: bool
 ) -> list[tuple[list[PodBatch], Bits, Rule | None]]:
-    """Joins sizes within `ratio` of each other, if the largest offers suit both alike."""
+    """Merges size classes within `ratio` of each other, if the largest offerings suit both."""
     steps = np.log1p([need for need, _, _ in exact]) // math.log(ratio)
     near: dict[object, tuple[list[PodBatch], Bits, Rule | None]] = {}
     for step, ((_, subset, rule), batches) in zip(steps.tolist(), exact.items(), strict=True):
@@ -167,7 +182,7 @@ def _rounded_together(
 
 
 def _limit_groups(counts: Mapping[PodBatch, int], relaxed: bool) -> dict[PodBatch, Rule]:
-    """Each lot's tightest limit on pods like itself, if it is one that shapes the plan."""
+    """Returns each batch's tightest per-node limit on pods like its own, unless that is minor."""
     tightest = {}
     nodes: Counter[Rule] = Counter()
 

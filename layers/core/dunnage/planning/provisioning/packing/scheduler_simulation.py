@@ -1,8 +1,9 @@
-"""Plays kube-scheduler on candidate sets of nodes, to see which pods it would leave without room.
+"""Simulates kube-scheduler on candidate packings, to see which pods it would leave without room.
 
-It knows nothing of a plan. It sends each pod to the node that is then least full, and spreads
-replicas, so every node gets the average mix and late large pods find only gaps. The order in which
-pods will come is not known, so several are tried. All candidates and orders advance together.
+The scheduler knows nothing of a plan. It sends each pod to the node that is then least full, and
+spreads replicas, so every node gets the average mix and late large pods find only gaps. The order
+in which pods will come is not known, so several are tried. All packings and orders advance
+together, as array operations.
 """
 
 import math
@@ -20,7 +21,8 @@ from dunnage.planning.provisioning.pod_groups import PodBatch, PodGroup
 from dunnage.planning.provisioning.topology.constraints import Kind
 from dunnage.planning.provisioning.vectors import CPU_AXIS, MEMORY_AXIS, STORAGE_AXIS
 
-# Orders are added until so many nodes are played at once, which costs little more than one.
+# Arrival orders are added until this many nodes are simulated at once, which costs little more than
+# one.
 NODES_AT_ONCE = 4000
 MAX_ORDERS = 24
 # kube-scheduler spreads the pods of these by node and zone, unless they have spreads of their own.
@@ -32,7 +34,7 @@ DISK_ROUNDING = 1.1
 def stranded(
     problem: Problem, counts: Mapping[PodBatch, int], packings: Sequence[Sequence[Bin]]
 ) -> Floats:
-    """The pods left over, by order, fleet and size."""
+    """Returns how many pods find no node, by arrival order, packing and size class."""
     nodes = _Nodes(problem, packings)
     batches = [
         (batch, size)
@@ -52,7 +54,10 @@ def stranded(
 
 
 class _Nodes:
-    """The nodes. Arrays end in order, fleet and node; short fleets are padded with full nodes."""
+    """The simulated nodes, in arrays whose last axes are arrival order, packing and node.
+
+    Packings with fewer nodes than the longest are padded with full nodes.
+    """
 
     def __init__(self, problem: Problem, packings: Sequence[Sequence[Bin]]) -> None:
         index, width = problem.index, max(map(len, packings))
@@ -96,13 +101,14 @@ class _Nodes:
         return np.repeat(by_axis, self.orders, axis=1).astype(np.float32)
 
     def admitting(self, offerings: int) -> Flags:
+        """Returns, by packing and node, whether the node is one of these offerings."""
         known, places = np.unique(self.offering, return_inverse=True)
         admits: Flags = np.array([bool(offerings >> offering & 1) for offering in known.tolist()])
         return admits[places].reshape(self.offering.shape)
 
 
 class _Pods:
-    """The pods, by lot, and where those that watch each other have gone."""
+    """The simulated pods, by batch, and the counts that their spreads and per-node limits read."""
 
     def __init__(
         self, problem: Problem, batches: Sequence[tuple[PodBatch, int]], nodes: _Nodes
@@ -118,7 +124,7 @@ class _Pods:
         )[:, None, None]
         self.limit = problem.limit[self.size].astype(np.float32)[:, None, None]
         self.limit_group = problem.limit_group[self.size]
-        # A spread is played out, so its pods are not held to the zones that the plan gave them.
+        # A zone spread is simulated, so its pods are not held to the zones that the plan gave them.
         offerings = [
             problem.index.admitting(batch.group.shape) if skew < math.inf else batch.offerings
             for (batch, _), skew in zip(batches, skews, strict=True)
@@ -140,7 +146,7 @@ class _Pods:
 
 
 def _schedule(nodes: _Nodes, pods: _Pods, batch: NDArray[np.intp]) -> Flags:
-    """Offers one pod in each order to every fleet, and says where it found a node."""
+    """Schedules one pod of each order on every packing, and returns where it found a node."""
     order, need = nodes.order, pods.need[:, batch, None]
     after = nodes.free - need[..., None]
     fits = (after >= 0).all(axis=0) & pods.admitted[pods.allowed_set[batch]]
@@ -176,7 +182,7 @@ def _schedule(nodes: _Nodes, pods: _Pods, batch: NDArray[np.intp]) -> Flags:
 
 
 def _zone_skew(group: PodGroup) -> float:
-    """Of a required spread over zones that counts the group's own pods."""
+    """Returns the `maxSkew` of the group's required zone spread over its own pods, or infinity."""
     return min(
         (
             rule.skew
@@ -189,4 +195,5 @@ def _zone_skew(group: PodGroup) -> float:
 
 
 def _spreads_by_default(group: PodGroup) -> bool:
+    """Returns whether kube-scheduler's default topology spread applies to the group."""
     return not group.shape.spreads and group.pods[0].owner_kind in SPREAD_BY_DEFAULT

@@ -1,8 +1,8 @@
-"""Packs lots into bins, as if there were no caps, for the least cost once the pods have settled.
+"""Packs batches into bins, ignoring caps, for the least cost once kube-scheduler has placed them.
 
 The tightest packing is seldom that. kube-scheduler does not follow it, and the pods that it leaves
-without room need a second purchase. So a few packings are made, each is rehearsed, and the one
-that is cheapest with that second purchase is kept.
+without room need a second purchase. So several packings are made, the scheduler is simulated on
+each, and the one that is cheapest with its second purchase is kept.
 """
 
 from collections import Counter
@@ -21,17 +21,19 @@ from dunnage.planning.provisioning.packing.strategies import TIGHT, Packer, Pack
 from dunnage.planning.provisioning.pod_groups import PodBatch
 from dunnage.planning.provisioning.vectors import CPU_AXIS, MEMORY_AXIS
 
-# Fewer pods than this get the cheapest packing on paper. If they strand, a node is left empty or
-# nearly so, and is soon removed; room bought against that would be paid for as long as they run.
+# Fewer pods than this get the packing with the lowest planned cost. If some are stranded, a node is
+# left empty or nearly so, and is soon removed; spare room bought against that would be paid for as
+# long as they run.
 MIN_PODS_TO_SIMULATE = 12
-# For the same reason, no packing is chosen that is dearer on paper than this times the cheapest.
+# For the same reason, no packing is chosen whose planned cost is above this times the lowest.
 MAX_COST_RATIO = 1.15
-# More pods than this are rehearsed by a sample.
+# With more pods than this, the scheduler is simulated on a sample.
 SAMPLE_PODS = 2500
-# More than CROWD are not rehearsed if limits on pods a node call for this share of their nodes,
-# since the nodes then cannot be fewer and larger.
+# With more than MANY_PODS there is no simulation if per-node limits call for this share of the
+# nodes, since the nodes then cannot be fewer and larger.
 MANY_PODS, SET_BY_LIMITS = 300, 0.75
-# Charges on each node for the gap that scatter leaves on it, as multiples of a large pod's worth.
+# Charges on each node for the room that kube-scheduler will leave unused on it, in multiples of a
+# large pod's price.
 SMALL_PENALTY, MEDIUM_PENALTY, LARGE_PENALTY, FEWEST_NODES = 0.3, 1.0, 3.0, 100.0
 # How many types are each tried alone.
 SOLE_TYPES = 4
@@ -39,11 +41,12 @@ SOLE_TYPES = 4
 FULL = 0.75
 # With no more nodes than this, each is also tried a size larger.
 FEW_NODES = 6
-# A second purchase costs so many times its pods' worth: it is small, and it scatters too.
+# A second purchase costs this many times its pods' prices: it is small, and is filled badly too.
 SECOND_PURCHASE = 1.3
-# A certain cost is preferred to a gamble, by so many standard deviations. Stranded pods also wait.
+# The standard deviations of a second purchase that are added to its mean. Stranded pods also wait.
 RISK_AVERSION = 0.5
-# What a packing must promise to save over the first, which is the cheaper on paper.
+# The share that a packing is expected to save before it displaces the first, whose planned cost is
+# lower.
 MARGIN = 0.005
 
 
@@ -55,7 +58,10 @@ def pack(
     *,
     simulate: bool,
 ) -> list[Bin]:
-    """`offers` are those that each lot is to keep to."""
+    """Returns bins for so many pods of each batch, each batch on its own `offerings`.
+
+    Without `simulate` it returns the tightest packing.
+    """
     bins = []
     for is_retry in (False, True):
         alike = {
@@ -70,7 +76,7 @@ def pack(
 
 
 def _independent(offerings: Mapping[PodBatch, Bits]) -> list[list[PodBatch]]:
-    """Lots that could never share a node are packed apart."""
+    """Splits the batches into sets that share no offering, and so can be packed apart."""
     parts: list[Bits] = []
     for subset in dict.fromkeys(offerings.values()):
         joined = union(part for part in parts if part & subset) | subset
@@ -79,6 +85,7 @@ def _independent(offerings: Mapping[PodBatch, Bits]) -> list[list[PodBatch]]:
 
 
 def _best_after_scheduling(packer: Packer) -> list[Bin]:
+    """Returns the packing that is expected to cost least, with its second purchase."""
     problem, pods = packer.problem, sum(packer.counts.values())
     if len(problem.sizes) == 1:
         return packer.bins(TIGHT)
@@ -98,7 +105,10 @@ def _best_after_scheduling(packer: Packer) -> list[Bin]:
 
 
 def _set_by_limits(packer: Packer) -> list[Bin] | None:
-    """Like nodes settle best. The tightest packing is not made if they come near the bound."""
+    """Returns a packing without simulation if per-node limits set the node count, or else None.
+
+    kube-scheduler fills like nodes best, so those are taken if they come near the lower bound.
+    """
     problem = packer.problem
     if not problem.min_nodes:
         return None
@@ -112,6 +122,7 @@ def _set_by_limits(packer: Packer) -> list[Bin] | None:
 
 
 def _best_strategy(packer: Packer) -> PackingStrategy:
+    """Returns the strategy whose packing does best in the scheduler simulation."""
     if len(packer.bins(TIGHT)) <= 1:
         return TIGHT
     distinct: dict[object, PackingStrategy] = {}
@@ -139,7 +150,7 @@ def _planned_cost(packer: Packer, packing: Sequence[Bin]) -> float:
 
 
 def _cheapest(packer: Packer, packings: Sequence[Sequence[Bin]]) -> int:
-    """With what would have to be bought for the pods that it strands."""
+    """Returns the position of the packing that is cheapest with nodes for the pods it strands."""
     if len(packings) == 1:
         return 0
     problem = packer.problem
@@ -157,7 +168,7 @@ def _cheapest(packer: Packer, packings: Sequence[Sequence[Bin]]) -> int:
 
 
 def _strategies(packer: Packer) -> Iterator[PackingStrategy]:
-    """After the tightest, larger nodes and fewer types, which the scheduler fills better."""
+    """Yields the tightest strategy, then those with larger nodes and with fewer types."""
     yield from (
         TIGHT,
         PackingStrategy(SMALL_PENALTY),
@@ -184,7 +195,7 @@ def _strategies(packer: Packer) -> Iterator[PackingStrategy]:
 
 
 def _best_single_types(packer: Packer, zones: int) -> list[NodeType]:
-    """The types that would hold the average mix most cheaply, with a node in each zone."""
+    """Returns the types that each hold the whole mix most cheaply, with a node in each zone."""
     problem = packer.problem
     load = (problem.counts @ problem.need / np.maximum(problem.room, 1e-9)).max(axis=1)
     nodes = np.maximum(np.ceil(load * 1.02), max(zones, problem.min_nodes))
@@ -194,7 +205,7 @@ def _best_single_types(packer: Packer, zones: int) -> list[NodeType]:
 
 
 def _enlarged(bins: Sequence[Bin]) -> Iterator[list[Bin]]:
-    """The fleet with one node given more cpu, or more memory, for each node in turn."""
+    """Yields copies of the packing in which one node has more cpu, or more memory."""
     for number, bin_ in enumerate(bins):
         index, offering = bin_.index, bin_.best_offering()
         no_smaller = bin_.fitting() & index.no_smaller_than(offering)
@@ -209,6 +220,7 @@ def _enlarged(bins: Sequence[Bin]) -> Iterator[list[Bin]]:
 
 
 def _sample(counts: Mapping[PodBatch, int], share: float) -> dict[PodBatch, int]:
+    """Returns this share of the pods, taken evenly from the batches."""
     marks = [round(total * share) for total in accumulate(counts.values(), initial=0)]
     return {
         batch: end - start

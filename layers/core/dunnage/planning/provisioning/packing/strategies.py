@@ -1,4 +1,4 @@
-"""Makes packings of one set of lots, each to a recipe."""
+"""Packs one set of batches under each of several strategies."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -17,30 +17,35 @@ from dunnage.planning.provisioning.packing.problem import Problem
 from dunnage.planning.provisioning.pod_groups import PodBatch
 from dunnage.planning.provisioning.vectors import CPU_AXIS, MEMORY_AXIS, STORAGE_AXIS
 
-# Tries at the tightest packing, and then at each other one, which starts from what those taught.
+# Rounds of value correction for the tightest packing, and for each other one, which starts from the
+# tightest packing's prices.
 TIGHT_TRIES, OTHER_TRIES = 3, 2
-# With more sizes than this, a try is slow, and a third gains little.
+# With more size classes than this, a try is slow, and a third gains little.
 MANY_SIZES = 128
 # Only the last few bins of a packing have room to spare.
 MERGED_BINS = 16
-# The most of its fair share of all the disk requests that a node takes when they are evened out.
+# When storage requests are evened out, a node takes at most this many times its share of them.
 EVEN_DISKS = 1.2
 # A spread stalls once its smallest zone is full, so other packings even the zones out.
 ZONE_PENALTY = 0.2
 
 
 class PackingStrategy(NamedTuple):
-    node_penalty: float = 0.0  # a charge on each node, as a multiple of a large pod's worth
-    node_types: frozenset[NodeType] | None = None  # for the pods that one of them holds
+    """A bias on the packing, towards larger nodes or fewer types. The default has none."""
+
+    node_penalty: float = 0.0  # a charge on each node, in multiples of a large pod's price
+    node_types: frozenset[NodeType] | None = None  # the only types for pods that one of them holds
     # A node that is at least this full keeps its type, though a cheaper one would hold its pods.
     keep_type_from: float | None = None
-    is_quick: bool = False  # one try, which does not wait to learn from the tightest packing
+    is_quick: bool = False  # one try, from the dual prices without correction
 
 
 TIGHT = PackingStrategy()
 
 
 class Packer:
+    """Makes and caches the packings of one set of batches, one for each strategy."""
+
     def __init__(
         self,
         index: OfferingIndex,
@@ -57,7 +62,7 @@ class Packer:
             lambda offering: index.offerings[offering].cost + surcharge(offering),
         )
         self.node_types = [index.offerings[offering].node_type for offering in problem.offerings]
-        # The worth of the pod that the average dollar is spent on.
+        # The price of the pod that the average dollar is spent on.
         self.large_pod_price = float(
             problem.dual_prices**2 @ problem.counts / (problem.dual_prices @ problem.counts)
         )
@@ -68,15 +73,17 @@ class Packer:
 
     @cached_property
     def corrected_prices(self) -> Floats:
-        """Of one pod of each size, as the tightest packing found it."""
+        """The corrected dual price of each size class, as the tightest packing found it."""
         terms, first = self._terms(TIGHT, self.problem.dual_prices), self.problem.dual_prices
         self._patterns[TIGHT], prices = refined(self.problem, terms, first, self._tries)
         return prices
 
     def of(self, counts: Mapping[PodBatch, int], tries: int = TIGHT_TRIES) -> "Packer":
+        """Returns a packer for these counts of pods, with the same offerings and surcharge."""
         return Packer(self.problem.index, counts, self._offerings, self.surcharge, tries)
 
     def patterns(self, strategy: PackingStrategy) -> list[Pattern]:
+        """Returns the patterns that the strategy leads to."""
         strategy = strategy._replace(keep_type_from=None)
         prices, tries = (
             (self.problem.dual_prices, 1)
@@ -89,6 +96,7 @@ class Packer:
         return self._patterns[strategy]
 
     def bins(self, strategy: PackingStrategy) -> list[Bin]:
+        """Returns the strategy's bins. Pods that its patterns leave over are packed tightly."""
         if strategy not in self._bins:
             remaining, bins = dict(self.counts), []
             for bin_, offering in assign_pods(
@@ -112,6 +120,7 @@ class Packer:
         return self._bins[strategy]
 
     def _terms(self, strategy: PackingStrategy, prices: Floats) -> Terms:
+        """Returns the offerings as the strategy sees them."""
         problem = self.problem
         allowed, room = problem.allowed, problem.room.copy()
         if strategy.node_types is not None:

@@ -1,1 +1,1 @@
-"""Topology spread, pod affinity and anti-affinity, and host ports."""
+"""Models topology spread, pod affinity and anti-affinity, and host ports."""

@@ -1,7 +1,8 @@
-"""What ties a pod to other pods: spread, affinity, anti-affinity and host ports.
+"""Models the rules that relate a pod to other pods: spread, affinity, anti-affinity and ports.
 
-Each rule reads a tally of the pods that it is about. Rules about one node are checked against
-that node's `NodeOccupancy`; rules about a wider domain, such as a zone, against the tally itself.
+Each rule reads a `TopologyGroup`, which counts the pods that the rule is about. A rule on the
+hostname is checked against one node's `NodeOccupancy`. A rule on a wider domain, such as a zone, is
+checked against the group's own counts.
 """
 
 from collections.abc import Iterable, Mapping
@@ -19,6 +20,8 @@ Labels = Mapping[str, str | None]
 
 
 class Kind(Enum):
+    """The kinds of rule that relate one pod to others."""
+
     SPREAD = auto()
     AFFINITY = auto()
     ANTI_AFFINITY = auto()
@@ -26,7 +29,7 @@ class Kind(Enum):
 
 
 class Scope(NamedTuple):
-    """The nodes that a spread counts."""
+    """The nodes that a topology spread counts, by its inclusion policies."""
 
     terms: tuple[Requirements, ...] = (UNCONSTRAINED,)
     tolerations: tuple[Toleration, ...] | None = None
@@ -39,7 +42,7 @@ class Scope(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class TopologyGroup:
-    """Counts the pods that all of `selectors` pick, or that clash with `port`."""
+    """Counts, in each domain, the pods that all of `selectors` match or that clash with `port`."""
 
     kind: Kind
     key: str
@@ -47,16 +50,19 @@ class TopologyGroup:
     port: HostPort | None = None
     scope: Scope | None = None
     counts: dict[str, int] = field(default_factory=dict)  # by domain; a spread lists empty ones too
-    forbidden: set[str] = field(default_factory=set)  # domains where a pod will not have them
-    discouraged: set[str] = field(default_factory=set)  # the same, as a preference
+    # The domains that a required anti-affinity closes to these pods.
+    forbidden: set[str] = field(default_factory=set)
+    discouraged: set[str] = field(default_factory=set)  # the same for a preferred one
 
 
 class Rule(NamedTuple):
+    """One spread, affinity, anti-affinity or host port of a pod. A `soft` one is a preference."""
+
     topology_group: TopologyGroup
     soft: bool = False
     skew: int = 0
     min_domains: int = 1
-    counts_itself: bool = False  # the tally counts the pod itself
+    counts_itself: bool = False  # whether the topology group counts the rule's own pod
 
     @property
     def limit(self) -> int:
@@ -64,7 +70,7 @@ class Rule(NamedTuple):
         return self.skew or int(self.counts_itself)
 
     def allows(self, domain: str | None) -> bool:
-        """As kube-scheduler's filter decides for a node in this domain."""
+        """Returns whether kube-scheduler's filter would let the pod on a node in this domain."""
         kind, counts = self.topology_group.kind, self.topology_group.counts
         if kind is Kind.ANTI_AFFINITY:
             return domain is None or not counts.get(domain)
@@ -77,7 +83,10 @@ class Rule(NamedTuple):
 
 
 class PodConstraints:
-    """One kind of pod's rules, and the tallies that count it."""
+    """A pod's own rules, and the topology groups that count it, split by hostname or wider domain.
+
+    `topology_keys` are the labels whose values must be chosen before the pod is packed.
+    """
 
     def __init__(self, rules: Iterable[Rule], topology_groups: Iterable[TopologyGroup]) -> None:
         rules, topology_groups = list(rules), list(topology_groups)
@@ -95,7 +104,7 @@ class PodConstraints:
         self.has_preferences = any(rule.soft for rule in self.domain_rules) or any(
             group.kind is Kind.ANTI_AFFINITY for group in self.domain_groups
         )
-        # A pod that only others' spreads count can come after them, and so can go anywhere.
+        # A pod that is only counted by the spreads of others can be placed after them, anywhere.
         is_bound = self.domain_rules or any(
             group.kind is not Kind.SPREAD for group in self.domain_groups
         )
@@ -107,6 +116,10 @@ class PodConstraints:
         self.topology_keys = tuple(sorted({group.key for group in wide}))
 
     def allow(self, labels: Labels, *, soft: bool = False) -> bool:
+        """Returns whether the rules on wide domains let the pod on a node with these labels.
+
+        The anti-affinities of other pods count too. Preferences count only with `soft`.
+        """
         for rule in self.domain_rules:
             if (soft or not rule.soft) and not rule.allows(labels.get(rule.topology_group.key)):
                 return False
@@ -118,7 +131,7 @@ class PodConstraints:
         return True
 
     def record(self, labels: Labels, within: Iterable[TopologyGroup]) -> None:
-        """Notes one pod on a node with these labels, which the tallies `within` count."""
+        """Counts one pod, on a node with these labels, in the topology groups `within`."""
         for group in within:
             if (domain := labels.get(group.key)) is not None:
                 group.counts[domain] = group.counts.get(domain, 0) + 1
@@ -128,9 +141,10 @@ class PodConstraints:
 
 
 class NodeOccupancy:
-    """The pods on one node, as rules about single nodes see them.
+    """The pods on one node, as the rules on the hostname count them.
 
-    A limit holds for as long as its pod is there, so the pods may arrive in any order."""
+    A pod's limit holds for as long as it is there, so the pods may arrive in any order.
+    """
 
     __slots__ = ("ceilings", "counts")
 
@@ -141,7 +155,10 @@ class NodeOccupancy:
     def space_for(
         self, constraints: PodConstraints, most: int, *, soft: bool = True, floors: bool = False
     ) -> int:
-        """With `floors`, a spread is measured from the emptiest node that exists, not from 0."""
+        """Returns how many more such pods the hostname rules allow here, up to `most`.
+
+        With `floors`, a spread is measured from the emptiest node that exists, and not from 0.
+        """
         counts = self.counts
         for rule in constraints.hostname_limits:
             if soft or not rule.soft:
@@ -156,7 +173,10 @@ class NodeOccupancy:
         return max(0, most)
 
     def satisfies(self, constraints: PodConstraints, *, soft: bool = False) -> bool:
-        """The first of a set of pods that want each other's company may go anywhere."""
+        """Returns whether the node has the pods that these hostname affinities ask for.
+
+        The first of a set of pods that have an affinity for each other may go anywhere.
+        """
         return all(
             self.counts.get(rule.topology_group)
             or (rule.counts_itself and not rule.topology_group.counts)
@@ -167,6 +187,7 @@ class NodeOccupancy:
     def add(
         self, constraints: PodConstraints, count: int, *, soft: bool = True, floors: bool = False
     ) -> None:
+        """Counts more pods on the node, and keeps their limits for those that come later."""
         for group in constraints.hostname_groups:
             self.counts[group] = self.counts.get(group, 0) + count
         for rule in constraints.hostname_limits:
@@ -182,7 +203,7 @@ class NodeOccupancy:
         return duplicate
 
 
-EMPTIEST_NODE = ""  # the key under which a spread over nodes keeps the count of the emptiest
+EMPTIEST_NODE = ""  # the key under which a hostname spread keeps the count of its emptiest node
 
 
 def _floor(rule: Rule) -> int:

@@ -1,4 +1,4 @@
-"""Builds the tallies that some pods' rules read, and fills them from the pods that run."""
+"""Builds the topology groups that some pods' rules read, and counts the running pods in them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,6 +24,8 @@ _PRESENT = ValueSet.of("Exists")
 
 
 class Topology:
+    """The topology groups of one plan, and the occupancy of each existing node."""
+
     def __init__(
         self,
         demand: Iterable[tuple[PodShape, Matches]],
@@ -59,6 +61,7 @@ class Topology:
         return self._topology_groups.values()
 
     def constraints(self, shape: PodShape, matches: Matches) -> PodConstraints:
+        """Returns the constraints of a pod with this shape, which these selectors match."""
         key = self._rules[shape], matches, shape.host_ports
         if key not in self._constraints:
             counted = self.counting(matches, shape.host_ports)
@@ -70,7 +73,7 @@ class Topology:
         return self._constraints[key]
 
     def counting(self, matches: Matches, ports: Iterable[HostPort] = ()) -> list[TopologyGroup]:
-        """The tallies that count a pod."""
+        """Returns the topology groups that count a pod with these matches and host ports."""
         picked = (
             group for selector in sorted(matches) for group in self._by_selector.get(selector, ())
         )
@@ -80,7 +83,7 @@ class Topology:
         ]
 
     def recount(self) -> list[NodeOccupancy]:
-        """Sets every tally to the pods that run, and returns the company on each host."""
+        """Resets every topology group to the running pods, and returns each node's occupancy."""
         for group in self.topology_groups:
             group.counts, group.forbidden, group.discouraged = ({}, set(), set())
         if not self._topology_groups:
@@ -112,6 +115,7 @@ class Topology:
         return list(dict.fromkeys(node_labels[key] for node_labels in labels if key in node_labels))
 
     def _count(self, node: ExistingNode) -> NodeOccupancy:
+        """Adds one node's pods to the topology groups, and returns its occupancy."""
         occupancy, residents = NodeOccupancy(), node.residents
         for (matches, terminating), pods in residents.kinds.items():
             if self._by_selector.keys().isdisjoint(matches):
@@ -167,6 +171,7 @@ class Topology:
         scope: Scope | None = None,
         port: HostPort | None = None,
     ) -> TopologyGroup:
+        """Returns the one topology group for these arguments, and makes it if it is new."""
         identity = kind, key, frozenset(selectors), scope, port
         if identity not in self._topology_groups:
             group = self._topology_groups[identity] = TopologyGroup(
@@ -180,11 +185,15 @@ class Topology:
 
 
 def covers(topology_group: TopologyGroup, node: ExistingNode) -> bool:
+    """Returns whether the topology group counts the pods of this node."""
     return topology_group.scope is None or topology_group.scope.covers(node.labels, node.taints)
 
 
 def _scope(shape: PodShape, spread: Spread) -> Scope | None:
-    """None for all nodes. A node that lacks the key of any of the pod's spreads counts for none."""
+    """Returns the nodes that a spread counts, or None for all nodes.
+
+    A node that lacks the key of any of the pod's required spreads counts for none of them.
+    """
     keys = {other.key for other in shape.spreads if other.required} - {spread.key, HOSTNAME}
     labelled = Requirements.of((key, _PRESENT) for key in keys)
     terms = (

@@ -1,4 +1,4 @@
-"""Chooses the zone, or other domain, in which a pod's new node will be."""
+"""Chooses the zone, or other topology domain, in which a pod's new node will be."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +20,7 @@ _Reachable = dict[TopologyGroup, set[str | None]]  # the domains, for each affin
 
 @dataclass(slots=True, eq=False)
 class _Candidate:
-    """Offers that agree on every label that a pod's rules read."""
+    """One choice of domains: the offerings that agree on every label that a pod's rules read."""
 
     labels: Labels
     offerings: Bits
@@ -31,6 +31,8 @@ class _Candidate:
 
 
 class Domains:
+    """Sorts the pods that need new nodes into batches, by the domains that their rules allow."""
+
     def __init__(
         self, groups: Sequence[PodGroup], compatibility: Callable[[], Compatibility]
     ) -> None:
@@ -46,14 +48,18 @@ class Domains:
 
     @cached_property
     def _compatibility(self) -> Compatibility:
-        """Opened by the first pod that finds no seat."""
+        """The offerings' compatibility, which is built only once some pod needs a new node."""
         return self._make_compatibility()
 
     def anywhere(self, group: PodGroup) -> PodBatch:
+        """Returns the batch for a group whose rules do not depend on any wide domain."""
         return self._batch(group, None)
 
     def choose(self, group: PodGroup) -> PodBatch | None:
-        """Counts one pod in the best domains that its rules allow, if there are any."""
+        """Counts one pod in the best domains that its rules allow, and returns their batch.
+
+        Returns None if its rules allow no domain in which a node can be bought.
+        """
         constraints = group.constraints
         spreads = [
             rule.topology_group
@@ -94,6 +100,7 @@ class Domains:
         return self._batch(group, best)
 
     def candidates(self, group: PodGroup) -> list[_Candidate]:
+        """Returns each choice of domains in which a node could be bought for the group."""
         if group not in self._of_group:
             offerings = self._compatibility.offerings_for(group) & self._compatibility.buyable
             preferences = self._compatibility.preferences(group)
@@ -105,9 +112,10 @@ class Domains:
 
     @cached_property
     def _wanted(self) -> _Reachable:
-        """For each affinity, the domains in which all its followers could join a pod.
+        """The domains, for each affinity, in which all the pods that have it could get a node.
 
-        On the way, a spread learns of the empty domains in which its pods could have nodes."""
+        Computing it also tells each spread of the empty domains in which its pods could get one.
+        """
         wanted: _Reachable = {}
         bound = (group for group in self._groups if group.constraints.domain_rules)
         distinct = {(group.constraints, id(self.candidates(group))): group for group in bound}
@@ -134,7 +142,7 @@ class Domains:
 
     @cached_property
     def _contested(self) -> set[TopologyGroup]:
-        """The anti-affinities that set some of these pods against others of them."""
+        """The anti-affinities that set some of the pods being planned against others of them."""
         all_constraints = {group.constraints for group in self._groups}
         held = {
             rule.topology_group
@@ -154,12 +162,13 @@ class Domains:
         }
 
     def prepare(self) -> None:
-        """Must come before any pod is counted, since empty domains hold a spread back."""
+        """Adds the empty domains to each spread. Call it before any pod is counted."""
         _ = self._wanted
 
     def _split(
         self, offerings: Bits, keys: Sequence[str], preferences: Sequence[Bits]
     ) -> Iterator[_Candidate]:
+        """Yields the candidates into which the values of these labels split the offerings."""
         index = self._compatibility.index
         parts: list[tuple[dict[str, str | None], Bits]] = [({}, offerings)]
         for key in keys:
@@ -185,6 +194,7 @@ class Domains:
                 )
 
     def _within(self, group: TopologyGroup) -> Bits:
+        """Returns the offerings whose nodes the topology group would count."""
         index, scope = self._compatibility.index, group.scope
         if scope is None:
             return index.all
@@ -215,7 +225,10 @@ def _unreachable(constraints: PodConstraints, labels: Labels, reachable: _Reacha
 def _newly_closed(
     constraints: PodConstraints, labels: Labels, contested: set[TopologyGroup]
 ) -> int:
-    """How many domains a pod there would close to the other side. Each side keeps to a few."""
+    """Counts the domains that a pod here would newly close to the other side of an anti-affinity.
+
+    Keeping this low keeps each side to a few domains, and leaves some for the other.
+    """
     held = [
         rule.topology_group for rule in constraints.domain_rules if rule.topology_group in contested
     ]

@@ -1,7 +1,7 @@
-"""Checks the rules about wide domains again, on the nodes that were really bought.
+"""Checks the rules on wide domains again, on the nodes that were really bought.
 
-Domains were chosen before the caps had their say. If one zone's node was refused, kube-scheduler
-will hold back pods of the same spread elsewhere, and nothing should be bought for those.
+Domains are chosen before the caps are applied. If one zone's node was refused, kube-scheduler will
+hold back pods of the same spread elsewhere, and nothing should be bought for those.
 """
 
 from collections import defaultdict, deque
@@ -17,6 +17,8 @@ from dunnage.planning.provisioning.topology.counts import Topology
 
 
 class _Destination:
+    """The labels and taints of a node, existing or new, to which the plan sends pods."""
+
     def __init__(self, labels: Mapping[str, str], taints: Sequence[Taint]) -> None:
         self.labels, self._taints = labels, taints
         self._covered: dict[TopologyGroup, bool] = {}
@@ -38,7 +40,10 @@ def held_back(
     topology: Topology,
     index: OfferingIndex,
 ) -> Iterator[tuple[Pod, PodGroup]]:
-    """The pods that their nodes would refuse. `offer_of` is by the `id` of a pod."""
+    """Yields the pods that kube-scheduler would refuse on their planned nodes.
+
+    `offering_of` gives the offering of each pod's new node, by the `id` of the pod.
+    """
     topology.recount()
     destinations = {
         offering: _Destination(
@@ -57,7 +62,8 @@ def held_back(
         destination = (
             _Destination(node.labels, node.taints) if node else destinations[offering_of[id(pod)]]
         )
-        # A seat can rest on a pod that got no node. Those on arriving nodes were checked before.
+        # A placement can depend on a pod that got no node. Those on awaited nodes were checked when
+        # the nodes were bought.
         if (node and node.arriving) or group.constraints.allow(destination.labels):
             destination.receive(group)
         else:
@@ -68,6 +74,7 @@ def held_back(
 
 
 def _retry(group: PodGroup, destination: _Destination, pods: deque[Pod]) -> bool:
+    """Places as many of the waiting pods as the rules allow by now, and returns whether any."""
     before = len(pods)
     while pods and group.constraints.allow(destination.labels):
         pods.popleft()

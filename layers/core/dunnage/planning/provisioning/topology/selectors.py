@@ -1,4 +1,4 @@
-"""Which pod selectors pick which pods."""
+"""Finds which pod selectors match which pods."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -11,8 +11,11 @@ _NONE: Matches = frozenset()
 
 
 class SelectorIndex:
-    """Numbers some selectors. Pods whose labels differ only in keys that no
-    selector reads are matched once, and only against selectors that ask for one of their labels."""
+    """Numbers some pod selectors, and finds those that match a pod.
+
+    Pods whose labels differ only in keys that no selector reads are matched once, and only against
+    the selectors that ask for one of their labels.
+    """
 
     def __init__(
         self, selectors: Iterable[PodSelector], namespaces: Mapping[str, Mapping[str, str]]
@@ -38,6 +41,7 @@ class SelectorIndex:
         self._known: dict[tuple[str | None, ...], Matches] = {}
 
     def matches(self, pod: Pod) -> Matches:
+        """Returns the numbers of the selectors that match the pod."""
         if not self.numbers:
             return _NONE
         seen = (pod.namespace, *map(pod.labels.get, self._keys))
