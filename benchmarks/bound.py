@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import highspy
 
-from benchmarks.offers import Offer, admits, offers_of
+from benchmarks.offerings import Offering, admits, offerings_of
 from dunnage.model.constraints import PodSelector
 from dunnage.model.labels import HOSTNAME
 from dunnage.model.pods import Pod
@@ -28,24 +28,28 @@ USABLE_SHARE = 0.9
 class _Demand(NamedTuple):
     requests: Resources
     admitted: frozenset[int]  # offers, by index
-    shuns: PodSelector | None
+    anti_affinity: PodSelector | None
 
 
 def lower_bound(situation: Situation) -> float:
     """Dollars an hour for the pending pods, on a cluster that has no nodes."""
-    offers = [o for pool in situation.config.pools.values() for o in offers_of(situation, pool)]
-    demands = _demands(situation.cluster.pending, offers)
+    offerings = [
+        offering
+        for pool in situation.config.pools.values()
+        for offering in offerings_of(situation, pool)
+    ]
+    demands = _demands(situation.cluster.pending, offerings)
     model = highspy.Highs()
     model.silent()
     shares: dict[_Demand, list[highspy.highs_var]] = defaultdict(list)
-    for index in _undominated(offers, demands):
-        offer = offers[index]
+    for index in _undominated(offerings, demands):
+        offering = offerings[index]
         held = {
             demand: model.addVariable()
             for demand in demands
-            if index in demand.admitted and demand.requests.fits(offer.room)
+            if index in demand.admitted and demand.requests.fits(offering.room)
         }
-        _buy(model, offer, held)
+        _buy(model, offering, held)
         for demand, share in held.items():
             shares[demand].append(share)
     for demand, pods in demands.items():
@@ -56,20 +60,25 @@ def lower_bound(situation: Situation) -> float:
     return float(model.getObjectiveValue())
 
 
-def _buy(model: highspy.Highs, offer: Offer, held: dict[_Demand, highspy.highs_var]) -> None:
-    nodes = model.addVariable(obj=offer.option.price)
+def _buy(model: highspy.Highs, offering: Offering, held: dict[_Demand, highspy.highs_var]) -> None:
+    nodes = model.addVariable(obj=offering.option.price)
     for name in sorted({name for demand in held for name in demand.requests}):
-        load = model.qsum(d.requests[name] / offer.room[name] * x for d, x in held.items())
+        load = model.qsum(
+            demand.requests[name] / offering.room[name] * share for demand, share in held.items()
+        )
         model.addConstr(load <= nodes)
-    for selector in dict.fromkeys(demand.shuns for demand in held if demand.shuns):
-        model.addConstr(model.qsum(x for d, x in held.items() if d.shuns == selector) <= nodes)
+    for selector in dict.fromkeys(demand.anti_affinity for demand in held if demand.anti_affinity):
+        model.addConstr(
+            model.qsum(share for demand, share in held.items() if demand.anti_affinity == selector)
+            <= nodes
+        )
     gib = model.addVariable(obj=GIB_HOUR)
-    scratch = model.qsum(demand.requests[STORAGE] / GIB * x for demand, x in held.items())
+    storage = model.qsum(demand.requests[STORAGE] / GIB * share for demand, share in held.items())
     model.addConstr(gib >= LEAST_GIB * nodes)
-    model.addConstr(USABLE_SHARE * gib - nodes >= scratch)
+    model.addConstr(USABLE_SHARE * gib - nodes >= storage)
 
 
-def _demands(pods: Iterable[Pod], offers: list[Offer]) -> Counter[_Demand]:
+def _demands(pods: Iterable[Pod], offerings: list[Offering]) -> Counter[_Demand]:
     admitted: dict[object, frozenset[int]] = {}
     demands: Counter[_Demand] = Counter()
     for pod in pods:
@@ -77,15 +86,15 @@ def _demands(pods: Iterable[Pod], offers: list[Offer]) -> Counter[_Demand]:
         asks = shape.node_terms, shape.volume_terms, shape.tolerations
         if asks not in admitted:
             admitted[asks] = frozenset(
-                i
-                for i, offer in enumerate(offers)
-                if admits(offer.labels, offer.pool.taints, shape)
+                index
+                for index, offering in enumerate(offerings)
+                if admits(offering.labels, offering.pool.taints, shape)
             )
-        demands[_Demand(shape.requests, admitted[asks], _shuns(pod))] += 1
+        demands[_Demand(shape.requests, admitted[asks], _anti_affinity(pod))] += 1
     return demands
 
 
-def _shuns(pod: Pod) -> PodSelector | None:
+def _anti_affinity(pod: Pod) -> PodSelector | None:
     """The selector of a group of pods, this one among them, of which a node holds at most one."""
     for term in pod.shape.anti_affinities:
         required = term.key == HOSTNAME and term.weight is None
@@ -94,13 +103,16 @@ def _shuns(pod: Pod) -> PodSelector | None:
     return None
 
 
-def _undominated(offers: list[Offer], demands: Iterable[_Demand]) -> list[int]:
+def _undominated(offerings: list[Offering], demands: Iterable[_Demand]) -> list[int]:
     """Leaves out an offer when one that is no dearer admits the same pods and has as much room."""
-    audiences = list({demand.admitted for demand in demands})
+    allowed_sets = list({demand.admitted for demand in demands})
     asked = {name for demand in demands for name in demand.requests}
     kept: dict[tuple[bool, ...], list[int]] = defaultdict(list)
-    for index, offer in sorted(enumerate(offers), key=lambda pair: pair[1].option.price):
-        rivals = kept[tuple(index in audience for audience in audiences)]
-        if not any(all(offers[r].room[n] >= offer.room[n] for n in asked) for r in rivals):
+    for index, offering in sorted(enumerate(offerings), key=lambda pair: pair[1].option.price):
+        rivals = kept[tuple(index in allowed_set for allowed_set in allowed_sets)]
+        if not any(
+            all(offerings[rival].room[name] >= offering.room[name] for name in asked)
+            for rival in rivals
+        ):
             rivals.append(index)
     return [index for rivals in kept.values() for index in rivals]

@@ -21,7 +21,14 @@ def draw_chart(results: Sequence[Result], path: Path) -> None:
     for pool, line in zip(pools, panels, strict=True):
         for size, panel in zip(sizes, line, strict=True):
             panel.set_title(f"{pool} pool, {size:,} pods", fontsize=10, loc="left")
-            _draw_panel(panel, [r for r in results if (r.case.pool, r.case.size) == (pool, size)])
+            _draw_panel(
+                panel,
+                [
+                    result
+                    for result in results
+                    if (result.case.pool, result.case.size) == (pool, size)
+                ],
+            )
     panels[0][0].invert_yaxis()
     figure.supxlabel("Cost as a multiple of the lower bound (less is better)", fontsize=10)
     keys = [

@@ -85,7 +85,9 @@ class Meter:
 def _size(item: Mapping[str, Mapping[str, Any]]) -> int:
     """A little over DynamoDB's own count, which packs numbers and lists more tightly."""
     values = [value for typed in item.values() for value in typed.values()]
-    return sum(map(len, item)) + sum(len(v if isinstance(v, bytes) else str(v)) for v in values)
+    return sum(map(len, item)) + sum(
+        len(value if isinstance(value, bytes) else str(value)) for value in values
+    )
 
 
 def settled_world(nodes: int, catalog: Mapping[str, Any] | None) -> World:
@@ -114,17 +116,21 @@ def report(usages: Mapping[Invocation, Usage]) -> None:
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     totals, log_bytes = {}, 0.0
     for function, memory in MEMORY_MB.items():
-        own = {one: usage for one, usage in usages.items() if one.function == function}
+        own = {
+            invocation: usage
+            for invocation, usage in usages.items()
+            if invocation.function == function
+        }
         runs = HOURS / CATALOG_EVERY_HOURS if function == "catalog" else HOURS * len(own)
         seconds = mean(billed_seconds(*pair) for pair in own.items())
         reads = mean(usage.read_units for usage in own.values())
         writes = mean(usage.write_units for usage in own.values())
         calls = mean(usage.calls.total() for usage in own.values())
-        cpu = "" if function == "watcher" else f"{mean(u.cpu for u in own.values()):.2f}"
+        cpu = "" if function == "watcher" else f"{mean(usage.cpu for usage in own.values()):.2f}"
         compute = runs * (seconds * memory / 1024 * _GB_SECOND + _REQUEST)
         table = runs * (reads * _READ_UNIT + writes * _WRITE_UNIT)
         totals[function] = compute + table
-        log_bytes += runs * mean(sum(map(len, one.lines)) for one in own)
+        log_bytes += runs * mean(sum(map(len, invocation.lines)) for invocation in own)
         print(
             f"| {function} | {cpu} | {calls:.0f} | {seconds:.1f} | {reads:.0f} | {writes:.0f} "
             f"| ${compute:.2f} | ${table:.2f} |"
@@ -150,7 +156,13 @@ def main() -> None:
         raise SystemExit("the cluster was not idle")
     types = len(world.account.document["instanceTypes"])
     print(f"{len(machines)} nodes, {len(world.cluster.pods)} pods, {types} instance types.\n")
-    report({k: v for k, v in meter.usage.items() if since <= k.started < since + 3600})
+    report(
+        {
+            invocation: usage
+            for invocation, usage in meter.usage.items()
+            if since <= invocation.started < since + 3600
+        }
+    )
 
 
 if __name__ == "__main__":

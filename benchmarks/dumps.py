@@ -15,7 +15,7 @@ def as_listed(pod: Json) -> Json:
     metadata, spec = pod["metadata"], pod["spec"]
     digest = sha256(metadata["name"].encode())
     token = f"kube-api-access-{digest.hexdigest()[:5]}"
-    first, *others = (_container(each, token) for each in spec["containers"])
+    first, *others = (_container(container, token) for container in spec["containers"])
     lapses = [
         {
             "key": f"node.kubernetes.io/{state}",
@@ -79,8 +79,8 @@ def _serving() -> Json:
     }
     return {
         "env": [
-            {"name": f"SETTING_{n}", "value": f"https://service-{n}.example.com/v1"}
-            for n in range(_SETTINGS)
+            {"name": f"SETTING_{number}", "value": f"https://service-{number}.example.com/v1"}
+            for number in range(_SETTINGS)
         ],
         "ports": [{"name": "http", "containerPort": 8080, "protocol": "TCP"}],
         "livenessProbe": probe,

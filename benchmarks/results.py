@@ -72,7 +72,9 @@ def heading() -> str:
 
 
 def row(result: Result) -> str:
-    pairs = zip(*(_cells(s, result.bound) for s in (result.baseline, result.ours)), strict=True)
+    pairs = zip(
+        *(_cells(side, result.bound) for side in (result.baseline, result.ours)), strict=True
+    )
     planned, settled, *rest = (" / ".join(pair) if all(pair) else "" for pair in pairs)
     case = result.case
     start = [case.pool, case.workload, result.pods, f"{result.bound:.2f}"]
@@ -106,7 +108,7 @@ def failures(results: Sequence[Result]) -> Iterator[str]:
     """A cost means nothing if pods were left out, or if it is below the bound."""
     for result in results:
         for name, side in (("first-fit", result.baseline), ("Dunnage", result.ours)):
-            if left := side.settled.stranded if side.settled else side.unplaced:
-                yield f"{name} left {left} pods without a node: {result.case}"
+            if stranded := side.settled.stranded if side.settled else side.unplaced:
+                yield f"{name} left {stranded} pods without a node: {result.case}"
             elif side.cost < result.bound * (1 - 1e-6):
                 yield f"{name} costs less than the bound: {result.case}"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 
-from benchmarks.offers import offers_of
+from benchmarks.offerings import offerings_of
 from benchmarks.workloads import SHARED_DATA, container
 from dunnage.config.builtin_catalog import builtin_document
 from dunnage.config.catalog import parse_catalog
@@ -128,8 +128,12 @@ def situation_of(documents: list[Json], objects: Iterable[Json], sold: Catalog) 
 def empty_cluster_with(pods: list[Json], pool_size: str) -> Situation:
     """The pods, pending on a cluster with no nodes, less those that no allowed type holds."""
     situation = situation_of(configuration(pool_size), [*daemon_sets(), *pods], catalog())
-    offers = [o for pool in situation.config.pools.values() for o in offers_of(situation, pool)]
+    offerings = [
+        offering
+        for pool in situation.config.pools.values()
+        for offering in offerings_of(situation, pool)
+    ]
     shapes = {pod.shape for pod in situation.cluster.pods}
-    held = {shape for shape in shapes if any(offer.holds(shape) for offer in offers)}
+    held = {shape for shape in shapes if any(offering.holds(shape) for offering in offerings)}
     kept = tuple(pod for pod in situation.cluster.pods if pod.shape in held)
     return replace(situation, cluster=replace(situation.cluster, pods=kept))

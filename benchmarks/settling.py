@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from benchmarks.offers import daemons_on, requests_of
+from benchmarks.offerings import daemons_on, requests_of
 from benchmarks.workloads import NAMESPACE
 from dunnage.kube.transport import Json
 from dunnage.model.labels import HOSTNAME
@@ -49,9 +49,12 @@ def settle(
             nodes += bought
             cost += plan.hourly_cost
             rounds += bool(bought)
-            left = _offer(plane.api, [m for m in manifests if m["metadata"]["name"] in waiting])
-            fruitless = fruitless + 1 if left == waiting else 0
-            waiting = left
+            unscheduled = _schedule(
+                plane.api,
+                [manifest for manifest in manifests if manifest["metadata"]["name"] in waiting],
+            )
+            fruitless = fruitless + 1 if unscheduled == waiting else 0
+            waiting = unscheduled
             if not waiting or fruitless == FRUITLESS_ROUNDS:
                 return Settled(cost, len(nodes), rounds, len(waiting))
             plan = planner(_as_it_stands(plane.api, start, nodes))
@@ -101,14 +104,14 @@ def _join(api: Api, situation: Situation, nodes: list[Node]) -> None:
     add_nodes(api, manifests)
 
 
-def _offer(api: Api, manifests: list[Json]) -> set[str]:
+def _schedule(api: Api, manifests: list[Json]) -> set[str]:
     """Returns the pods that the scheduler refused. They are withdrawn, so that they meet the next
     round's nodes all at once and in order, whichever side bought them."""
     api.create(manifests)
-    left = refused(api)
-    for pod in left:
+    unscheduled = refused(api)
+    for pod in unscheduled:
         api.delete_pod(pod)
-    return {pod["metadata"]["name"] for pod in left}
+    return {pod["metadata"]["name"] for pod in unscheduled}
 
 
 def _as_it_stands(api: Api, start: Situation, nodes: list[Node]) -> Situation:

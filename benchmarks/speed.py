@@ -104,9 +104,9 @@ def command() -> Iterator[Ratio]:
             pools, dump = Path(folder, "pools.json"), Path(folder, "pods.json")
             _write_list(pools, configuration(_POOL) + daemon_sets())
             _write_list(dump, [as_listed(pod) for pod in draw(workload, size, 0)])
-            each = dump.stat().st_size / size / 1000
+            kb_a_pod = dump.stat().st_size / size / 1000
             yield Ratio(
-                f"`dunnage plan`, {size:,} {_name(workload)} pods of {each:.1f} KB",
+                f"`dunnage plan`, {size:,} {_name(workload)} pods of {kb_a_pod:.1f} KB",
                 _median(partial(_plan_command, pools, dump, size)),
                 "`json.load`",
                 _median(partial(_json_load, dump)),

@@ -71,8 +71,8 @@ def ci(random: Random) -> Iterator[Json]:
     """Jobs on seven sizes of runner, each with scratch space and a helper container."""
     runners = [(1, 2, 2), (2, 4, 5), (2, 8, 5), (4, 8, 10), (4, 16, 10), (8, 16, 20), (8, 32, 40)]
     for index in count():
-        cores, memory, scratch = random.choices(runners, [5, 8, 3, 5, 2, 2, 1])[0]
-        build = container("build", cores * 1000, memory * 1024, gib=scratch)
+        cores, memory, storage = random.choices(runners, [5, 8, 3, 5, 2, 2, 1])[0]
+        build = container("build", cores * 1000, memory * 1024, gib=storage)
         yield pod(f"job-{index}", {"app": "ci"}, build, container("helper", 100, 128))
 
 
@@ -96,8 +96,8 @@ def disk_heavy(random: Random) -> Iterator[Json]:
     for index in count():
         cores = random.choice([1, 2, 2, 4, 8])
         mib = cores * random.choice([2, 4, 8]) * 1024
-        scratch = random.choices([50, 100, 200, 500], [4, 4, 3, 1])[0]
-        unpack = container("unpack", cores * 1000, mib, gib=scratch)
+        storage = random.choices([50, 100, 200, 500], [4, 4, 3, 1])[0]
+        unpack = container("unpack", cores * 1000, mib, gib=storage)
         yield pod(f"unpack-{index}", {"app": "unpack"}, unpack)
 
 

@@ -233,7 +233,7 @@ def claims_for(plan, prefix="claim"):
             allocatable=launch.planned.allocatable,
             charges=launch.charges,
             labels=launch.labels,
-            bought_for=summed({one.shape.digest: 1} for one in launch.pods),
+            bought_for=summed({planned.shape.digest: 1} for planned in launch.pods),
             reservation=launch.reservation,
         )
         for number, launch in enumerate(plan.launches)

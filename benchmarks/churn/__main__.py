@@ -24,7 +24,9 @@ def holdable(trace: Trace, pool_size: str) -> Trace:
     """Less the pods that no allowed type holds."""
     situation = empty_cluster_with([task.pod for task in trace.tasks], pool_size)
     names = {pod.name for pod in situation.cluster.pods}
-    return replace(trace, tasks=tuple(t for t in trace.tasks if t.pod["metadata"]["name"] in names))
+    return replace(
+        trace, tasks=tuple(task for task in trace.tasks if task.pod["metadata"]["name"] in names)
+    )
 
 
 def bound(trace: Trace, pool_size: str, start: float, end: float) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from benchmarks.first_fit.menu import Menu
+from benchmarks.first_fit.index import PoolIndex
 from benchmarks.first_fit.scheduler import first_fit
 from dunnage.model.plan import Plan
 from dunnage.model.pools import Pool
@@ -23,17 +23,17 @@ class _FirstFit:
 
 @contextmanager
 def first_fit_planning() -> Iterator[None]:
-    menus: dict[str, tuple[object, Menu]] = {}
+    indexes: dict[str, tuple[object, PoolIndex]] = {}
 
-    def menu(situation: Situation, pool: Pool) -> Menu:
+    def index(situation: Situation, pool: Pool) -> PoolIndex:
         """One takes long to build, and changes only when a type's real memory is first seen."""
         seen = {build for build in situation.supply.observed if not build.disk_gib}
-        if pool.name not in menus or menus[pool.name][0] != seen:
-            menus[pool.name] = seen, Menu(situation, pool)
-        return menus[pool.name][1]
+        if pool.name not in indexes or indexes[pool.name][0] != seen:
+            indexes[pool.name] = seen, PoolIndex(situation, pool)
+        return indexes[pool.name][1]
 
     with (
         patch("dunnage.controllers.plan_and_act.Provisioner", _FirstFit),
-        patch("benchmarks.first_fit.scheduler.Menu", menu),
+        patch("benchmarks.first_fit.scheduler.PoolIndex", index),
     ):
         yield

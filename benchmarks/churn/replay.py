@@ -52,7 +52,9 @@ class Replay:
         clock = Timeline()
         self.world = World(clock, Account(clock, catalog_document()))
         disruption = {"consolidationPolicy": str(policy), "consolidateAfter": CONSOLIDATE_AFTER}
-        pools = [one for one in configuration(pool_size) if one["kind"] == "NodePool"]
+        pools = [
+            document for document in configuration(pool_size) if document["kind"] == "NodePool"
+        ]
         for pool in pools:
             pool["spec"]["disruption"] = disruption
         self.world.configure([*pools, manifests.node_class()])
@@ -86,7 +88,9 @@ class Replay:
         if machine.state == "running":
             self._billed_from[machine.id] = now
         elif (start := self._billed_from.pop(machine.id, None)) is not None:
-            gib = sum(one["Ebs"]["VolumeSize"] for one in machine.template["BlockDeviceMappings"])
+            gib = sum(
+                device["Ebs"]["VolumeSize"] for device in machine.template["BlockDeviceMappings"]
+            )
             end = max(now, start + _LEAST_BILLED)
             self._bills.append(Bill(start, end, machine.price + gib * GIB_HOUR))
 

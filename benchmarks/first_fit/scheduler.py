@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 
-from benchmarks.first_fit.hosts import ExistingNode, OpenClaim
-from benchmarks.first_fit.menu import Menu
+from benchmarks.first_fit.index import PoolIndex
+from benchmarks.first_fit.nodes import ExistingNode, OpenClaim
 from benchmarks.first_fit.topology import Rule, Topology
-from benchmarks.offers import daemons_on, requests_of
+from benchmarks.offerings import daemons_on, requests_of
 from dunnage.collector import collector_paused
 from dunnage.model.claims import ARRIVING, LEAVING
 from dunnage.model.labels import HOSTNAME
@@ -36,8 +36,8 @@ class _Pass:
     def __init__(self, situation: Situation) -> None:
         self._situation = situation
         cluster = situation.cluster
-        pools = sorted(situation.config.pools.values(), key=lambda p: (p.weight, p.name))
-        self._menus = [Menu(situation, pool) for pool in reversed(pools)]
+        pools = sorted(situation.config.pools.values(), key=lambda pool: (pool.weight, pool.name))
+        self._indexes = [PoolIndex(situation, pool) for pool in reversed(pools)]
         self._existing = list(_existing_nodes(situation))
         self._claims: list[OpenClaim] = []
         self._placed: list[Placement] = []
@@ -57,19 +57,21 @@ class _Pass:
         return Plan(
             launches=tuple(self._launch(claim, nodes_by_zone) for claim in self._claims),
             placed=tuple(self._placed),
-            unplaced=tuple(Unplaced(p, Obstacle.NO_MATCHING_POOL, "fits nowhere") for p in failed),
+            unplaced=tuple(
+                Unplaced(pod, Obstacle.NO_MATCHING_POOL, "fits nowhere") for pod in failed
+            ),
         )
 
     def _universe(self, key: str) -> set[str]:
-        sold = {domain for menu in self._menus for domain in menu.domains(key)}
+        sold = {domain for index in self._indexes for domain in index.domains(key)}
         return sold | {domain for node in self._existing for domain in node.domains(key)}
 
     def _add(self, pod: Pod) -> bool:
         for node_term in pod.shape.node_terms:
             for volume_term in pod.shape.volume_terms:
                 term = node_term & volume_term
-                if host := self._first_to_accept(pod, term, self._topology.rules(pod, node_term)):
-                    self._topology.record(pod, host.domains)
+                if node := self._first_to_accept(pod, term, self._topology.rules(pod, node_term)):
+                    self._topology.record(pod, node.domains)
                     return True
         return False
 
@@ -81,38 +83,40 @@ class _Pass:
                 self._placed.append(Placement(pod, node.name))
                 return node
         allowed = {
-            menu: 0 if untolerated(menu.pool.taints, pod.shape.tolerations) else menu.matching(term)
-            for menu in self._menus
+            index: 0
+            if untolerated(index.pool.taints, pod.shape.tolerations)
+            else index.matching(term)
+            for index in self._indexes
         }
         self._claims.sort(key=lambda claim: len(claim.pods))
         for claim in self._claims:
-            if claim.take(pod, allowed[claim.menu], rules):
+            if claim.take(pod, allowed[claim.index], rules):
                 return claim
-        for menu, offers in allowed.items():
-            claim = OpenClaim(f"first-fit-{len(self._claims)}", menu, offers)
-            if claim.take(pod, offers, rules):
+        for index, offerings in allowed.items():
+            claim = OpenClaim(f"first-fit-{len(self._claims)}", index, offerings)
+            if claim.take(pod, offerings, rules):
                 self._claims.append(claim)
                 return claim
         return None
 
     def _launch(self, claim: OpenClaim, nodes_by_zone: Counter[str]) -> Launch:
-        offer = claim.menu.fleets_choice(claim.offers, nodes_by_zone)
-        nodes_by_zone[offer.subnet.zone] += 1
-        pool, instance_type = offer.pool, offer.option.instance_type
+        offering = claim.index.fleets_choice(claim.offerings, nodes_by_zone)
+        nodes_by_zone[offering.subnet.zone] += 1
+        pool, instance_type = offering.pool, offering.option.instance_type
         node_class = self._situation.config.classes[pool.node_class]
-        requested = claim.requests.get(STORAGE, 0) + offer.daemons[STORAGE]
-        disk = size_disk(node_class, instance_type, requested) or offer.option.disk
+        requested = claim.requests.get(STORAGE, 0) + offering.daemons[STORAGE]
+        disk = size_disk(node_class, instance_type, requested) or offering.option.disk
         option = make_option(
-            self._situation, pool, instance_type, offer.subnet, offer.capacity_type, disk
+            self._situation, pool, instance_type, offering.subnet, offering.capacity_type, disk
         )
         assert option is not None  # it was on sale with a larger disk
-        labels = {**offer.labels, HOSTNAME: claim.name}
+        labels = {**offering.labels, HOSTNAME: claim.name}
         return Launch(
             node=Node(claim.name, labels, option.allocatable, option.capacity, pool.taints),
             pool=pool.name,
-            zone=offer.subnet.zone,
-            subnet=offer.subnet.id,
-            capacity_type=offer.capacity_type,
+            zone=offering.subnet.zone,
+            subnet=offering.subnet.id,
+            capacity_type=offering.capacity_type,
             options=(option,),
             pods=tuple(claim.pods),
         )

@@ -78,8 +78,10 @@ class Topology:
             (Kind.SPREAD, rule.key, rule.selector, rule.max_skew, rule.min_domains)
             for rule in shape.spreads
         ]
-        specs += [(Kind.AFFINITY, t.key, t.selector, 0, 1) for t in shape.affinities]
-        specs += [(Kind.ANTI_AFFINITY, t.key, t.selector, 0, 1) for t in shape.anti_affinities]
+        specs += [(Kind.AFFINITY, term.key, term.selector, 0, 1) for term in shape.affinities]
+        specs += [
+            (Kind.ANTI_AFFINITY, term.key, term.selector, 0, 1) for term in shape.anti_affinities
+        ]
         return [self._groups.setdefault(spec, Group(*spec)) for spec in specs]
 
     def _groups_selecting(self, pod: Pod) -> list[Group]:

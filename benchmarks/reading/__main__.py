@@ -47,21 +47,23 @@ class Stack:
         running = manifests.node_pool(allowed={labels.INSTANCE_TYPE: [INSTANCE_TYPE]})
         taints = [{"key": "new", "effect": "NoSchedule"}]
         any_type = manifests.node_pool("new", node={"taints": taints}, weight=10)
-        found = [{"tags": self.account.discovery_tags}]
-        selectors = {"subnetSelectorTerms": found, "securityGroupSelectorTerms": found}
+        discovery = [{"tags": self.account.discovery_tags}]
+        selectors = {"subnetSelectorTerms": discovery, "securityGroupSelectorTerms": discovery}
         self.lambdas.configure(
             [running, any_type, manifests.node_class(role=NODE_ROLE, **selectors)]
         )
 
     def launch(self, count: int) -> Iterator[tuple[str, Json]]:
-        account, book = self.account, Ledger(self.table)
+        account, ledger = self.account, Ledger(self.table)
         catalog, pool = parse_catalog(account.document), Pool("default", "default")
         tags = {
             labels.TAG_CLUSTER: account.cluster_name,
             labels.TAG_POOL: pool.name,
             labels.TAG_NODE_CLASS: pool.node_class,
         }
-        sold = [z for z in catalog.zones if catalog.price(INSTANCE_TYPE, z, labels.ON_DEMAND)]
+        sold = [
+            zone for zone in catalog.zones if catalog.price(INSTANCE_TYPE, zone, labels.ON_DEMAND)
+        ]
         for _ in range(count // 300):
             for zone in sold:
                 account.network.add_subnet(zone, account.discovery_tags)
@@ -69,12 +71,15 @@ class Stack:
         for subnet in islice(cycle(subnets), count):
             account.ec2.launch(INSTANCE_TYPE, subnet, {"ImageId": ""}, tags)
         self.clock.sleep(60)
-        now, kind = self.clock.now(), catalog.types[INSTANCE_TYPE]
+        now, instance_type = self.clock.now(), catalog.types[INSTANCE_TYPE]
         listed = Instances(account.client("ec2"), account.cluster_name).list()
         for index, instance in enumerate(listed.values()):
             claim = claim_for(instance, catalog, None, now)
-            book.adopt(replace(claim, state=State.READY, node=f"node-{index}", ready_at=now))
-            yield instance.id, node_labels(pool, catalog, kind, instance.zone, labels.ON_DEMAND)
+            ledger.adopt(replace(claim, state=State.READY, node=f"node-{index}", ready_at=now))
+            yield (
+                instance.id,
+                node_labels(pool, catalog, instance_type, instance.zone, labels.ON_DEMAND),
+            )
 
     def invoke(self, endpoint: str) -> Json:
         """Answers the function's calls to AWS until it reports its figures."""
@@ -116,10 +121,10 @@ def measure(nodes: int, catalog: Json | None) -> Iterator[str]:
             stack.clock.sleep(seconds_later)
             server.pending, server.bytes_sent = pending, 0
             figures = stack.invoke(f"http://127.0.0.1:{server.server_port}")
-            book, status = Ledger(stack.table), read_status(stack.table)
-            launched = book.having(*ARRIVING)
+            ledger, status = Ledger(stack.table), read_status(stack.table)
+            launched = ledger.having(*ARRIVING)
             served = sum(sum(claim.bought_for.values()) for claim in launched)
-            if status.problems or served != pending or len(book.having(State.READY)) != nodes:
+            if status.problems or served != pending or len(ledger.having(State.READY)) != nodes:
                 sys.exit("\n".join([f"The {name} pass went wrong:", *figures["lines"][-20:]]))
             yield (
                 f"| {nodes:,} | {nodes * PODS_A_NODE:,} | {name} | {server.bytes_sent / 1e6:,.0f} "

@@ -68,14 +68,14 @@ def main(parent: Connection) -> None:
     env, start, endpoint = parent.recv()
     invocation, lines = Invocation(start), list[str]()
     real = SessionClients(boto3.Session("unused", "unused", region_name=env["AWS_REGION"]))
-    outside = Dependencies(
+    dependencies = Dependencies(
         env,
         invocation,
         client=lambda service, retries=True: Forwarded(parent, invocation, service, real(service)),
         kube=lambda cluster: connect(replace(cluster, endpoint=endpoint, certificate=""), str),
         emit=lines.append,
     )
-    handle({}, invocation, outside)
+    handle({}, invocation, dependencies)
     parent.send({"cpu_seconds": time.process_time(), "peak_mb": peak_mb(), "lines": lines})
 
 

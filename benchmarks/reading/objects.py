@@ -36,7 +36,7 @@ def _digest(text: str) -> str:
 
 
 def _conditions(status: str, *kinds: str, **more: str) -> list[Json]:
-    return [{"type": k, "status": status, "lastTransitionTime": SINCE, **more} for k in kinds]
+    return [{"type": kind, "status": status, "lastTransitionTime": SINCE, **more} for kind in kinds]
 
 
 def _owned_fields(value: Any) -> Json:
@@ -47,12 +47,12 @@ def _owned_fields(value: Any) -> Json:
     return {f"f:{name}": _owned_fields(part) for name, part in parts}
 
 
-def _encoded(thing: Json) -> str:
-    thing["metadata"]["managedFields"] = [
+def _encoded(resource: Json) -> str:
+    resource["metadata"]["managedFields"] = [
         {"manager": "kube", "operation": "Update", "time": SINCE, "fieldsV1": _owned_fields(part)}
-        for part in thing.values()
+        for part in resource.values()
     ]
-    return json.dumps(thing, separators=(",", ":"))
+    return json.dumps(resource, separators=(",", ":"))
 
 
 def pod_spec(app: str, millicores: int, **rules: Any) -> Json:
@@ -61,7 +61,10 @@ def pod_spec(app: str, millicores: int, **rules: Any) -> Json:
     container = {
         "name": "main",
         "image": _image(app),
-        "env": [{"name": f"SETTING_{n}", "value": _digest(f"{app}{n}")[:30]} for n in range(20)],
+        "env": [
+            {"name": f"SETTING_{number}", "value": _digest(f"{app}{number}")[:30]}
+            for number in range(20)
+        ],
         "ports": [{"name": "http", "containerPort": 8080, "protocol": "TCP"}],
         "resources": {"requests": requests, "limits": {"memory": requests["memory"]}},
         "volumeMounts": [{"name": "kube-api-access", "mountPath": "/var/run/secrets/kubernetes"}],

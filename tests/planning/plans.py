@@ -11,7 +11,7 @@ def planned(pods=(), **fields):
     """Also checks that every pending pod is in the plan exactly once."""
     plan = Provisioner(situation(pods, **fields)).plan()
     accounted = [pod for launch in plan.launches for pod in launch.pods]
-    accounted += [one.pod for one in plan.placed + plan.unplaced]
+    accounted += [entry.pod for entry in plan.placed + plan.unplaced]
     pending = sorted(pod.key for pod in pods if pod.pending)
     assert sorted(pod.key for pod in accounted if pod.pending) == pending
     return plan
@@ -36,7 +36,7 @@ def apps(launch):
 
 
 def reasons(plan):
-    return Counter(left.reason for left in plan.unplaced)
+    return Counter(unplaced.reason for unplaced in plan.unplaced)
 
 
 def supply(**fields):

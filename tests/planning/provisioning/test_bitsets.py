@@ -8,5 +8,9 @@ from dunnage.planning.provisioning.offerings.bitsets import ThresholdIndex, memb
 def test_a_threshold_index_finds_the_members_that_a_scan_would(amounts, asked):
     index = ThresholdIndex((amount, 1 << number) for number, amount in enumerate(amounts))
     numbers = range(len(amounts))
-    assert list(members(index.at_least(asked))) == [n for n in numbers if amounts[n] >= asked]
-    assert list(members(index.above(asked))) == [n for n in numbers if amounts[n] > asked]
+    assert list(members(index.at_least(asked))) == [
+        number for number in numbers if amounts[number] >= asked
+    ]
+    assert list(members(index.above(asked))) == [
+        number for number in numbers if amounts[number] > asked
+    ]

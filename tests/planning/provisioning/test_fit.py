@@ -77,7 +77,7 @@ def test_a_preference_is_met_where_it_can_be(family, expected):
 def test_a_launch_pins_the_label_that_its_pods_choose():
     pods = [b.pod(team, node_selector={"team": team}) for team in ("red", "blue")]
     plan = planned(pods, pools=[b.pool("default", ("team", "Exists"))])
-    assert {one.pods[0].name: one.labels for one in plan.launches} == {
+    assert {launch.pods[0].name: launch.labels for launch in plan.launches} == {
         "red": {"team": "red"},
         "blue": {"team": "blue"},
     }
@@ -154,25 +154,25 @@ def test_spot_keeps_more_types_than_on_demand():
 )
 def test_an_odd_pod_is_told_why_and_stops_no_other(fields, reason, words):
     plan = planned([b.pod("odd", **fields), b.pod("plain")])
-    (left,) = plan.unplaced
-    assert (left.pod.name, left.reason) == ("odd", reason)
-    assert words in left.message
+    (unplaced,) = plan.unplaced
+    assert (unplaced.pod.name, unplaced.reason) == ("odd", reason)
+    assert words in unplaced.message
 
 
 def test_a_pod_that_karpenter_could_serve_is_left_to_it():
     rival = Rival("theirs", b.requires(("team", "In", "red")))
     pods = [b.pod(team, node_selector={"team": team}) for team in ("red", "blue")]
     plan = planned(pods, pools=[b.pool("default", ("team", "Exists"))], rivals=(rival,))
-    assert [left.pod.name for left in plan.unplaced] == ["red"]
+    assert [unplaced.pod.name for unplaced in plan.unplaced] == ["red"]
 
 
 @pytest.mark.parametrize(
     ("fields", "seated"),
     [({}, 1), ({"cordoned": True}, 0), ({"ready": False}, 0), ({"taints": (DEDICATED,)}, 0)],
 )
-def test_a_pod_sits_on_a_node_that_would_take_it(fields, seated):
+def test_a_pod_is_placed_on_a_node_that_would_take_it(fields, placed):
     plan = planned([b.pod()], nodes=[b.node(**fields)])
-    assert (len(plan.placed), len(plan.launches)) == (seated, 1 - seated)
+    assert (len(plan.placed), len(plan.launches)) == (placed, 1 - placed)
 
 
 def test_a_node_counts_as_arriving_until_its_gpu_shows_and_its_startup_taint_goes():
@@ -182,7 +182,7 @@ def test_a_node_counts_as_arriving_until_its_gpu_shows_and_its_startup_taint_goe
     claim = b.claim(whole, State.REGISTERED, awaits=(NVIDIA_GPU,))
     pools = [b.pool(startup_taints=(starting,))]
     plan = planned([b.pod(gpus=1)], nodes=[bare], claims=[claim], pools=pools)
-    assert [seat.node for seat in plan.placed] == [claim.id]
+    assert [placement.node for placement in plan.placed] == [claim.id]
 
 
 def test_the_pods_of_a_draining_node_are_bought_for():
@@ -195,8 +195,8 @@ def test_the_pods_of_a_draining_node_are_bought_for():
 def test_a_static_pool_gets_its_replicas_over_the_zones_and_no_more():
     plan = planned(b.pods(4, cpu=3), pools=[b.pool("default", only("m5.xlarge"), replicas=3)])
     assert sorted(launch.zone for launch in plan.launches) == list(b.ZONES)
-    (left,) = plan.unplaced
-    assert "is static" in left.message
+    (unplaced,) = plan.unplaced
+    assert "is static" in unplaced.message
 
 
 def test_memory_seen_on_a_live_node_replaces_the_estimate():

@@ -34,8 +34,8 @@ def loners(count, name="web", **fields):
     return b.pods(count, name, anti_affinities=(b.affinity(HOSTNAME, name),), **fields)
 
 
-def supply(shortages=(), blocked=None, **found):
-    classes = {"default": b.class_supply(**found)}
+def supply(shortages=(), blocked=None, **class_supply):
+    classes = {"default": b.class_supply(**class_supply)}
     return Supply(classes, blocked or {}, shortages=dict.fromkeys(shortages, SHORTAGE))
 
 
@@ -66,7 +66,9 @@ def test_one_free_slot_gives_one_launch_and_names_the_cap_to_the_rest():
         loners(3), pools=[b.pool(nodes=3)], nodes=nodes, claims=list(map(b.claim, nodes))
     )
     assert len(plan.launches) == 1
-    assert [left.message for left in plan.unplaced] == ["pool default holds 3 of 3 nodes"] * 2
+    assert [unplaced.message for unplaced in plan.unplaced] == [
+        "pool default holds 3 of 3 nodes"
+    ] * 2
 
 
 def test_pools_share_the_clusters_cap():
@@ -108,7 +110,9 @@ def test_zone_and_subnet_caps_send_nodes_elsewhere():
 def test_there_are_no_more_nodes_than_elastic_ips():
     classes = [b.node_class(address_terms=(SelectorTerm(id="any"),))]
     plan = planned(loners(3), classes=classes, supply=supply(addresses=("eip-1", "eip-2")))
-    assert [left.message for left in plan.unplaced] == ["class default holds 2 of 2 Elastic IPs"]
+    assert [unplaced.message for unplaced in plan.unplaced] == [
+        "class default holds 2 of 2 Elastic IPs"
+    ]
 
 
 def test_a_full_pool_overflows_into_a_lighter_one():
@@ -137,9 +141,9 @@ def test_a_pool_without_stock_gives_way_to_a_lighter_one():
     ],
 )
 def test_a_pod_is_told_why_nothing_can_be_had(fields, words):
-    (left,) = planned([b.pod()], **fields).unplaced
-    assert left.reason is Obstacle.NO_CAPACITY
-    assert words in left.message
+    (unplaced,) = planned([b.pod()], **fields).unplaced
+    assert unplaced.reason is Obstacle.NO_CAPACITY
+    assert words in unplaced.message
 
 
 def test_a_subnet_without_addresses_is_avoided():
@@ -151,17 +155,19 @@ def test_a_subnet_without_addresses_is_avoided():
 
 
 def test_a_booting_node_is_yet_to_take_its_addresses():
-    found = supply(subnets=(Subnet("subnet-a", b.ZONE_A, 25),))
+    class_supply = supply(subnets=(Subnet("subnet-a", b.ZONE_A, 25),))
     booting = b.claim(b.node(kind="c5.large"), State.LAUNCHED, node=None)
-    assert planned([b.pod(memory="5Gi")], supply=found).launches
-    assert not planned([b.pod(memory="5Gi")], supply=found, claims=[booting]).launches
+    assert planned([b.pod(memory="5Gi")], supply=class_supply).launches
+    assert not planned([b.pod(memory="5Gi")], supply=class_supply, claims=[booting]).launches
 
 
 def test_reservations_are_used_first():
-    found = supply(reservations=(Reservation("cr-1", "m5.xlarge", b.ZONE_B, 2),))
-    plan = planned(loners(5), pools=[b.pool(capacity_types=[RESERVED, ON_DEMAND])], supply=found)
+    class_supply = supply(reservations=(Reservation("cr-1", "m5.xlarge", b.ZONE_B, 2),))
+    plan = planned(
+        loners(5), pools=[b.pool(capacity_types=[RESERVED, ON_DEMAND])], supply=class_supply
+    )
     assert pods_by(plan, CAPACITY_TYPE) == {RESERVED: 2, ON_DEMAND: 3}
-    assert {one.reservation for one in plan.launches} == {"cr-1", None}
+    assert {launch.reservation for launch in plan.launches} == {"cr-1", None}
 
 
 def test_a_cap_leaves_room_for_the_types_that_min_values_needs():

@@ -58,13 +58,13 @@ def test_pods_of_opposite_shapes_share_nodes():
 def test_pods_that_all_differ_are_packed_tightly():
     random = Random(0)
     sizes = [(f"{random.randint(50, 2000)}m", f"{random.randint(64, 8000)}Mi") for _ in range(400)]
-    plan = planned([b.pod(f"pod-{n}", *size) for n, size in enumerate(sizes)])
+    plan = planned([b.pod(f"pod-{number}", *size) for number, size in enumerate(sizes)])
     assert not plan.unplaced
     assert plan.hourly_cost < 1.1 * plan.lower_bound
 
 
 def test_small_nodes_that_the_scheduler_would_leave_empty_are_not_bought():
-    """On paper each small pod has a small node. The scheduler would give it a large pod's."""
+    """In the tightest packing each small pod has a small node. The scheduler would give it a large pod's."""
     prices = {b.instance_type("m5.large", 2, 8): 0.09, b.instance_type("m5.4xlarge", 16, 64): 0.8}
     pods = b.pods(8, "large", 15, owner_kind="Job") + b.pods(16, "small", "1900m", owner_kind="Job")
     assert set(types(planned(pods, catalog=b.catalog(prices)))) == {"m5.4xlarge"}
@@ -72,15 +72,19 @@ def test_small_nodes_that_the_scheduler_would_leave_empty_are_not_bought():
 
 def test_zones_of_equal_price_are_balanced_with_the_nodes_that_exist():
     plan = planned(b.pods(5, cpu=30), nodes=[b.node(zone=b.ZONE_A)])
-    assert Counter(one.zone for one in plan.launches) == {b.ZONE_A: 1, b.ZONE_B: 2, b.ZONE_C: 2}
+    assert Counter(launch.zone for launch in plan.launches) == {
+        b.ZONE_A: 1,
+        b.ZONE_B: 2,
+        b.ZONE_C: 2,
+    }
 
 
 def test_like_nodes_share_their_options():
     plan = planned(b.pods(60, cpu=3, anti_affinities=(b.affinity(HOSTNAME, "web"),)))
-    assert len({(one.subnet, id(one.options)) for one in plan.launches}) == 3
+    assert len({(launch.subnet, id(launch.options)) for launch in plan.launches}) == 3
 
 
-def test_a_handful_of_pods_get_the_cheapest_nodes_on_paper():
+def test_a_few_pods_get_the_packing_with_the_lowest_planned_cost():
     prices = {
         b.instance_type("m5.large", 2, 8): 0.096,
         b.instance_type("m5.4xlarge", 16, 64): 0.768,
@@ -89,8 +93,8 @@ def test_a_handful_of_pods_get_the_cheapest_nodes_on_paper():
     assert types(plan) == ["m5.4xlarge", "m5.large"]
 
 
-def test_a_crowd_whose_node_count_is_set_by_anti_affinity_gets_like_nodes():
-    """On paper a few large nodes hold the other pods most cheaply. The scheduler spreads them."""
+def test_many_pods_whose_node_count_is_set_by_anti_affinity_get_like_nodes():
+    """In the tightest packing a few large nodes hold the other pods most cheaply. The scheduler spreads them."""
     prices = {
         b.instance_type("m5.large", 2, 8): 0.1,
         b.instance_type("m5.xlarge", 4, 16): 0.19,
@@ -102,7 +106,7 @@ def test_a_crowd_whose_node_count_is_set_by_anti_affinity_gets_like_nodes():
     assert Counter(types(plan)) == {"m5.xlarge": 100}
 
 
-def test_like_nodes_are_not_bought_for_a_crowd_at_any_price():
+def test_like_nodes_are_not_bought_for_many_pods_at_any_price():
     loners = b.pods(400, "loner", "100m", anti_affinities=(b.affinity(HOSTNAME, "loner"),))
     plan = planned(loners + b.pods(10, "large", 30))
     assert (

@@ -9,15 +9,15 @@ from tests.builders import ZONE_A, ZONE_B, ZONE_C
 from tests.planning.plans import apps, planned, pods_by, reasons
 
 
-def spreading(count, key=ZONE, **rule):
+def with_spread(count, key=ZONE, **rule):
     return b.pods(count, spreads=(b.spread(key, "web", **rule),))
 
 
-def shunning(count, key, name="web", other="web", **term):
+def with_anti_affinity(count, key, name="web", other="web", **term):
     return b.pods(count, name, anti_affinities=(b.affinity(key, other, **term),))
 
 
-def following(count, key, name="web", other="web", **term):
+def with_affinity(count, key, name="web", other="web", **term):
     return b.pods(count, name, affinities=(b.affinity(key, other, **term),))
 
 
@@ -29,39 +29,41 @@ def running(app, zone, **fields):
 
 def test_a_spread_makes_up_for_the_pods_that_run():
     old, nodes = running("web", ZONE_A)
-    plan = planned(old + spreading(5), nodes=nodes)
+    plan = planned(old + with_spread(5), nodes=nodes)
     assert pods_by(plan, ZONE) == {ZONE_A: 1, ZONE_B: 2, ZONE_C: 2}
 
 
 def test_zones_that_no_pool_can_use_do_not_hold_a_spread_back():
     pool = b.pool("default", (ZONE, "In", ZONE_B, ZONE_C))
-    plan = planned(spreading(4), pools=[pool], catalog=b.catalog(zones=(*b.ZONES, "us-east-1d")))
+    plan = planned(with_spread(4), pools=[pool], catalog=b.catalog(zones=(*b.ZONES, "us-east-1d")))
     assert pods_by(plan, ZONE) == {ZONE_B: 2, ZONE_C: 2}
 
 
 def test_a_zone_with_a_full_node_holds_a_spread_back_though_no_pool_can_use_it():
     old, nodes = running("other", ZONE_A)
-    plan = planned(old + spreading(4), pools=[b.pool("default", (ZONE, "In", ZONE_B))], nodes=nodes)
+    plan = planned(
+        old + with_spread(4), pools=[b.pool("default", (ZONE, "In", ZONE_B))], nodes=nodes
+    )
     assert pods_by(plan, ZONE) == {ZONE_B: 1}
     assert "topology spread" in plan.unplaced[0].message
 
 
 def test_too_few_domains_allow_only_the_skew_in_each():
-    assert pods_by(planned(spreading(6, min_domains=4)), ZONE) == dict.fromkeys(b.ZONES, 1)
+    assert pods_by(planned(with_spread(6, min_domains=4)), ZONE) == dict.fromkeys(b.ZONES, 1)
 
 
 def test_a_spread_over_capacity_types_buys_both():
-    plan = planned(spreading(4, CAPACITY_TYPE), pools=[b.pool(capacity_types=(SPOT, ON_DEMAND))])
+    plan = planned(with_spread(4, CAPACITY_TYPE), pools=[b.pool(capacity_types=(SPOT, ON_DEMAND))])
     assert pods_by(plan, CAPACITY_TYPE) == {SPOT: 2, ON_DEMAND: 2}
 
 
 def test_a_spread_over_a_label_of_the_pool_uses_its_values():
-    plan = planned(spreading(6, "rack"), pools=[b.pool("default", ("rack", "In", 1, 2, 3))])
+    plan = planned(with_spread(6, "rack"), pools=[b.pool("default", ("rack", "In", 1, 2, 3))])
     assert pods_by(plan, "rack") == {"1": 2, "2": 2, "3": 2}
 
 
 def test_a_spread_over_nodes_puts_no_more_than_its_skew_on_one():
-    plan = planned(spreading(6, HOSTNAME, max_skew=2))
+    plan = planned(with_spread(6, HOSTNAME, max_skew=2))
     assert max(len(launch.pods) for launch in plan.launches) <= 2
     assert not plan.unplaced
 
@@ -69,20 +71,20 @@ def test_a_spread_over_nodes_puts_no_more_than_its_skew_on_one():
 def test_nothing_is_bought_for_pods_that_a_capped_zone_holds_back():
     old, nodes = running("other", ZONE_A)
     pool = b.pool(limits=Limits(nodes_by_zone={ZONE_A: 1}))
-    plan = planned(old + spreading(9), pools=[pool], nodes=nodes, claims=[b.claim(nodes[0])])
+    plan = planned(old + with_spread(9), pools=[pool], nodes=nodes, claims=[b.claim(nodes[0])])
     assert pods_by(plan, ZONE) == {ZONE_B: 1, ZONE_C: 1}
     assert reasons(plan) == {Obstacle.CAP_REACHED: 7}
 
 
-def test_pods_that_shun_each_other_by_zone_run_out_of_zones():
-    plan = planned(shunning(4, ZONE))
+def test_pods_with_anti_affinity_by_zone_run_out_of_zones():
+    plan = planned(with_anti_affinity(4, ZONE))
     assert pods_by(plan, ZONE) == dict.fromkeys(b.ZONES, 1)
     assert "anti-affinity" in plan.unplaced[0].message
 
 
 @pytest.mark.parametrize("key", [HOSTNAME, ZONE])
 def test_anti_affinity_keeps_away_pods_that_have_none_themselves(key):
-    plan = planned(shunning(2, key, other="db") + b.pods(3, "db"))
+    plan = planned(with_anti_affinity(2, key, other="db") + b.pods(3, "db"))
     assert not plan.unplaced
     assert pods_by(plan, key, "web").keys().isdisjoint(pods_by(plan, key, "db"))
 
@@ -95,29 +97,31 @@ def test_the_anti_affinity_of_a_running_pod_counts():
 
 def test_affinity_follows_a_running_pod():
     old, nodes = running("db", ZONE_C)
-    assert pods_by(planned(old + following(3, ZONE, other="db"), nodes=nodes), ZONE) == {ZONE_C: 3}
+    assert pods_by(planned(old + with_affinity(3, ZONE, other="db"), nodes=nodes), ZONE) == {
+        ZONE_C: 3
+    }
 
 
 @pytest.mark.parametrize("key", [HOSTNAME, ZONE])
 def test_affinity_follows_a_pod_that_is_pending_too(key):
-    plan = planned(following(5, key, other="db") + b.pods(1, "db"))
+    plan = planned(with_affinity(5, key, other="db") + b.pods(1, "db"))
     assert not plan.unplaced
     assert pods_by(plan, key, "web").keys() == pods_by(plan, key, "db").keys()
 
 
 @pytest.mark.parametrize("key", [HOSTNAME, ZONE])
 def test_pods_that_want_each_other_stay_together(key):
-    assert list(pods_by(planned(following(20, key)), key).values()) == [20]
+    assert list(pods_by(planned(with_affinity(20, key)), key).values()) == [20]
 
 
 @pytest.mark.parametrize("key", [HOSTNAME, ZONE])
 def test_affinity_for_no_pod_buys_nothing_unless_it_is_a_preference(key):
-    assert not planned(following(2, key, other="db")).launches
-    assert not planned(following(2, key, other="db", weight=1)).unplaced
+    assert not planned(with_affinity(2, key, other="db")).launches
+    assert not planned(with_affinity(2, key, other="db", weight=1)).unplaced
 
 
 def test_a_preference_gives_way_to_a_cap():
-    pods = shunning(4, HOSTNAME, weight=100)
+    pods = with_anti_affinity(4, HOSTNAME, weight=100)
     assert len(planned(pods).launches) == 4
     assert not planned(pods, pools=[b.pool(nodes=2)]).unplaced
 
@@ -134,5 +138,5 @@ def test_pods_with_clashing_host_ports_get_a_node_each():
 
 def test_a_daemons_host_port_is_taken():
     port = {"host_ports": (HostPort(9100),)}
-    (left,) = planned([b.pod(**port)], daemons=(b.daemon(**port),)).unplaced
-    assert "host port" in left.message
+    (unplaced,) = planned([b.pod(**port)], daemons=(b.daemon(**port),)).unplaced
+    assert "host port" in unplaced.message

@@ -16,7 +16,7 @@ from dunnage.planning.disks import largest_disk, largest_request
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class Offering:
     pool: Pool
     subnet: Subnet
     capacity_type: str
@@ -47,16 +47,16 @@ def requests_of(pods: Iterable[Pod]) -> Resources:
     return Resources.total(pod.shape.requests for pod in pods)
 
 
-def offers_of(situation: Situation, pool: Pool) -> Iterator[Offer]:
+def offerings_of(situation: Situation, pool: Pool) -> Iterator[Offering]:
     catalog = situation.catalog
     node_class = situation.config.classes[pool.node_class]
-    markets = [
+    targets = [
         (subnet, capacity_type)
         for subnet in situation.supply.classes[pool.node_class].subnets
         for capacity_type in (SPOT, ON_DEMAND)
     ]
     for instance_type in catalog.types.values():
-        for subnet, capacity_type in markets:
+        for subnet, capacity_type in targets:
             if catalog.price(instance_type.name, subnet.zone, capacity_type) is None:
                 continue
             labels = node_labels(pool, catalog, instance_type, subnet.zone, capacity_type)
@@ -67,4 +67,4 @@ def offers_of(situation: Situation, pool: Pool) -> Iterator[Offer]:
                 daemons = requests_of(daemons_on(situation, labels, pool.taints))
                 most = {**option.allocatable, STORAGE: largest_request(node_class, instance_type)}
                 room = Resources(most) - daemons
-                yield Offer(pool, subnet, capacity_type, labels, option, daemons, room)
+                yield Offering(pool, subnet, capacity_type, labels, option, daemons, room)

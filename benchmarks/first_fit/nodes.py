@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from benchmarks.first_fit.menu import Menu
+from benchmarks.first_fit.index import PoolIndex
 from benchmarks.first_fit.topology import Rule
 from dunnage.model.labels import HOSTNAME
 from dunnage.model.pods import Pod
@@ -39,36 +39,36 @@ class OpenClaim:
     """It grows until even the largest type is full: price plays no part until the pass is over."""
 
     name: str
-    menu: Menu
-    offers: int  # those that still hold all its pods
+    index: PoolIndex
+    offerings: int  # those that still hold all its pods
     requests: dict[str, int] = field(default_factory=dict)
     pods: list[Pod] = field(default_factory=list)
 
     def domains(self, key: str) -> Collection[str]:
-        return [self.name] if key == HOSTNAME else self._domains_within(key, self.offers)
+        return [self.name] if key == HOSTNAME else self._domains_within(key, self.offerings)
 
     def take(self, pod: Pod, allowed: int, rules: list[Rule]) -> bool:
         """`allowed` is the menu's offers that the pod's own node affinity and tolerations allow."""
-        offers = self.offers & allowed
+        offerings = self.offerings & allowed
         for rule in rules:
-            offers = self._obeying(rule, offers)
-        if not offers:
+            offerings = self._obeying(rule, offerings)
+        if not offerings:
             return False
         requests = self.requests.copy()
         for name, amount in pod.shape.requests.items():
             requests[name] = requests.get(name, 0) + amount
-        if offers := self.menu.holding(offers, requests):
-            self.offers, self.requests = offers, requests
+        if offerings := self.index.holding(offerings, requests):
+            self.offerings, self.requests = offerings, requests
             self.pods.append(pod)
-        return bool(offers)
+        return bool(offerings)
 
-    def _obeying(self, rule: Rule, offers: int) -> int:
+    def _obeying(self, rule: Rule, offerings: int) -> int:
         if rule.key == HOSTNAME:
-            return offers if rule.allows(self.name) else 0
-        domains = list(filter(rule.allows, self._domains_within(rule.key, offers)))
+            return offerings if rule.allows(self.name) else 0
+        domains = list(filter(rule.allows, self._domains_within(rule.key, offerings)))
         if domains and rule.pin_by:
             domains = [min(domains, key=rule.pin_by)]
-        return offers & sum(self.menu.domains(rule.key)[domain] for domain in domains)
+        return offerings & sum(self.index.domains(rule.key)[domain] for domain in domains)
 
-    def _domains_within(self, key: str, offers: int) -> list[str]:
-        return [domain for domain, sold in self.menu.domains(key).items() if sold & offers]
+    def _domains_within(self, key: str, offerings: int) -> list[str]:
+        return [domain for domain, sold in self.index.domains(key).items() if sold & offerings]
