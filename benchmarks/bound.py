@@ -1,8 +1,8 @@
-"""A lower bound on the cost of holding a set of pods, computed without the planner.
+"""Computes a lower bound on the cost of holding a set of pods, without using the planner.
 
-The linear programme may buy fractions of nodes and pour pods into them like liquid. It knows that
-a pod needs a type that could hold it alone, what disks cost, and that pods which shun each other
-need a node each. It ignores every other rule, so no real plan costs less.
+The linear programme may buy fractions of nodes and split pods between them. It knows that a pod
+needs a type that could hold it alone, what disks cost, and that pods with a hostname anti-affinity
+for each other need a node each. It ignores every other rule, so no real plan costs less.
 """
 
 from collections import Counter, defaultdict
@@ -27,12 +27,12 @@ USABLE_SHARE = 0.9
 
 class _Demand(NamedTuple):
     requests: Resources
-    admitted: frozenset[int]  # offers, by index
+    admitted: frozenset[int]  # the positions of the offerings that let these pods on
     anti_affinity: PodSelector | None
 
 
 def lower_bound(situation: Situation) -> float:
-    """Dollars an hour for the pending pods, on a cluster that has no nodes."""
+    """Returns the bound, in dollars an hour, for the pending pods of a cluster with no nodes."""
     offerings = [
         offering
         for pool in situation.config.pools.values()
@@ -95,7 +95,7 @@ def _demands(pods: Iterable[Pod], offerings: list[Offering]) -> Counter[_Demand]
 
 
 def _anti_affinity(pod: Pod) -> PodSelector | None:
-    """The selector of a group of pods, this one among them, of which a node holds at most one."""
+    """Returns the selector of a set of pods, this one included, of which a node holds only one."""
     for term in pod.shape.anti_affinities:
         required = term.key == HOSTNAME and term.weight is None
         if required and term.selector.matches(pod.namespace, pod.labels, {}):
@@ -104,7 +104,7 @@ def _anti_affinity(pod: Pod) -> PodSelector | None:
 
 
 def _undominated(offerings: list[Offering], demands: Iterable[_Demand]) -> list[int]:
-    """Leaves out an offer when one that is no dearer admits the same pods and has as much room."""
+    """Leaves out an offering if one that is no dearer admits the same pods with as much room."""
     allowed_sets = list({demand.admitted for demand in demands})
     asked = {name for demand in demands for name in demand.requests}
     kept: dict[tuple[bool, ...], list[int]] = defaultdict(list)

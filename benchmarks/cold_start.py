@@ -30,13 +30,15 @@ print(json.dumps([seconds, int(peak[1]) / 1024, list(sys.modules)]))
 
 @dataclass(frozen=True, slots=True)
 class Import:
+    """The cost of importing one function's handler, and the modules that it loads."""
+
     cpu_seconds: float
     peak_mb: float
     modules: Sequence[str]
 
 
 def build_host_layer(folder: Path) -> None:
-    """The layer as `sam build` makes it, but for this machine's processor."""
+    """Builds the layer as `sam build` does, but for this machine's processor."""
     settings = [f"ARTIFACTS_DIR={folder}", f"ARCH={platform.machine()}", f"PYTHON={sys.executable}"]
     subprocess.run(["make", "--silent", "build-CoreLayer", *settings], cwd=_LAYER, check=True)
 
@@ -47,7 +49,10 @@ def runtime_python() -> str:
 
 
 def import_handler(python: str, function: Path, layer: Path) -> Import:
-    """In a new process that sees no other packages and, like Lambda, writes no bytecode."""
+    """Imports a handler in a new process that, like Lambda, has only the layer's packages.
+
+    It writes no bytecode, as Lambda cannot.
+    """
     command = [python, "-I", "-S", "-B", "-c", _PROBE, str(function), str(layer / "python")]
     env = {"AWS_DEFAULT_REGION": "us-east-1", "OPENBLAS_NUM_THREADS": "1"}
     return Import(*json.loads(subprocess.check_output(command, env=env)))

@@ -37,7 +37,7 @@ _PODS_A_NODE = 20
 
 @dataclass
 class Usage:
-    """Of one invocation."""
+    """The CPU time, waiting, calls and table units of one invocation."""
 
     cpu: float = 0  # the sandbox's own work in answering included
     waits: float = 0
@@ -47,7 +47,7 @@ class Usage:
 
 
 class Meter:
-    """A gate that keeps each invocation's usage."""
+    """A sandbox gate that records each invocation's usage."""
 
     def __init__(self, world: World) -> None:
         self.usage: dict[Invocation, Usage] = defaultdict(Usage)
@@ -83,7 +83,7 @@ class Meter:
 
 
 def _size(item: Mapping[str, Mapping[str, Any]]) -> int:
-    """A little over DynamoDB's own count, which packs numbers and lists more tightly."""
+    """Returns an item's bytes, a little over DynamoDB's count, which packs values more tightly."""
     values = [value for typed in item.values() for value in typed.values()]
     return sum(map(len, item)) + sum(
         len(value if isinstance(value, bytes) else str(value)) for value in values
@@ -91,7 +91,7 @@ def _size(item: Mapping[str, Mapping[str, Any]]) -> int:
 
 
 def settled_world(nodes: int, catalog: Mapping[str, Any] | None) -> World:
-    """Full nodes in an open pool, so that every review looks for savings and finds none."""
+    """Returns full nodes in an open pool, so that every pass looks for savings and finds none."""
     clock = Timeline()
     world = World(clock, Account(clock, catalog))
     world.configure([manifests.node_pool(), manifests.node_class()])
@@ -105,6 +105,7 @@ def settled_world(nodes: int, catalog: Mapping[str, Any] | None) -> World:
 
 
 def billed_seconds(invocation: Invocation, usage: Usage) -> float:
+    """Estimates the seconds that Lambda would bill for an invocation."""
     if invocation.function == "watcher":  # it stays for its minute, whatever it does
         return (invocation.ended or invocation.deadline) - invocation.started
     share = min(1, MEMORY_MB[invocation.function] / _MB_OF_ONE_CPU)
@@ -112,6 +113,7 @@ def billed_seconds(invocation: Invocation, usage: Usage) -> float:
 
 
 def report(usages: Mapping[Invocation, Usage]) -> None:
+    """Prints each function's monthly cost, from an hour of its invocations."""
     print("| Function | CPU s | Calls | Billed s | Read units | Write units | Lambda | DynamoDB |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     totals, log_bytes = {}, 0.0

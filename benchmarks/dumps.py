@@ -11,7 +11,7 @@ _SETTINGS = 22  # environment variables: as many as bring a pod to 4 KB
 
 
 def as_listed(pod: Json) -> Json:
-    """A manifest with what admission adds to it, once the scheduler has found it no node."""
+    """Returns a pod with what admission adds to it, once the scheduler has found it no node."""
     metadata, spec = pod["metadata"], pod["spec"]
     digest = sha256(metadata["name"].encode())
     token = f"kube-api-access-{digest.hexdigest()[:5]}"

@@ -1,4 +1,4 @@
-"""What a pool can buy, and how much room each purchase leaves for pods."""
+"""Lists what a pool can buy, and the room that each leaves for pods, without using the planner."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ from dunnage.planning.disks import largest_disk, largest_request
 
 @dataclass(frozen=True, slots=True)
 class Offering:
+    """One instance type in one subnet and capacity type, with its room after daemons."""
+
     pool: Pool
     subnet: Subnet
     capacity_type: str
@@ -30,6 +32,7 @@ class Offering:
 
 
 def admits(labels: Mapping[str, str], taints: Iterable[Taint], shape: PodShape) -> bool:
+    """Returns whether a node with these labels and taints lets such a pod on."""
     return (
         any(term.matches(labels) for term in shape.node_terms)
         and any(term.matches(labels) for term in shape.volume_terms)
@@ -48,6 +51,7 @@ def requests_of(pods: Iterable[Pod]) -> Resources:
 
 
 def offerings_of(situation: Situation, pool: Pool) -> Iterator[Offering]:
+    """Yields every offering that the pool allows."""
     catalog = situation.catalog
     node_class = situation.config.classes[pool.node_class]
     targets = [

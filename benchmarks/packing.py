@@ -24,10 +24,12 @@ from tests.control_plane.rig.plane import ControlPlane, control_plane
 
 
 def dunnage(situation: Situation) -> Plan:
+    """Returns Dunnage's plan."""
     return Provisioner(situation).plan()
 
 
 def compare(case: Case, plane: ControlPlane | None) -> Result:
+    """Runs both planners on one case. Without a control plane, costs are as planned."""
     manifests = draw(WORKLOADS[case.workload], case.size, case.seed)
     situation = empty_cluster_with(manifests, case.pool)
     sides = (_measure(planner, situation, manifests, plane) for planner in (first_fit, dunnage))
@@ -49,7 +51,7 @@ def _measure(
 
 
 def _peak_mb(planner: Planner, situation: Situation) -> float:
-    """Tracing slows a planner severalfold, so this is a run of its own."""
+    """Returns a planner's peak memory, from a run of its own, since tracing slows it greatly."""
     tracemalloc.start()
     planner(situation)
     _, peak = tracemalloc.get_traced_memory()

@@ -12,6 +12,8 @@ LEAST_SIZE_IN_MEANS = 200
 
 
 class Case(NamedTuple):
+    """The inputs of one row of the benchmark."""
+
     workload: str
     size: int
     pool: str
@@ -20,6 +22,8 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Side:
+    """What one planner achieved in one case."""
+
     planned: float
     nodes: int
     unplaced: int
@@ -34,6 +38,8 @@ class Side:
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """Both planners' figures for one case, and the lower bound on its cost."""
+
     case: Case
     pods: int  # that some allowed type holds
     bound: float
@@ -42,7 +48,7 @@ class Result:
 
     @property
     def change(self) -> float:
-        """Our cost against the baseline's: -0.25 is a quarter less."""
+        """Dunnage's cost against the baseline's: -0.25 is a quarter less."""
         return self.ours.cost / self.baseline.cost - 1
 
 
@@ -94,6 +100,7 @@ def _cells(side: Side, bound: float) -> list[str]:
 
 
 def summary(results: Sequence[Result]) -> Iterator[str]:
+    """Yields each pool's mean and worst change in cost."""
     for pool in dict.fromkeys(result.case.pool for result in results):
         of_pool = [result for result in results if result.case.pool == pool]
         kind = "settled" if of_pool[0].ours.settled else "planned"
@@ -105,7 +112,7 @@ def summary(results: Sequence[Result]) -> Iterator[str]:
 
 
 def failures(results: Sequence[Result]) -> Iterator[str]:
-    """A cost means nothing if pods were left out, or if it is below the bound."""
+    """Yields the results whose cost means nothing: pods were left out, or it is below the bound."""
     for result in results:
         for name, side in (("first-fit", result.baseline), ("Dunnage", result.ours)):
             if stranded := side.settled.stranded if side.settled else side.unplaced:

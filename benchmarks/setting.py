@@ -35,7 +35,7 @@ _DAEMONS = {
 
 @cache
 def catalog_document() -> Json:
-    """AWS's list prices where the outside data is at hand, otherwise the built-in catalog."""
+    """Returns AWS's list prices if that data is at hand, and otherwise the built-in catalog."""
     if CATALOG_FILE.exists():
         return dict(json.loads(gzip.decompress(CATALOG_FILE.read_bytes())))
     return builtin_document()
@@ -83,7 +83,7 @@ def _pool(name: str, requirements: list[Json], **template: object) -> Json:
 
 
 def configuration(pool_size: str) -> list[Json]:
-    """The pool of Karpenter's getting-started guide, and a tainted one for NVIDIA GPUs."""
+    """Returns the pool of Karpenter's getting-started guide, and a tainted one for NVIDIA GPUs."""
     instance = labels.INSTANCE_PREFIX
     shared = [
         _requirement(labels.ARCH, "In", "amd64"),
@@ -118,7 +118,7 @@ def configuration(pool_size: str) -> list[Json]:
 
 
 def situation_of(documents: list[Json], objects: Iterable[Json], sold: Catalog) -> Situation:
-    """As `dunnage plan` sees files: every class has one subnet in each zone."""
+    """Returns the situation that `dunnage plan` would read: one subnet in each zone."""
     config = load_config(documents)
     subnets = tuple(Subnet(f"subnet-{zone}", zone) for zone in sold.zones)
     supply = Supply(dict.fromkeys(config.classes, ClassSupply(subnets)))
@@ -126,7 +126,7 @@ def situation_of(documents: list[Json], objects: Iterable[Json], sold: Catalog) 
 
 
 def empty_cluster_with(pods: list[Json], pool_size: str) -> Situation:
-    """The pods, pending on a cluster with no nodes, less those that no allowed type holds."""
+    """Returns a cluster with no nodes and these pods pending, less any that no type holds."""
     situation = situation_of(configuration(pool_size), [*daemon_sets(), *pods], catalog())
     offerings = [
         offering

@@ -1,4 +1,4 @@
-"""Settled cost: all that is bought by the time the real kube-scheduler has placed every pod."""
+"""Measures settled cost: all that is bought until the real kube-scheduler has placed every pod."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -24,6 +24,8 @@ FRUITLESS_ROUNDS = 3
 
 @dataclass(frozen=True, slots=True)
 class Settled:
+    """What one planner had bought by the time no more pods could be placed."""
+
     cost: float
     nodes: int
     rounds: int  # in which something was bought
@@ -33,7 +35,10 @@ class Settled:
 def settle(
     plane: ControlPlane, planner: Planner, start: Situation, plan: Plan, manifests: list[Json]
 ) -> Settled:
-    """Each round, the plan's nodes all join; then the waiting pods arrive, in their given order."""
+    """Buys nodes in rounds until every pod is placed, or three rounds have placed none.
+
+    In each round the plan's nodes all join, and then the waiting pods arrive in their given order.
+    """
     plane.reset()
     plane.api.create(_replica_sets(manifests))
     waiting = {pod.name for pod in start.cluster.pending}
@@ -65,7 +70,7 @@ def _named(node: Node, name: str) -> Node:
 
 
 def _replica_sets(manifests: list[Json]) -> list[Json]:
-    """kube-scheduler spreads a pod by default only if it can find the pod's owner."""
+    """Returns the pods' owners, without which kube-scheduler does not spread them by default."""
     owners = {}
     for pod in manifests:
         for owner in pod["metadata"].get("ownerReferences", ()):
@@ -83,7 +88,7 @@ def _replica_sets(manifests: list[Json]) -> list[Json]:
 
 
 def _join(api: Api, situation: Situation, nodes: list[Node]) -> None:
-    """One pod stands for all of a node's daemons. Fit and scores come out the same."""
+    """Adds the nodes, each with one pod for all its daemons. Fit and scores come out the same."""
     manifests, stand_ins = [], []
     for node in nodes:
         daemons = requests_of(daemons_on(situation, node.labels, node.taints))
@@ -105,8 +110,11 @@ def _join(api: Api, situation: Situation, nodes: list[Node]) -> None:
 
 
 def _schedule(api: Api, manifests: list[Json]) -> set[str]:
-    """Returns the pods that the scheduler refused. They are withdrawn, so that they meet the next
-    round's nodes all at once and in order, whichever side bought them."""
+    """Creates the pods, and returns the names of those that the scheduler refused.
+
+    Those are deleted, so that they meet the next round's nodes all at once and in order, whichever
+    planner bought them.
+    """
     api.create(manifests)
     unscheduled = refused(api)
     for pod in unscheduled:

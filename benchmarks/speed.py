@@ -34,6 +34,8 @@ with open(sys.argv[1]) as dump:
 
 
 class Ratio(NamedTuple):
+    """One row of the table: a measured time, and the time that it is compared with."""
+
     what: str
     seconds: float
     against: str
@@ -79,17 +81,20 @@ def _name(workload: Generator) -> str:
 
 
 def baseline() -> Iterator[Ratio]:
+    """Compares Dunnage's planning time with first-fit's."""
     theirs, ours = (_planning(planner, five_way, 10_000) for planner in (first_fit, dunnage))
     yield Ratio("First-fit, 10,000 five-way pods", theirs, "Dunnage", ours)
 
 
 def growth() -> Iterator[Ratio]:
+    """Compares the time for 20,000 pods with that for 2,000."""
     for workload in (web, ci, spark, five_way):
         many, few = (_planning(dunnage, workload, size) for size in (20_000, 2_000))
         yield Ratio(f"20,000 {_name(workload)} pods", many, "2,000", few)
 
 
 def variety() -> Iterator[Ratio]:
+    """Measures what pods of all different sizes add to the time."""
     odd = _planning(dunnage, all_different, 5_000)
     yield Ratio("5,000 pods of 5,000 sizes", odd, "5,000 web pods", _planning(dunnage, web, 5_000))
     yield Ratio(
@@ -98,6 +103,7 @@ def variety() -> Iterator[Ratio]:
 
 
 def command() -> Iterator[Ratio]:
+    """Compares the whole `dunnage plan` command with parsing its input."""
     size = 20_000
     for workload in (web, five_way):
         with TemporaryDirectory() as folder:
@@ -118,12 +124,12 @@ def _write_list(path: Path, items: list[dict[str, object]]) -> None:
 
 
 def _json_load(dump: Path) -> float:
-    """The call alone, in a fresh interpreter."""
+    """Returns the CPU seconds of `json.load` alone, in a fresh interpreter."""
     return float(subprocess.check_output([sys.executable, "-c", _LOAD, dump]))
 
 
 def _plan_command(pools: Path, dump: Path, size: int) -> float:
-    """The whole process, from the interpreter's start to the last byte of the plan."""
+    """Returns the CPU seconds of the whole process, from its start to the plan's last byte."""
     arguments = ["plan", "-f", str(pools), "-f", str(dump), "-o", "json"]
     if CATALOG_FILE.exists():
         arguments += ["--catalog", str(CATALOG_FILE)]

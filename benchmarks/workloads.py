@@ -49,7 +49,7 @@ def _affinity(kind: str, key: str, labels: dict[str, str]) -> Json:
 
 
 def web(random: Random) -> Iterator[Json]:
-    """Deployments of 2 to 40 replicas. A third have a proxy; a third spread over zones."""
+    """Yields Deployments of 2 to 40 replicas. A third have a proxy; a third spread over zones."""
     for index in count():
         name = f"web-{index}"
         labels = {"app": name}
@@ -68,7 +68,7 @@ def web(random: Random) -> Iterator[Json]:
 
 
 def ci(random: Random) -> Iterator[Json]:
-    """Jobs on seven sizes of runner, each with scratch space and a helper container."""
+    """Yields jobs on seven sizes of runner, each with ephemeral storage and a helper container."""
     runners = [(1, 2, 2), (2, 4, 5), (2, 8, 5), (4, 8, 10), (4, 16, 10), (8, 16, 20), (8, 32, 40)]
     for index in count():
         cores, memory, storage = random.choices(runners, [5, 8, 3, 5, 2, 2, 1])[0]
@@ -77,7 +77,7 @@ def ci(random: Random) -> Iterator[Json]:
 
 
 def spark(random: Random) -> Iterator[Json]:
-    """Applications of one driver and 4 to 64 executors. Half keep their shuffle in one zone."""
+    """Yields applications of one driver and 4 to 64 executors. Half are kept to one zone."""
     for index in count():
         name = f"spark-{index}"
         spec = {"nodeSelector": {ZONE: random.choice(ZONES)}} if random.random() < 0.5 else {}
@@ -92,7 +92,7 @@ def spark(random: Random) -> Iterator[Json]:
 
 
 def disk_heavy(random: Random) -> Iterator[Json]:
-    """Batch jobs that unpack 50 to 500 GiB each."""
+    """Yields batch jobs that unpack 50 to 500 GiB each."""
     for index in count():
         cores = random.choice([1, 2, 2, 4, 8])
         mib = cores * random.choice([2, 4, 8]) * 1024
@@ -108,7 +108,7 @@ def openb_rows() -> tuple[dict[str, str], ...]:
 
 
 def openb_pod(name: str, row: dict[str, str]) -> Json:
-    """A pod that shares a GPU in the trace gets a whole one, as the device plugin would give it."""
+    """Returns a row's pod. One that shares a GPU gets a whole one, as from the device plugin."""
     gpus = int(row["num_gpu"])
     task = container("task", int(row["cpu_milli"]), int(row["memory_mib"]), gpus=gpus)
     spec = {"tolerations": [{"key": NVIDIA_GPU, "operator": "Exists"}]} if gpus else {}
@@ -116,24 +116,24 @@ def openb_pod(name: str, row: dict[str, str]) -> Json:
 
 
 def _sample(random: Random, rows: list[dict[str, str]]) -> Iterator[Json]:
-    """Every row is drawn once before any is drawn again."""
+    """Yields the rows' pods at random. Every row is drawn once before any is drawn again."""
     for lap in count():
         for row in random.sample(rows, len(rows)):
             yield openb_pod(f"{row['name']}-{lap}", row)
 
 
 def openb(random: Random) -> Iterator[Json]:
-    """The 1,088 pods of Alibaba's trace that need no GPU."""
+    """Yields from the 1,088 pods of Alibaba's trace that need no GPU."""
     return _sample(random, [row for row in openb_rows() if row["num_gpu"] == "0"])
 
 
 def openb_gpu(random: Random) -> Iterator[Json]:
-    """All 8,152 pods of the trace."""
+    """Yields from all 8,152 pods of Alibaba's trace."""
     return _sample(random, list(openb_rows()))
 
 
 def five_way(random: Random) -> Iterator[Json]:
-    """The mix of Karpenter's own scheduling benchmark."""
+    """Yields the mix of constraints in Karpenter's own scheduling benchmark."""
 
     def drawn(key: str) -> dict[str, str]:
         return {key: random.choice("abcdefg")}
@@ -158,7 +158,7 @@ def five_way(random: Random) -> Iterator[Json]:
 
 
 def all_different(random: Random) -> Iterator[Json]:
-    """No two pods of one size, as when a vertical autoscaler sets the requests."""
+    """Yields pods of which no two have one size, as when a vertical autoscaler sets requests."""
     seen = set()
     while True:
         size = random.randint(50, 4000), random.randint(64, 16384)
@@ -180,7 +180,7 @@ WORKLOADS: dict[str, Generator] = {
 
 
 def draw(workload: Generator, size: int, seed: int) -> list[Json]:
-    """`size` pods, shuffled, since their controllers create them side by side."""
+    """Returns `size` pods of a workload, shuffled, since controllers create them side by side."""
     random = Random(f"{workload.__name__} {size} {seed}")
     pods = list(islice(workload(random), size))
     random.shuffle(pods)

@@ -30,7 +30,7 @@ def resources(cpu=0, memory=0, storage=0, pods=0, gpus=0, extended=None):
 
 
 def requires(*terms):
-    """`requires((ZONE, "In", ZONE_A, ZONE_B), ("team", "Exists"))`"""
+    """Returns requirements: `requires((ZONE, "In", ZONE_A, ZONE_B), ("team", "Exists"))`."""
     return Requirements.of(
         (key, ValueSet.of(operator, map(str, values))) for key, operator, *values in terms
     )
@@ -69,7 +69,7 @@ def instance_type(name, vcpus, memory_gib, *, arch="amd64", gpus=0, **fields):
 
 
 def catalog(prices=None, zones=ZONES, spot_share=0.4):
-    """`prices` maps instance types to dollars an hour on demand, alike in every zone."""
+    """Returns a catalog in which `prices` gives each type's on-demand price in every zone."""
     prices = prices or PRICES
     return Catalog(
         region="us-east-1",
@@ -100,8 +100,10 @@ CATALOG = catalog()
 
 
 def pod(name="web-0", cpu="1", memory="1Gi", *, storage=0, gpus=0, extended=None, **fields):
-    """Pending, unless `node` names where it runs. Takes the fields of PodShape too, `app` for a
-    label, and `node_selector` as a mapping."""
+    """Returns a pod that is pending, unless `node` names where it runs.
+
+    It also takes the fields of PodShape, `app` for a label, and `node_selector` as a mapping.
+    """
     if app := fields.pop("app", None):
         fields["labels"] = {"app": app} | fields.get("labels", {})
     if wanted := fields.pop("node_selector", None):
@@ -124,7 +126,7 @@ def pod(name="web-0", cpu="1", memory="1Gi", *, storage=0, gpus=0, extended=None
 
 
 def pods(count, name="web", cpu="1", memory="1Gi", **fields):
-    """Replicas `<name>-0` and up, of one shape, labelled `app: <name>`."""
+    """Returns replicas `<name>-0` and up, of one shape, labelled `app: <name>`."""
     first = pod(name, cpu, memory, **{"app": name} | fields)
     return [
         dataclasses.replace(first, name=f"{name}-{index}", uid=f"uid-{name}-{index}")
@@ -141,7 +143,7 @@ def node_class(name="default", **fields):
 
 
 def pool(name="default", *terms, capacity_types=(keys.ON_DEMAND,), nodes=None, **fields):
-    """`terms` are as for `requires`; `nodes` is a cap."""
+    """Returns a pool. `terms` are as for `requires`, and `nodes` is a cap."""
     defaults = {
         "node_class": "default",
         "digest": f"pool-{name}",
@@ -161,7 +163,7 @@ def class_supply(zones=ZONES, **fields):
 
 
 def node(name="node-1", kind="m5.xlarge", zone=ZONE_A, *, pool="default", labels=None, **fields):
-    """A ready node of a type in CATALOG. With `pool=None` it belongs to no pool."""
+    """Returns a ready node of a type in CATALOG. With `pool=None` it belongs to no pool."""
     made = CATALOG.types[kind]
     capacity_type = fields.pop("capacity_type", keys.ON_DEMAND)
     known = node_labels(Pool(pool or "", "default"), CATALOG, made, zone, capacity_type)
@@ -182,7 +184,7 @@ def node(name="node-1", kind="m5.xlarge", zone=ZONE_A, *, pool="default", labels
 
 
 def claim(of, state=State.READY, **fields):
-    """The claim behind a node from `node`. Pass `node=None` for one that has not joined."""
+    """Returns the claim behind a node from `node`. Pass `node=None` for one that has not joined."""
     kind, zone, owner = (of.labels[key] for key in (keys.INSTANCE_TYPE, keys.ZONE, keys.POOL))
     capacity_type = of.labels[keys.CAPACITY_TYPE]
     cost = fields.get("hourly_cost", CATALOG.price(kind, zone, capacity_type) + 20 * 0.08 / 730)
@@ -216,7 +218,7 @@ def claim(of, state=State.READY, **fields):
 
 
 def claims_for(plan, prefix="claim"):
-    """A plan's launches as the reconciler records them, before their nodes join."""
+    """Returns a plan's launches as claims with no `demand`, before their nodes join."""
     return [
         Claim(
             id=f"{prefix}-{number}",
@@ -233,7 +235,7 @@ def claims_for(plan, prefix="claim"):
             allocatable=launch.planned.allocatable,
             charges=launch.charges,
             labels=launch.labels,
-            bought_for=summed({planned.shape.digest: 1} for planned in launch.pods),
+            bought_for=summed({member.shape.digest: 1} for member in launch.pods),
             reservation=launch.reservation,
         )
         for number, launch in enumerate(plan.launches)
@@ -241,23 +243,25 @@ def claims_for(plan, prefix="claim"):
 
 
 def situation(pods=(), *, pools=None, classes=None, nodes=(), claims=(), **fields):
-    """One pool and class named `default`, a subnet in each zone, and counters that sum the claims.
+    """Returns a situation whose counters sum its claims.
 
-    Also takes `settings`, and the other fields of Cluster."""
+    By default it has one pool and class named `default`, and a subnet in each zone. It also takes
+    `settings`, and the other fields of Cluster.
+    """
     pools = [pool()] if pools is None else pools
     classes = [node_class()] if classes is None else classes
     rest = {field.name for field in dataclasses.fields(Cluster)} & set(fields)
     cluster = Cluster(tuple(nodes), tuple(pods), **{key: fields.pop(key) for key in rest})
     config = Config(
-        {one.name: one for one in pools},
-        {one.name: one for one in classes},
+        {made.name: made for made in pools},
+        {made.name: made for made in classes},
         fields.pop("settings", Settings()),
     )
     zones = tuple(fields.get("catalog", CATALOG).zones)
     defaults = {
         "now": NOW,
         "catalog": CATALOG,
-        "supply": Supply({one.name: class_supply(zones) for one in classes}),
-        "used": summed(one.charges for one in claims if one.state is not State.GONE),
+        "supply": Supply({made.name: class_supply(zones) for made in classes}),
+        "used": summed(held.charges for held in claims if held.state is not State.GONE),
     }
     return Situation(cluster=cluster, config=config, claims=tuple(claims), **defaults | fields)

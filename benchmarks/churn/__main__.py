@@ -21,7 +21,7 @@ _QUANTUM = 5  # seconds
 
 
 def holdable(trace: Trace, pool_size: str) -> Trace:
-    """Less the pods that no allowed type holds."""
+    """Returns the trace without the pods that no allowed type holds."""
     situation = empty_cluster_with([task.pod for task in trace.tasks], pool_size)
     names = {pod.name for pod in situation.cluster.pods}
     return replace(
@@ -30,8 +30,11 @@ def holdable(trace: Trace, pool_size: str) -> Trace:
 
 
 def bound(trace: Trace, pool_size: str, start: float, end: float) -> float:
-    """Dollars. The bound on packing is a linear programme, so it can be given all of a period's
-    pod-time at once; period by period it could only come out higher."""
+    """Returns a lower bound, in dollars, on the cost of one period of the trace.
+
+    The bound on packing is a linear programme, so it can be given all of a period's pod-time at
+    once; moment by moment it could only come out higher.
+    """
     situation = empty_cluster_with([task.pod for task in trace.tasks], pool_size)
     pods = {pod.name: pod for pod in situation.cluster.pods}
     quanta = []

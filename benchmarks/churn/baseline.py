@@ -12,7 +12,7 @@ from dunnage.model.situation import Situation
 
 
 class _FirstFit:
-    """It answers no what-if, which a pool that removes only empty nodes never asks."""
+    """A first-fit provisioner. It has no what-if, which removing empty nodes does not need."""
 
     def __init__(self, situation: Situation) -> None:
         self._situation = situation
@@ -23,10 +23,11 @@ class _FirstFit:
 
 @contextmanager
 def first_fit_planning() -> Iterator[None]:
+    """Makes the controllers plan with first-fit while the context is open."""
     indexes: dict[str, tuple[object, PoolIndex]] = {}
 
     def index(situation: Situation, pool: Pool) -> PoolIndex:
-        """One takes long to build, and changes only when a type's real memory is first seen."""
+        """Returns a pool's index, which is slow to build and is kept until real memory is seen."""
         seen = {build for build in situation.supply.observed if not build.disk_gib}
         if pool.name not in indexes or indexes[pool.name][0] != seen:
             indexes[pool.name] = seen, PoolIndex(situation, pool)

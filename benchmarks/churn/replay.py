@@ -26,7 +26,7 @@ _TO_FINISH = 24 * HOUR
 
 @dataclass(frozen=True, slots=True)
 class Bill:
-    """One instance with its volumes, from `running` until it begins to shut down."""
+    """The cost of one instance and its volumes, from `running` until it begins to shut down."""
 
     start: float
     end: float
@@ -38,6 +38,8 @@ class Bill:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """What one replay cost, and how many evictions and how much waiting it caused."""
+
     bills: tuple[Bill, ...]
     evictions: int
     waits: tuple[float, ...]  # seconds from each pod's creation to its binding
@@ -48,6 +50,8 @@ class Outcome:
 
 
 class Replay:
+    """A sandbox in which one trace is played."""
+
     def __init__(self, pool_size: str, policy: Consolidation) -> None:
         clock = Timeline()
         self.world = World(clock, Account(clock, catalog_document()))
@@ -67,7 +71,7 @@ class Replay:
         self._waits: list[float] = []
 
     def play(self, trace: Trace) -> Outcome:
-        """Goes on after the trace until every Job has finished and every instance has ended."""
+        """Plays the trace, and waits until every Job has finished and every instance has ended."""
         world, store = self.world, self.world.cluster.store
         for task in trace.tasks:
             world.clock.after(task.arrives, partial(self._submit, task))

@@ -15,7 +15,7 @@ HOUR = 3600
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """A Job starts again from nothing when it is evicted. A service is deleted on time."""
+    """One pod of a trace. An evicted Job starts again; a service is deleted on time."""
 
     pod: Json
     arrives: float
@@ -26,14 +26,17 @@ class Task:
 
 @dataclass(frozen=True, slots=True)
 class Trace:
+    """The pods that arrive over some hours."""
+
     hours: int
     tasks: tuple[Task, ...]
 
 
 def openb(seed: int) -> Trace:
-    """The 48 hours in which most pods were created. It is the same for every seed.
+    """Returns the 48 hours of Alibaba's trace in which most pods were created, for any seed.
 
-    A pod that runs past either end of them is a service, and any other a Job."""
+    A pod that runs past either end of them is a service, and any other a Job.
+    """
     rows, length = workloads.openb_rows(), 48 * HOUR
     times = sorted(int(row["creation_time"]) for row in rows)
     start = max(times, key=lambda at: bisect_left(times, at + length) - bisect_left(times, at))
@@ -49,9 +52,10 @@ def openb(seed: int) -> Trace:
 
 
 def ci(seed: int) -> Trace:
-    """Pipelines of 4 to 64 jobs, from one an hour at night to seven in the afternoon.
+    """Returns a day of pipelines of 4 to 64 jobs: one an hour at night, seven in the afternoon.
 
-    A pipeline's jobs arrive within five seconds. Half of all jobs take under eight minutes."""
+    A pipeline's jobs arrive within five seconds. Half of all jobs take under eight minutes.
+    """
     random = Random(f"ci day {seed}")
     pods, tasks, at = workloads.ci(random), [], 0.0
     while (at := at + random.expovariate(7 / HOUR)) < 24 * HOUR:
@@ -64,12 +68,13 @@ def ci(seed: int) -> Trace:
 
 
 def ci_protected(seed: int) -> Trace:
-    """The same day, with every job annotated so that it is never evicted."""
+    """Returns the day of `ci`, with every job annotated so that it is never evicted."""
     day = ci(seed)
     return Trace(day.hours, tuple(replace(task, is_protected=True) for task in day.tasks))
 
 
 def shortened(trace: Trace, hours: int) -> Trace:
+    """Returns the first hours of a trace, with the tasks that outlast them cut short."""
     end = hours * HOUR
     tasks = (task for task in trace.tasks if task.arrives < end)
     cut = (replace(task, lasts=min(task.lasts, end - task.arrives)) for task in tasks)

@@ -1,4 +1,4 @@
-"""A pool's offers as the bits of an integer, so that narrowing a claim is a few ANDs."""
+"""Indexes a pool's offerings as the bits of an integer, so that narrowing a claim is a few ANDs."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -19,6 +19,8 @@ TYPES_IN_A_CLAIM = 600
 
 
 class PoolIndex:
+    """The offerings of one pool, cheapest first. A set of them is a bitset."""
+
     def __init__(self, situation: Situation, pool: Pool) -> None:
         self.pool = pool
         self._offerings = sorted(
@@ -29,13 +31,14 @@ class PoolIndex:
         self._thresholds = cache(self._thresholds_of)
 
     def holding(self, offerings: int, requests: Mapping[str, int]) -> int:
+        """Returns those of the offerings that have room for these requests."""
         for name, amount in requests.items():
             rooms, at_least = self._thresholds(name)
             offerings &= at_least[bisect_left(rooms, amount)]
         return offerings
 
     def fleets_choice(self, offerings: int, nodes_by_zone: Counter[str]) -> Offering:
-        """The cheapest offer that survives the provider's filters.
+        """Returns the cheapest offering that passes the filters of Karpenter's AWS provider.
 
         EC2 does not say how it breaks a tie between zones. The emptiest is the kindest guess.
         """
@@ -76,7 +79,7 @@ class PoolIndex:
         return dict(sorted(by_domain.items()))
 
     def _thresholds_of(self, name: str) -> tuple[list[int], list[int]]:
-        """The amounts of room in rising order, and the offers that have at least each."""
+        """Returns the amounts of room in rising order, and the offerings with at least each."""
         ranked = sorted(
             (offering.room[name], 1 << number) for number, offering in enumerate(self._offerings)
         )

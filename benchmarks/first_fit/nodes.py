@@ -1,4 +1,4 @@
-"""The two kinds of place that first-fit tries: nodes that exist, and claims of this pass."""
+"""Models the two kinds of place that first-fit tries: existing nodes, and claims of this pass."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +14,8 @@ from dunnage.model.taints import Taint, untolerated
 
 @dataclass(slots=True)
 class ExistingNode:
+    """A ready or booting node, and the room that is left on it."""
+
     name: str
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
@@ -36,7 +38,7 @@ class ExistingNode:
 
 @dataclass(slots=True)
 class OpenClaim:
-    """It grows until even the largest type is full: price plays no part until the pass is over."""
+    """A new node that grows until the largest type is full. Price plays no part until the end."""
 
     name: str
     index: PoolIndex
@@ -48,7 +50,10 @@ class OpenClaim:
         return [self.name] if key == HOSTNAME else self._domains_within(key, self.offerings)
 
     def take(self, pod: Pod, allowed: int, rules: list[Rule]) -> bool:
-        """`allowed` is the menu's offers that the pod's own node affinity and tolerations allow."""
+        """Adds the pod if some offering still holds the claim, and returns whether one does.
+
+        `allowed` are the offerings that the pod's own node affinity and tolerations allow.
+        """
         offerings = self.offerings & allowed
         for rule in rules:
             offerings = self._obeying(rule, offerings)

@@ -29,6 +29,7 @@ from dunnage.planning.disks import size_disk
 
 @collector_paused()  # as Dunnage's planner is
 def first_fit(situation: Situation) -> Plan:
+    """Returns the plan of first-fit decreasing, as Karpenter's provisioner would make it."""
     return _Pass(situation).plan()
 
 
@@ -127,7 +128,7 @@ def _largest_first(pod: Pod) -> tuple[object, ...]:
 
 
 def _existing_nodes(situation: Situation) -> Iterator[ExistingNode]:
-    """Ready nodes by name, then those that are booting."""
+    """Yields the ready nodes by name, then those that are booting."""
     cluster, catalog = situation.cluster, situation.catalog
     unsettled = {claim.node for claim in situation.claims if claim.state in ARRIVING | LEAVING}
     for node in sorted(cluster.nodes, key=lambda node: node.name):

@@ -21,6 +21,8 @@ class Kind(Enum):
 
 @dataclass(eq=False)
 class Group:
+    """The pods in each domain that one spread, affinity or anti-affinity counts."""
+
     kind: Kind
     key: str
     selector: PodSelector
@@ -32,7 +34,7 @@ class Group:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """One group's verdict on one pod, worked out before the search for a node."""
+    """The domains that one group allows one pod, worked out before the search for a node."""
 
     key: str
     allows: Callable[[str], bool]
@@ -40,6 +42,8 @@ class Rule:
 
 
 class Topology:
+    """The groups of one pass."""
+
     def __init__(
         self,
         pending: Iterable[Pod],
@@ -63,8 +67,11 @@ class Topology:
         return rules + [_without(group.key, group.owners) for group in selecting if group.owners]
 
     def record(self, pod: Pod, domains_of: Domains) -> None:
-        """A claim that is not yet pinned counts for no spread or affinity, and blocks all of its
-        domains for anti-affinity."""
+        """Counts a placed pod.
+
+        A claim that is not yet pinned counts for no spread or affinity, and blocks all of its
+        domains for anti-affinity.
+        """
         for group in self._groups_selecting(pod):
             domains = domains_of(group.key)
             if group.kind is Kind.ANTI_AFFINITY or len(domains) == 1:

@@ -1,4 +1,7 @@
-"""python -m benchmarks.reading [--nodes 1000 10000] [--catalog FILE]"""
+"""Measures whole reconciler invocations on large clusters.
+
+Run it with `python -m benchmarks.reading [--nodes 1000 10000] [--catalog FILE]`.
+"""
 
 import argparse
 import gzip

@@ -21,7 +21,7 @@ TIMEOUT_SECONDS = 300
 
 
 class Invocation:
-    """Its Lambda context, and a clock that stands still while the stand-ins work."""
+    """A Lambda context, and a clock that stands still while the stand-ins work."""
 
     aws_request_id = "benchmark"
 
@@ -40,7 +40,10 @@ class Invocation:
 
 @dataclass(frozen=True)
 class Forwarded:
-    """Has the benchmark's own process answer each call. `unused` is held for its memory."""
+    """An AWS client whose calls the benchmark's own process answers.
+
+    `unused` is a real client, which is held so that its memory counts.
+    """
 
     parent: Connection
     clock: Invocation

@@ -21,7 +21,7 @@ PODS_A_NODE = len(DAEMONS) + len(MILLICORES)
 
 
 def _app(node: int, slot: int) -> str:
-    """Each Deployment has one replica on each of a run of nodes."""
+    """Returns the app in a node's pod slot. A Deployment has one replica on each of some nodes."""
     return DAEMONS[slot] if slot < len(DAEMONS) else f"app-{node // REPLICAS}-{slot}"
 
 
@@ -47,7 +47,10 @@ def _pattern(app: str, slot: int) -> str:
 
 
 class StandIn(ThreadingHTTPServer):
-    """`machines` are instance ids, each with its node's labels. Events are accepted and dropped."""
+    """An API server that accepts events and drops them.
+
+    `machines` are instance ids, each with its node's labels.
+    """
 
     def __init__(self, machines: Sequence[tuple[str, Json]]) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -58,7 +61,7 @@ class StandIn(ThreadingHTTPServer):
         self._waiting = objects.pod_pattern("new", "ReplicaSet", spec, running=False)
 
     def listing(self, resource: str, selector: str) -> tuple[int, Callable[[int], str]]:
-        """How many items there are, and how to make each."""
+        """Returns how many items a list has, and a function that makes each."""
         nodes = len(self.machines)
         match resource:
             case "nodes":

@@ -1,4 +1,4 @@
-"""Ways to make a plan and to look at it."""
+"""Provides ways to make a plan and to look at it."""
 
 from collections import Counter
 
@@ -8,7 +8,7 @@ from tests.builders import class_supply, situation
 
 
 def planned(pods=(), **fields):
-    """Also checks that every pending pod is in the plan exactly once."""
+    """Returns the plan for these pods, and checks that each pending one is in it exactly once."""
     plan = Provisioner(situation(pods, **fields)).plan()
     accounted = [pod for launch in plan.launches for pod in launch.pods]
     accounted += [entry.pod for entry in plan.placed + plan.unplaced]
@@ -22,7 +22,7 @@ def types(plan):
 
 
 def pods_by(plan, label, app=None):
-    """How many pods are launched for under each value of a node label."""
+    """Counts the pods that are launched for, under each value of a node label."""
     return Counter(
         launch.node.labels.get(label)
         for launch in plan.launches

@@ -1,3 +1,5 @@
+"""Bitset queries agree with a plain scan."""
+
 from hypothesis import given
 from hypothesis import strategies as st
 

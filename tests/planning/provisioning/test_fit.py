@@ -1,3 +1,5 @@
+"""Each pod gets a node that suits it, or is told why it gets none."""
+
 from dataclasses import replace
 
 import pytest

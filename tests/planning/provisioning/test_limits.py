@@ -1,3 +1,5 @@
+"""Plans keep within caps, subnets, reservations and what EC2 has in stock."""
+
 from datetime import timedelta
 
 import pytest
@@ -34,8 +36,8 @@ def loners(count, name="web", **fields):
     return b.pods(count, name, anti_affinities=(b.affinity(HOSTNAME, name),), **fields)
 
 
-def supply(shortages=(), blocked=None, **class_supply):
-    classes = {"default": b.class_supply(**class_supply)}
+def supply(shortages=(), blocked=None, **fields):
+    classes = {"default": b.class_supply(**fields)}
     return Supply(classes, blocked or {}, shortages=dict.fromkeys(shortages, SHORTAGE))
 
 
@@ -155,16 +157,16 @@ def test_a_subnet_without_addresses_is_avoided():
 
 
 def test_a_booting_node_is_yet_to_take_its_addresses():
-    class_supply = supply(subnets=(Subnet("subnet-a", b.ZONE_A, 25),))
+    discovered = supply(subnets=(Subnet("subnet-a", b.ZONE_A, 25),))
     booting = b.claim(b.node(kind="c5.large"), State.LAUNCHED, node=None)
-    assert planned([b.pod(memory="5Gi")], supply=class_supply).launches
-    assert not planned([b.pod(memory="5Gi")], supply=class_supply, claims=[booting]).launches
+    assert planned([b.pod(memory="5Gi")], supply=discovered).launches
+    assert not planned([b.pod(memory="5Gi")], supply=discovered, claims=[booting]).launches
 
 
 def test_reservations_are_used_first():
-    class_supply = supply(reservations=(Reservation("cr-1", "m5.xlarge", b.ZONE_B, 2),))
+    discovered = supply(reservations=(Reservation("cr-1", "m5.xlarge", b.ZONE_B, 2),))
     plan = planned(
-        loners(5), pools=[b.pool(capacity_types=[RESERVED, ON_DEMAND])], supply=class_supply
+        loners(5), pools=[b.pool(capacity_types=[RESERVED, ON_DEMAND])], supply=discovered
     )
     assert pods_by(plan, CAPACITY_TYPE) == {RESERVED: 2, ON_DEMAND: 3}
     assert {launch.reservation for launch in plan.launches} == {"cr-1", None}

@@ -1,3 +1,5 @@
+"""Packings are valid, repeatable and cheap, and allow for how kube-scheduler fills nodes."""
+
 from collections import Counter
 from random import Random
 
@@ -64,7 +66,7 @@ def test_pods_that_all_differ_are_packed_tightly():
 
 
 def test_small_nodes_that_the_scheduler_would_leave_empty_are_not_bought():
-    """In the tightest packing each small pod has a small node. The scheduler would give it a large pod's."""
+    """Packed tightly, each small pod has a small node, but would be scheduled on a large one."""
     prices = {b.instance_type("m5.large", 2, 8): 0.09, b.instance_type("m5.4xlarge", 16, 64): 0.8}
     pods = b.pods(8, "large", 15, owner_kind="Job") + b.pods(16, "small", "1900m", owner_kind="Job")
     assert set(types(planned(pods, catalog=b.catalog(prices)))) == {"m5.4xlarge"}
@@ -94,7 +96,7 @@ def test_a_few_pods_get_the_packing_with_the_lowest_planned_cost():
 
 
 def test_many_pods_whose_node_count_is_set_by_anti_affinity_get_like_nodes():
-    """In the tightest packing a few large nodes hold the other pods most cheaply. The scheduler spreads them."""
+    """A few large nodes would hold the other pods most cheaply, but the scheduler spreads them."""
     prices = {
         b.instance_type("m5.large", 2, 8): 0.1,
         b.instance_type("m5.xlarge", 4, 16): 0.19,

@@ -1,3 +1,5 @@
+"""Plans honour topology spread, pod affinity and anti-affinity, and host ports."""
+
 import pytest
 
 from dunnage.model.constraints import HostPort
@@ -22,7 +24,7 @@ def with_affinity(count, key, name="web", other="web", **term):
 
 
 def running(app, zone, **fields):
-    """A full node in the zone, with one pod of the app."""
+    """Returns one pod of the app, and a full node in the zone on which it runs."""
     pod = b.pod(f"{app}-old", "3900m", app=app, node="old", **fields)
     return [pod], [b.node("old", zone=zone)]
 
