@@ -73,7 +73,7 @@ def test_pods_spread_to_the_emptiest_nodes_and_the_rest_stay_pending(cluster, se
 
 def test_the_pod_of_higher_priority_gets_the_last_room(cluster, settle):
     settle(node("a", cpu="1"), pod("low"), pod("high", priority=5))
-    assert [each["metadata"]["name"] for each in cluster.pending] == ["low"]
+    assert [waiting["metadata"]["name"] for waiting in cluster.pending] == ["low"]
 
 
 def test_taints_and_selectors_keep_pods_off_nodes(settle):
@@ -127,7 +127,10 @@ def test_a_budget_allows_the_next_eviction_once_the_replacement_is_ready(cluster
     assert settle() == {"a": 3}
     evict(cluster, "web-1")
 
-    assert [each.pod["metadata"]["name"] for each in cluster.evictions] == ["web-0", "web-1"]
+    assert [eviction.pod["metadata"]["name"] for eviction in cluster.evictions] == [
+        "web-0",
+        "web-1",
+    ]
 
 
 def test_a_volume_detaches_some_time_after_its_pod_has_gone(clock, cluster, settle):
