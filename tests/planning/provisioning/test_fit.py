@@ -169,7 +169,7 @@ def test_a_pod_that_karpenter_could_serve_is_left_to_it():
 
 
 @pytest.mark.parametrize(
-    ("fields", "seated"),
+    ("fields", "placed"),
     [({}, 1), ({"cordoned": True}, 0), ({"ready": False}, 0), ({"taints": (DEDICATED,)}, 0)],
 )
 def test_a_pod_is_placed_on_a_node_that_would_take_it(fields, placed):
