@@ -5,12 +5,14 @@ from random import Random
 
 import pytest
 
+from dunnage.model.backoff import Backoff, Cause, workload_of
+from dunnage.model.blame import Suspect, Trait
 from dunnage.model.caps import summed
 from dunnage.model.labels import HOSTNAME, ZONE
 from dunnage.model.pools import Limits
 from dunnage.model.resources import Resources
 from tests import builders as b
-from tests.planning.plans import planned, types
+from tests.planning.plans import planned, supply, types
 
 
 def mixed(seed):
@@ -50,6 +52,33 @@ def test_a_plan_is_sound(seed):
     while_booting = planned(pods, claims=b.claims_for(plan), **fields)
     assert len(while_booting.unplaced) <= len(plan.unplaced)
     assert limits or not while_booting.launches
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_suspects_leave_no_pod_out_and_a_back_off_allows_exactly_one_launch(seed):
+    (pods, _), random = mixed(seed), Random(seed)
+    values = [(Trait.ZONE, zone) for zone in b.ZONES]
+    values += [(Trait.INSTANCE_TYPE, name) for name in b.CATALOG.types]
+    suspects = tuple(Suspect(*value, "failed") for value in random.sample(values, 8))
+    assert not planned(pods, supply=supply(suspects=suspects)).unplaced
+
+    workload = workload_of(random.choice(pods))
+    backoffs = {workload: Backoff(Cause.TAINT, "a taint", "declare it", "a pod", rounds=2)}
+    feedback = supply(suspects=suspects, backoffs=backoffs, trials={workload: b.NOW})
+    plan = planned(pods, supply=feedback)
+    held = [{workload_of(pod) for pod in launch.pods} for launch in plan.launches]
+    assert [workloads for workloads in held if workload in workloads] == [{workload}]
+    assert {workload_of(unplaced.pod) for unplaced in plan.unplaced} <= {workload}
+
+
+def test_the_worked_example_in_the_docs_comes_out_as_written():
+    names = ("c5.xlarge", "m5.xlarge", "r5.xlarge", "m5.4xlarge")
+    prices = {kind: price for kind, price in b.PRICES.items() if kind.name in names}
+    pods = b.pods(10, "build", 3, "2Gi", owner_kind="Job")
+    pods += b.pods(6, "index", "500m", "10Gi", owner_kind="Job")
+    plan = planned(pods, catalog=b.catalog(prices, zones=b.ZONES[:1]))
+    assert Counter(types(plan)) == {"m5.4xlarge": 1, "m5.xlarge": 2, "c5.xlarge": 4}
+    assert (round(plan.hourly_cost, 3), round(plan.lower_bound, 3)) == (1.847, 1.511)
 
 
 def test_pods_of_opposite_shapes_share_nodes():
