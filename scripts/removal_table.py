@@ -12,9 +12,9 @@ _START = "<!-- These two tables are written by `python -m scripts.removal_table`
 _END = "<!-- End of the generated tables. -->\n"
 
 _PROTECTIONS = {
-    Protection.VETO: "Keep the node",
-    Protection.VETO_WITHOUT_GRACE: "Keep the node, unless the pool has a grace period",
-    Protection.DELAY: "Delay the drain",
+    Protection.VETO: "Veto",
+    Protection.VETO_WITHOUT_GRACE: "Veto, unless the pool has a grace period",
+    Protection.DELAY: "Delay",
     Protection.IGNORED: "Ignored",
 }
 _REPLACEMENTS = {
@@ -46,7 +46,7 @@ def page() -> str:
     before, _, rest = PAGE.read_text(encoding="utf-8").partition(_START)
     _, _, after = rest.partition(_END)
     starts = _table(
-        ("Reason", "When", "Pool budgets", "Pods' protections", "Annotations on the node"),
+        ("Reason", "When", "Pool budgets", "Pods' protections", "The node's annotation"),
         map(_what_keeps_the_node, removal_policy.POLICIES),
     )
     drains = _table(

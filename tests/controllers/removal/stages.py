@@ -1,13 +1,15 @@
-"""Sandboxes in which the real handlers have already settled a workload."""
+"""Builds sandboxes in which the real handlers already run a workload, and observes them."""
 
 import json
 from dataclasses import replace
 from datetime import timedelta
 
 from dunnage.controllers.interruption import give_notice
+from dunnage.ledger.control import Control
 from dunnage.ledger.nodes import Nodes
 from dunnage.model.claims import Notice
-from dunnage.model.labels import DO_NOT_DISRUPT, INSTANCE_TYPE
+from dunnage.model.configuration import Pauses
+from dunnage.model.labels import DO_NOT_DISRUPT, EXCLUDE_FROM_LOAD_BALANCERS, INSTANCE_TYPE
 from dunnage.model.taints import DISRUPTED
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.cluster.reading import has_condition, is_terminating, taints_of
@@ -27,6 +29,13 @@ def settled(node_pool, *workloads, **options):
     assert runs_all(world)
     world.run(90)
     return world
+
+
+def one_node(*more, node_pool=None, replicas=1, **pods):
+    """Returns a sandbox with one node that runs the pods of `web`, and that node's instance."""
+    world = settled(node_pool or pool(), m.deployment("web", replicas, **pods), *more)
+    (machine,) = world.ec2.live()
+    return world, machine
 
 
 def drift(world, *types, **spec):
@@ -49,6 +58,30 @@ def is_tainted(world, machine):
     return any(taint["key"] == DISRUPTED.key for taint in taints_of(node))
 
 
+def is_in_load_balancers(world, machine):
+    labels = world.cluster.store["nodes"][machine.name]["metadata"]["labels"]
+    return EXCLUDE_FROM_LOAD_BALANCERS not in labels
+
+
+def is_untouched(world, machine):
+    """Returns whether the node is in service, and no pod has been evicted."""
+    is_in_service = machine.state == "running" and not is_tainted(world, machine)
+    return is_in_service and is_in_load_balancers(world, machine) and not world.cluster.evictions
+
+
+def claim_of(world, machine):
+    return next(claim for claim in Nodes(world.table).live() if claim.instance_id == machine.id)
+
+
+def amend(world, machine, **fields):
+    """Changes fields of the instance's claim in the ledger."""
+    Nodes(world.table).amend(machine.id, lambda claim: replace(claim, **fields))
+
+
+def pause_removals(world, is_paused=True):
+    Control(world.table).set_pauses(Pauses(removals=frozenset("*" if is_paused else "")))
+
+
 def serving(world, app="web"):
     return sum(
         pod["metadata"]["labels"]["app"] == app
@@ -59,7 +92,7 @@ def serving(world, app="web"):
 
 
 def least_serving(world, app="web"):
-    """A list that keeps the fewest ready pods that the cluster has had from now on."""
+    """Returns a list that keeps the fewest ready pods that the cluster has had from now on."""
     least = [serving(world, app)]
     world.cluster.store.listeners.append(
         lambda _: least.append(min(least.pop(), serving(world, app)))
@@ -68,12 +101,12 @@ def least_serving(world, app="web"):
 
 
 def reasons(world):
-    """Why each instance that has gone went, as the ledger remembers it."""
+    """Returns why each instance that has gone went, as the ledger remembers it."""
     return {claim.instance_id: claim.leaving.reason for claim in Nodes(world.table).gone()}
 
 
-def protect(world, thing):
-    world.cluster.store.patch(thing, {"metadata": {"annotations": {DO_NOT_DISRUPT: "true"}}})
+def protect(world, pod_or_node):
+    world.cluster.store.patch(pod_or_node, {"metadata": {"annotations": {DO_NOT_DISRUPT: "true"}}})
 
 
 def ask_to_drain(world, machine):
@@ -81,12 +114,11 @@ def ask_to_drain(world, machine):
 
 
 def cancel_drain(world, machine):
-    until = world.clock.now() + timedelta(hours=1)
-    Nodes(world.table).amend(machine.id, lambda claim: replace(claim, spared_until=until))
+    amend(world, machine, spared_until=world.clock.now() + timedelta(hours=1))
 
 
 def metric(world, name):
-    """As the last pass of the reconciler that has finished reported it."""
-    passes = [one for one in world.lambdas.invocations if one.function == "reconciler"]
-    lines = (json.loads(line) for one in reversed(passes) for line in reversed(one.lines))
+    """Returns a metric as the reconciler last reported it."""
+    passes = [run for run in world.lambdas.invocations if run.function == "reconciler"]
+    lines = (json.loads(line) for run in reversed(passes) for line in reversed(run.lines))
     return next(line[name] for line in lines if name in line)

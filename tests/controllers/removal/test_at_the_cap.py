@@ -72,11 +72,11 @@ def test_pods_are_not_taken_down_again_and_again_for_a_type_that_stays_out_of_st
 
 
 def test_the_slot_is_kept_while_ec2_has_nothing_at_all():
-    one = m.settings(limits={"nodes": 1})
+    cap_of_one = m.settings(limits={"nodes": 1})
     world = settled(pool("m5.xlarge"), m.deployment("web", 3, cpu="1250m"))
     taints = [{"key": "batch", "effect": "NoSchedule"}]
     batch = pool("m5.large", name="batch", node={"taints": taints})
-    configure(world, one, pool("m5.xlarge", "m5.2xlarge"), batch)
+    configure(world, cap_of_one, pool("m5.xlarge", "m5.2xlarge"), batch)
     world.account.market.limit(0, instance_type="m5.*xlarge")
     world.cluster.scale("default/web", 6)
     assert world.run_until(lambda: not world.ec2.live())

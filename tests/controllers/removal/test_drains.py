@@ -2,8 +2,6 @@
 
 import pytest
 
-from dunnage.ledger.control import Control
-from dunnage.model.configuration import Pauses
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.timeline import Killed
 from tests.controllers.removal.stages import (
@@ -15,18 +13,14 @@ from tests.controllers.removal.stages import (
     has_ended,
     is_tainted,
     metric,
+    one_node,
+    pause_removals,
     pool,
     protect,
     serving,
     settled,
 )
 from tests.controllers.worlds import configure, runs_all, slots, told
-
-
-def one_node(*more, **pods):
-    world = settled(pool(), m.deployment("web", 1, **pods), *more)
-    (machine,) = world.ec2.live()
-    return world, machine
 
 
 def evicted(world):
@@ -106,7 +100,7 @@ def test_a_cancelled_drain_lifts_the_taint_and_gives_back_the_replacement():
         lambda world: protect(world, world.cluster.nodes[0]),
         lambda world: protect(world, world.cluster.pods[0]),
         lambda world: world.cluster.apply(m.pod_budget("web", maxUnavailable=0)),
-        lambda world: Control(world.table).set_pauses(Pauses(removals=frozenset({"*"}))),
+        pause_removals,
     ],
     ids=["node annotation", "pod annotation", "budget", "pause"],
 )
@@ -158,5 +152,5 @@ def test_a_replacement_is_finished_whichever_write_the_reconciler_dies_after(lim
 
 
 def _changes_a_node(call):
-    """As against the lease and the status row, which every pass writes."""
+    """Returns False for the lease and the status row, which every pass writes."""
     return call.service != "dynamodb" or "'node'" in repr(call.arguments)

@@ -40,10 +40,10 @@ def test_a_spot_warning_does_not_break_a_pod_disruption_budget():
     assert len(world.ec2.machines) == 2
 
 
-@pytest.mark.parametrize("word", ["recommend_rebalance", "schedule_retirement"])
-def test_with_more_notice_the_replacement_is_ready_before_any_eviction(word):
+@pytest.mark.parametrize("event", ["recommend_rebalance", "schedule_retirement"])
+def test_with_more_notice_the_replacement_is_ready_before_any_eviction(event):
     world, machine = one_spot_node()
-    getattr(world, word)(machine.id)
+    getattr(world, event)(machine.id)
     world.run(3)
     assert len(world.ec2.machines) == 2
     assert world.run_until(lambda: world.cluster.evictions)
@@ -60,8 +60,8 @@ def test_events_in_any_order_and_repeated_late_come_to_one_replacement(order):
     world.lambdas.delays = lambda function, _: (
         [0.1, 7, 400] if function == "interruption" else [0.1]
     )
-    for word in order:
-        getattr(world, word)(machine.id)
+    for event in order:
+        getattr(world, event)(machine.id)
         world.run(2)
     world.run(12 * MINUTE)
     assert (len(world.ec2.machines), slots(world), serving(world)) == (2, 1, 2)

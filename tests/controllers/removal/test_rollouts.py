@@ -26,7 +26,9 @@ def test_expired_nodes_are_replaced_first_and_one_at_a_time():
     first, most, least = world.ec2.live(), peak(world), least_serving(world)
     waited = []
     world.cluster.store.listeners.append(
-        lambda _: waited.extend(p for p in world.cluster.pending if "conditions" in p["status"])
+        lambda _: waited.extend(
+            pod for pod in world.cluster.pending if "conditions" in pod["status"]
+        )
     )
     world.run(80 * MINUTE)
     assert reasons(world) == {machine.id: Reason.EXPIRED for machine in first}

@@ -1,7 +1,5 @@
 """What stops a drain that has begun, with the real handlers in the sandbox."""
 
-from dunnage.ledger.control import Control
-from dunnage.model.configuration import Pauses
 from dunnage.model.labels import HOSTNAME
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.joining import Boot
@@ -11,19 +9,14 @@ from tests.controllers.removal.stages import (
     drift,
     has_ended,
     is_tainted,
+    is_untouched,
+    one_node,
+    pause_removals,
     pool,
     serving,
     settled,
 )
 from tests.controllers.worlds import told, world_of
-
-NO_REMOVALS = Pauses(removals=frozenset({"*"}))
-
-
-def one_node(*more):
-    world = settled(pool(), m.deployment("web", 1), *more)
-    (machine,) = world.ec2.live()
-    return world, machine
 
 
 def apply_at_the_taint(world, machine, manifest):
@@ -33,29 +26,24 @@ def apply_at_the_taint(world, machine, manifest):
     world.cluster.apply(manifest)
 
 
-def is_untouched(world, machine):
-    is_in_service = machine.state == "running" and not is_tainted(world, machine)
-    return is_in_service and not world.cluster.evictions
-
-
 def test_a_pause_holds_a_requested_drain_until_it_is_lifted():
     world, machine = one_node(m.pod_budget("web", maxUnavailable=0))
     ask_to_drain(world, machine)
     world.run(5 * MINUTE)
     assert is_tainted(world, machine)
 
-    Control(world.table).set_pauses(NO_REMOVALS)
+    pause_removals(world)
     world.cluster.delete("PodDisruptionBudget", "default/web")
     world.run(5 * MINUTE)
     assert (machine.state, world.cluster.evictions) == ("running", [])
 
-    Control(world.table).set_pauses(Pauses())
+    pause_removals(world, False)
     assert world.run_until(has_ended(machine))
 
 
 def test_no_instance_is_terminated_during_a_pause():
     world = world_of()
-    Control(world.table).set_pauses(NO_REMOVALS)
+    pause_removals(world)
     world.kubelets.boot = lambda _: Boot(joins_after=None)
     world.cluster.apply(m.deployment("web", 1))
     assert world.run_until(world.ec2.live)
@@ -63,7 +51,7 @@ def test_no_instance_is_terminated_during_a_pause():
     world.run(20 * MINUTE)
     assert machine.state == "running"
 
-    Control(world.table).set_pauses(Pauses())
+    pause_removals(world, False)
     assert world.run_until(has_ended(machine), within=20 * MINUTE)
 
 

@@ -1,3 +1,5 @@
+"""Pools' disruption budgets, and their schedules."""
+
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,7 +9,7 @@ from dunnage.model.pools import Budget
 from dunnage.planning.planner import plan
 from dunnage.planning.removal.budgets import allowance
 from tests.builders import NOW
-from tests.planning.removal.fleets import ago, draining, host, pool, removed, running
+from tests.planning.removal.clusters import ago, draining, node_with, pool, removed, running
 
 
 def count(nodes, **fields):
@@ -15,8 +17,8 @@ def count(nodes, **fields):
 
 
 def empty_nodes(number, *budgets, beside=()):
-    hosts = [host(f"n{index}") for index in range(number)]
-    return plan(running(*hosts, *beside, pools=[pool(budgets=budgets)]))
+    nodes = [node_with(f"n{index}") for index in range(number)]
+    return plan(running(*nodes, *beside, pools=[pool(budgets=budgets)]))
 
 
 @pytest.mark.parametrize(
@@ -36,18 +38,18 @@ def test_the_tightest_budget_for_the_reason_wins_and_percentages_round_up(budget
 
 
 def test_leaving_and_unready_nodes_use_the_budget():
-    beside = [host("x", claim=draining()), host("y", ready=False, ready_changed_at=NOW)]
+    beside = [node_with("x", claim=draining()), node_with("y", ready=False, ready_changed_at=NOW)]
     assert len(empty_nodes(8, count(3), beside=beside).removals) == 1
 
 
 def test_a_stuck_drain_uses_no_budget():
-    stuck = host("x", claim=draining(since=ago(hours=1), blocker="a PodDisruptionBudget"))
+    stuck = node_with("x", claim=draining(since=ago(hours=1), blocker="a PodDisruptionBudget"))
     assert len(empty_nodes(3, count(1), beside=[stuck]).removals) == 1
 
 
 def test_each_pool_has_its_own_budget():
     pools = [pool(budgets=(count(0),)), pool("other", budgets=(count(1),))]
-    situation = running(host("a"), host("b", pool="other"), pools=pools)
+    situation = running(node_with("a"), node_with("b", pool="other"), pools=pools)
     assert removed(plan(situation)) == {"b": Reason.EMPTY}
 
 

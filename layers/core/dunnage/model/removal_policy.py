@@ -248,21 +248,19 @@ def policies_for_node(claim: Claim, node: Node) -> list[RemovalPolicy]:
 def policy_of(claim: Claim) -> RemovalPolicy | None:
     """Returns the row that governs a claim's drain, or the one that its notice calls for.
 
-    A notice from AWS or an operator takes over a drain that is under way, unless that is a repair,
-    whose deadline is shorter. An urgent notice takes over any drain. With neither a drain nor a
-    notice, the result is None.
+    A notice from AWS or an operator takes over a drain that is under way. Unless it is urgent, it
+    leaves a repair its shorter deadline, and only overrides the node's annotation. With neither a
+    drain nor a notice, the result is None.
     """
     noticed = policy_on_notice(claim.notice)
     if claim.leaving is None:
         return noticed
     begun = policy_for(claim.leaving.reason, claim.leaving.notice)
-    if (
-        noticed
-        and noticed.is_ordered
-        and (noticed.is_urgent or begun.deadline is not Deadline.SHORT)
-    ):
-        return noticed
-    return begun
+    if noticed is None or not noticed.is_ordered:
+        return begun
+    if begun.deadline is Deadline.SHORT and not noticed.is_urgent:
+        return replace(begun, node_annotation=noticed.node_annotation)
+    return noticed
 
 
 def is_urgent(claim: Claim) -> bool:

@@ -1,4 +1,4 @@
-"""Clusters that are already running, for plans of removals."""
+"""Builds clusters that are already running, for plans of removals."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -18,39 +18,41 @@ def ago(**length):
 
 
 def pool(name="default", *terms, types=(), **fields):
-    """With budgets that hold nothing back, unless the test gives its own."""
+    """Returns a pool with budgets that hold nothing back, unless the test gives its own."""
     terms += ((INSTANCE_TYPE, "In", *types),) if types else ()
     return builders.pool(name, *terms, **{"budgets": ALL_AT_ONCE} | fields)
 
 
-def host(name, kind="m5.xlarge", pods=0, *, cpu="1", memory="1Gi", pod=None, claim=None, **node):
-    """A day-old node, its claim and its pods. `pod` and `claim` are further fields for those."""
-    made = builders.node(name, kind, **{"created_at": ago(days=1)} | node)
+def node_with(
+    name, kind="m5.xlarge", pods=0, *, cpu="1", memory="1Gi", pod=None, claim=None, **node
+):
+    """Returns a day-old node, its claim and its pods. `pod` and `claim` are fields for those."""
+    built = builders.node(name, kind, **{"created_at": ago(days=1)} | node)
     running = builders.pods(
         pods, f"on-{name}", cpu, memory, node=name, **{"app": "web"} | (pod or {})
     )
-    return made, builders.claim(made, **(claim or {})), running
+    return built, builders.claim(built, **(claim or {})), running
 
 
-def full(name, **fields):
-    """A node that nothing could replace for less."""
-    return host(name, "c5.xlarge", 3, cpu="1250m", **fields)
+def full_node(name, **fields):
+    """Returns a node that nothing could replace for less."""
+    return node_with(name, "c5.xlarge", 3, cpu="1250m", **fields)
 
 
 def draining(reason=Reason.DRIFTED, since=NOW, **fields):
-    """Fields for the claim of a node that is leaving."""
+    """Returns the fields for the claim of a node that is leaving."""
     return {"state": State.DRAINING, "leaving": Departure(reason, "", since, **fields)}
 
 
-def running(*hosts, pods=(), others=(), supply=None, **fields):
-    """`others` are nodes that are not ours; `supply` is fields of Supply."""
-    made = builders.situation(
-        [*pods, *(pod for _, _, on_node in hosts for pod in on_node)],
-        nodes=[*others, *(node for node, _, _ in hosts)],
-        claims=[claim for _, claim, _ in hosts],
+def running(*nodes, pods=(), others=(), supply=None, **fields):
+    """Returns a situation with these nodes. `others` are not ours; `supply` has Supply's fields."""
+    built = builders.situation(
+        [*pods, *(pod for _, _, on_node in nodes for pod in on_node)],
+        nodes=[*others, *(node for node, _, _ in nodes)],
+        claims=[claim for _, claim, _ in nodes],
         **{"pools": [pool()]} | fields,
     )
-    return replace(made, supply=replace(made.supply, **(supply or {})))
+    return replace(built, supply=replace(built.supply, **(supply or {})))
 
 
 def pod_budget(allowed, app="web", name="web", **fields):
