@@ -1,5 +1,7 @@
 """Small worlds, and ways to meddle with their calls."""
 
+import json
+
 from dunnage.ledger.ledger import Ledger
 from dunnage.model.caps import CLUSTER_NODES
 from dunnage_sandbox import manifests as m
@@ -78,3 +80,25 @@ def after(error):
         raise error
 
     return gate
+
+
+def metric(world, name):
+    """Returns every value that the reconciler has published for a metric."""
+    lines = (line for invocation in world.lambdas.invocations for line in invocation.lines)
+    return [json.loads(line)[name][0] for line in lines if f'"{name}":[' in line]
+
+
+def launch_times(world):
+    """Returns a list that keeps the time of each launch from now on, in seconds."""
+    times = []
+
+    def note(machine):
+        if machine.state == "pending":
+            times.append(world.clock.elapsed)
+
+    world.ec2.listeners.append(note)
+    return times
+
+
+def pending_apps(world):
+    return sorted(pod["metadata"]["labels"]["app"] for pod in world.cluster.pending)

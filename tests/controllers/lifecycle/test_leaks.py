@@ -21,7 +21,7 @@ def with_one_node(*documents):
     return world, machine
 
 
-def test_instances_that_die_at_start_open_the_breaker_until_one_works():
+def test_instances_that_die_at_start_are_tried_seldom_until_one_works():
     world = world_of()
 
     def die(machine):
@@ -33,11 +33,11 @@ def test_instances_that_die_at_start_open_the_breaker_until_one_works():
     world.run(3600)
     assert len(world.ec2.machines) <= 7
     assert slots(world) == 0
-    assert BAD_KEY in told(world, "NoCapacity")["web"]
+    assert BAD_KEY in told(world, "DeliveryFailed")["web"]
     assert any(BAD_KEY in note for note in read_status(world.table).notes)
 
     world.ec2.listeners.remove(die)
-    assert runs_all(world, within=3900)
+    assert runs_all(world, within=1800)
     world.run(120)
     assert read_status(world.table).open_breakers == 0
 
@@ -164,6 +164,7 @@ def test_an_instance_that_has_lost_its_tag_keeps_its_slot_while_it_runs():
 
 def test_an_orphan_whose_pool_tag_has_been_edited_is_counted_like_any_other():
     world, machine = with_one_node()
+    world.kubelets.boot = lambda _: Boot(joins_after=None)
     tags = {**machine.tags, "dunnage:launch": "forgotten", "dunnage:pool": "team a: old"}
     world.ec2.launch("m5.large", machine.subnet, machine.template, tags)
     world.run(120)

@@ -1,39 +1,55 @@
-"""Ends a pass: the status row, metrics and Kubernetes events."""
+"""Ends a pass by writing out its report: the status row, metrics and Kubernetes events."""
 
 from dataclasses import replace
 
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
 from dunnage.kube.events import Events
-from dunnage.ledger.status import write_status
+from dunnage.ledger.status import Status, write_status
 from dunnage.model.claims import State
 
 _MOST_PROBLEMS = 10
 
 
 def publish(state: PassState, report: PassReport) -> None:
-    now, telemetry, book = state.now, report.telemetry, state.ledger
+    """Publishes the report. What was set aside is named, but makes no failure of the pass."""
+    now, telemetry = state.now, report.telemetry
     if report.events and state.nodes is not None:
         Events(state.runtime.transport, state.runtime.clock).publish(report.events)
-    problems = tuple(report.problems[:_MOST_PROBLEMS])
+    rows = (*state.history.unreadable, *state.feedback.unreadable, *state.runtime.lease.unreadable)
+    set_aside = [*report.isolated, *map(str, rows), *report.status.set_aside]
+    problems = (*report.problems[:_MOST_PROBLEMS], *set_aside[:_MOST_PROBLEMS])
     for problem in problems:
         telemetry.warn("Problem", problem=problem)
-    succeeded_at = report.status.succeeded_at if problems else now
-    status = replace(report.status, passed_at=now, succeeded_at=succeeded_at, problems=problems)
+    could_act = (
+        state.instances is not None and state.nodes is not None and not state.config.settings.shadow
+    )
+    status = replace(
+        report.status,
+        passed_at=now,
+        succeeded_at=report.status.succeeded_at if report.problems else now,
+        observed_at=now if could_act else report.status.observed_at,
+        problems=problems,
+    )
     write_status(state.runtime.table, status)
+    telemetry.count("Passes", 0 if report.problems else 1)
+    for name, value in (_gauges(state, report, status) | {"SetAside": len(set_aside)}).items():
+        telemetry.metric(name, value)
 
-    drains = filter(None, (claim.leaving for claim in book.having(State.DRAINING)))
-    running = [claim for claim in book.claims.values() if claim.instance_id]
-    telemetry.count("Passes", 0 if problems else 1)
-    gauges = {
+
+def _gauges(state: PassState, report: PassReport, status: Status) -> dict[str, float]:
+    now, ledger = state.now, state.ledger
+    drains = filter(None, (claim.leaving for claim in ledger.having(State.DRAINING)))
+    running = [claim for claim in ledger.claims.values() if claim.instance_id]
+    return {
         "PendingPods": status.pending,
         "OldestPendingSeconds": (now - (status.pending_since or now)).total_seconds(),
         "CappedPods": status.capped,
+        "BackedOffPods": status.backing_off,
         "OpenBreakers": status.open_breakers,
+        "ImpairedZones": len(status.impaired_zones),
         "StuckDrains": sum(leaving.is_stuck(now) for leaving in drains),
-        "LedgerDrift": report.drift + len(book.miscounted()),
+        "LedgerDrift": report.drift + len(ledger.miscounted()),
         "Nodes": len(running),
         "HourlyCost": sum(claim.hourly_cost for claim in running),
     }
-    for name, value in gauges.items():
-        telemetry.metric(name, value)

@@ -1,4 +1,4 @@
-"""The only controller that launches or terminates.
+"""Runs passes under the lease. It is the only controller that launches or terminates.
 
 Nothing lives only in memory, so a pass that finds its reading out of date simply starts again.
 """
@@ -7,11 +7,20 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 
-from dunnage.controllers.lifecycle.instance_sync import sync_instances, terminate
-from dunnage.controllers.lifecycle.registration import clear_away, register
+from dunnage.controllers.lifecycle.adoption import date_adopted_claims
+from dunnage.controllers.lifecycle.deadlines import give_up_on_outdated_trials
+from dunnage.controllers.lifecycle.delivery import count_lost_claims
+from dunnage.controllers.lifecycle.garbage_collection import (
+    clear_away,
+    count_foreign_nodes,
+    uncounted_nodes,
+)
+from dunnage.controllers.lifecycle.instance_sync import send_open_orders, sync_instances, terminate
+from dunnage.controllers.lifecycle.registration import register
 from dunnage.controllers.plan_and_act import plan_and_act
 from dunnage.controllers.publish import publish
-from dunnage.controllers.removal.drain import call_off_lost_causes, step_drains
+from dunnage.controllers.removal.call_off import call_off_drains
+from dunnage.controllers.removal.drain import step_drains
 from dunnage.controllers.removal.start import start_urgent
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.runtime import OutOfTimeError, Runtime
@@ -26,6 +35,7 @@ _FOR_A_PASS = timedelta(seconds=30)
 
 
 def reconcile(runtime: Runtime) -> None:
+    """Runs passes until there is no more to do, or leaves a wake-up for the lease's holder."""
     lease, telemetry = runtime.lease, runtime.telemetry
     if not lease.acquire():
         telemetry.log("Another invocation holds the lease, and will make one more pass")
@@ -45,7 +55,7 @@ def reconcile(runtime: Runtime) -> None:
 
 
 def _work(runtime: Runtime) -> None:
-    """Returns once the lease has been released with no wake-up unanswered."""
+    """Runs passes until the lease has been released with no wake-up unanswered."""
     while True:
         pause = _pass(runtime)
         if pause is None and runtime.lease.release():
@@ -56,7 +66,7 @@ def _work(runtime: Runtime) -> None:
 
 
 def _pass(runtime: Runtime) -> float | None:
-    """Returns the seconds until the next pass, if that cannot wait for the schedule."""
+    """Runs one pass. Returns the seconds until the next, if that cannot wait for the schedule."""
     restarts = 0
     while True:
         runtime.check_time()
@@ -80,35 +90,59 @@ def _pass(runtime: Runtime) -> float | None:
 
 
 def _act(state: PassState, report: PassReport) -> None:
+    """Takes the steps of a pass, leaving out those that need a listing which has failed."""
     nodes, instances = state.nodes, state.instances
     if not state.is_configured:
-        report.problems.append("there is no configuration: run `dunnage apply -f`")
+        # A configuration whose row is unreadable has been named already.
+        report.problems += report.isolated[:1] or [
+            "there is no configuration: run `dunnage apply -f`"
+        ]
         with report.trying("fetch the catalog"):
             _ = state.runtime.catalog
         return
     if state.config.settings.shadow:
         if nodes is not None:
-            _review(state, report, nodes)
+            _plan(state, report, nodes)
         return
 
-    is_settled, seating = False, None
-    if instances is not None:
-        with report.trying("settle the ledger"):
+    is_synced = False
+    with report.trying("settle the ledger"):
+        if instances is None:
+            send_open_orders(state, report)
+        else:
             sync_instances(state, report, instances)
-            is_settled = True
+        is_synced = True
     if nodes is not None:
         start_urgent(state, report)
-        call_off_lost_causes(state, report)
+        call_off_drains(state, report)
+        date_adopted_claims(state)
         register(state, report)
-        if instances is not None and is_settled:
+        give_up_on_outdated_trials(state, report)
+        if instances is not None and is_synced:
             clear_away(state, report, nodes, instances)
-            seating = _review(state, report, nodes)
-        step_drains(state, report, seating)
+        else:
+            count_foreign_nodes(state)
+        count_lost_claims(state, report)
+        plan = _plan(state, report, nodes) if is_synced and _is_all_counted(state, report) else None
+        step_drains(state, report, plan)
     terminate(state, report)
+    for order in state.ledger.orders.values():
+        if order.last_error:
+            report.problems.append(f"EC2 has not confirmed launch {order.id}: {order.last_error}")
 
 
-def _review(state: PassState, report: PassReport, nodes: Mapping[str, Node]) -> Plan | None:
-    """Planning reads every object in the cluster. One that trips it must not stop the drains."""
+def _is_all_counted(state: PassState, report: PassReport) -> bool:
+    """Whether the ledger's counts can stand in for a failed or partial list of instances."""
+    if uncounted := uncounted_nodes(state):
+        report.problems.append(
+            f"node {uncounted[0].name} has no row and EC2 does not list it, so the caps cannot be"
+            " checked; nothing is launched until EC2 does"
+        )
+    return not uncounted
+
+
+def _plan(state: PassState, report: PassReport, nodes: Mapping[str, Node]) -> Plan | None:
+    """Plans and acts. An object in the cluster that trips the planner must not stop the drains."""
     try:
         with report.trying("plan"):
             return plan_and_act(state, report, nodes)

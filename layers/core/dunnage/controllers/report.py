@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from http import HTTPStatus
 
 from dunnage.aws.errors import AwsError
@@ -33,6 +34,7 @@ class PassReport:
     events: list[Note] = field(default_factory=list)
     drift: int = 0  # instances that could not be given a row
     next_pass_in: float | None = None  # seconds until another pass in this invocation
+    next_plan_at: datetime | None = None  # when to plan again even if nothing has changed
     crash: Exception | None = None  # raised once the rest of the pass is done
 
     def again_in(self, seconds: float) -> None:
@@ -40,6 +42,10 @@ class PassReport:
         self.next_pass_in = min(
             seconds, seconds if self.next_pass_in is None else self.next_pass_in
         )
+
+    def plan_again_at(self, time: datetime) -> None:
+        """Asks that the first pass from this time on makes a plan, even if nothing has changed."""
+        self.next_plan_at = min(time, self.next_plan_at or time)
 
     def claim_event(
         self, claim: Claim, node: Node | None, reason: str, message: str, *, warning: bool = False

@@ -1,4 +1,4 @@
-"""Gathers everything that a plan depends on."""
+"""Gathers everything that a plan depends on, and tells when none of it has changed."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,8 +10,9 @@ from dunnage.controllers.launch.launcher import is_on_trial
 from dunnage.controllers.state import PassState
 from dunnage.ledger.launch_history import FIRST_SHORTAGE
 from dunnage.ledger.rebalances import offerings_at_risk
+from dunnage.model.backoff import static_workload, workload_of
 from dunnage.model.caps import largest, summed
-from dunnage.model.claims import State
+from dunnage.model.claims import LEAVING, State
 from dunnage.model.cluster import Cluster
 from dunnage.model.nodes import Node
 from dunnage.model.situation import Situation
@@ -19,7 +20,7 @@ from dunnage.model.supply import ClassSupply, Shortage, Stock, Supply
 
 
 def fingerprint(state: PassState, nodes: Mapping[str, Node]) -> str:
-    """Of what is cheap to read. While it holds, there is no need to list the running pods."""
+    """Returns a digest of what is cheap to read. While it holds, running pods need no listing."""
     pod_count = state.reader.pod_count()
     facts = (
         sorted(state.reader.pending_uids()),
@@ -27,12 +28,13 @@ def fingerprint(state: PassState, nodes: Mapping[str, Node]) -> str:
         [(claim.id, claim.state, claim.notice) for claim in state.ledger.claims.values()],
         [(n.name, n.ready, n.protected, n.cordoned, n.taints) for n in nodes.values()],
         state.switches.revision,
+        state.instances is None,
     )
     return _digest(facts)
 
 
-def note_comings_and_goings(state: PassState, cluster: Cluster) -> None:
-    """`consolidateAfter` counts from the last change to a node's pods."""
+def note_pod_changes(state: PassState, cluster: Cluster) -> None:
+    """Stores when each node's pods last changed, which is when `consolidateAfter` counts from."""
     for claim in state.ledger.having(State.READY):
         if node := state.node_of(claim):
             pods = cluster.pods_on(node.name)
@@ -43,34 +45,41 @@ def note_comings_and_goings(state: PassState, cluster: Cluster) -> None:
 
 
 class SituationReader:
+    """Builds the `Situation` for each plan of one pass, from one reading of the cluster."""
+
     def __init__(self, state: PassState, cluster: Cluster) -> None:
         self._state = state
         self._cluster = cluster
-        self._found: dict[str, ClassSupply] = {}
+        self._discovered: dict[str, ClassSupply] = {}
         self._set_aside: dict[Stock, Shortage] = {}
+        self._at_risk = offerings_at_risk(state.runtime.table, state.now)
         self.failures: dict[str, str] = {}  # classes that could not be looked up, and why
         self.discover()
 
     def discover(self) -> None:
+        """Looks up the subnets, images, security groups and reservations of each class in use."""
         runtime, config = self._state.runtime, self._state.config
         ec2, ssm = runtime.client("ec2"), runtime.client("ssm")
         discovery = Discovery(ec2, ssm, runtime.cluster, self._state.now)
-        self._found, self.failures = {}, {}
+        self._discovered, self.failures = {}, {}
         for name in sorted({pool.node_class for pool in config.pools.values()}):
             runtime.check_time()
             try:
-                self._found[name] = discovery.supply(config.classes[name])
+                self._discovered[name] = discovery.supply(config.classes[name])
             except AwsError as error:
                 self.failures[name] = str(error)
 
     def set_aside(self, stock: Stock, code: str) -> None:
-        """For this pass only: stored, one pod that cannot be served would shut out the next."""
+        """Treats offerings as out of stock for this pass.
+
+        It is not stored, or one pod that cannot be served would shut out the next.
+        """
         self._set_aside[stock] = Shortage(code, self._state.now + FIRST_SHORTAGE)
 
     def situation(self) -> Situation:
-        """With the ledger as it stands now."""
-        state, book = self._state, self._state.ledger
-        claims = tuple(book.claims.values())
+        """Returns the situation with the ledger as it stands now."""
+        state = self._state
+        claims = tuple(state.ledger.claims.values())
         return Situation(
             now=state.now,
             cluster=self._cluster,
@@ -79,15 +88,16 @@ class SituationReader:
             supply=self._supply(),
             claims=claims,
             # The two agree, unless someone has edited the table.
-            used=largest((book.used, summed(claim.charges for claim in claims))),
+            used=largest((state.ledger.used, summed(claim.charges for claim in claims))),
             pauses=state.switches.pauses,
+            usable_since=state.usable_since,
         )
 
     def _supply(self) -> Supply:
         state, now = self._state, self._state.now
         blocked, failing = dict(self.failures), set()
         for name, node_class in state.config.classes.items():
-            breaker = state.history.breaker(name, node_class.digest)
+            breaker = state.learned.breaker(name, node_class.digest)
             if now < breaker.open_until:
                 until = f"{breaker.open_until:%H:%M} UTC"
                 blocked[name] = f"its breaker is open until {until}: {breaker.why}"
@@ -95,23 +105,34 @@ class SituationReader:
                 blocked[name] = f"one node is on trial after this: {breaker.why}"
             if breaker.is_failing(now):
                 failing.add(name)
-        return Supply(
-            classes={name: self._left_for(name, found) for name, found in self._found.items()},
+        waiting = self._waiting_workloads() if state.feedback.backoffs else ()
+        stored = state.learned.supply(state.status, state.ledger.claims.values(), waiting)
+        return replace(
+            stored,
+            classes={name: self._without_shared_addresses(name) for name in self._discovered},
             blocked=blocked,
             failing=frozenset(failing),
-            shortages=state.history.shortages(now) | self._set_aside,
-            observed=state.history.observed,
-            at_risk=offerings_at_risk(state.runtime.table, now),
+            shortages={**stored.shortages, **self._set_aside},
+            at_risk=self._at_risk,
         )
 
-    def _left_for(self, node_class: str, found: ClassSupply) -> ClassSupply:
-        """Classes may select the same Elastic IPs."""
-        if found.addresses is None:
-            return found
-        taken = {
-            c.address for c in self._state.ledger.claims.values() if c.node_class != node_class
-        }
-        return replace(found, addresses=tuple(one for one in found.addresses if one not in taken))
+    def _waiting_workloads(self) -> set[str]:
+        """Returns the workloads that may need a node: pending, on a leaving node, or static."""
+        state, cluster = self._state, self._cluster
+        leaving = filter(None, map(state.node_of, state.ledger.having(*LEAVING)))
+        pods = [*cluster.pending, *(pod for node in leaving for pod in cluster.pods_on(node.name))]
+        static = (name for name, pool in state.config.pools.items() if pool.replicas)
+        return {*map(workload_of, pods), *map(static_workload, static)}
+
+    def _without_shared_addresses(self, node_class: str) -> ClassSupply:
+        """Returns a class's supply, less the Elastic IPs that nodes of other classes hold."""
+        supply = self._discovered[node_class]
+        if supply.addresses is None:
+            return supply
+        claims = self._state.ledger.claims.values()
+        taken = {claim.address for claim in claims if claim.node_class != node_class}
+        free = tuple(address for address in supply.addresses if address not in taken)
+        return replace(supply, addresses=free)
 
 
 def _digest(facts: object) -> str:

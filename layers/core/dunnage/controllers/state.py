@@ -1,21 +1,29 @@
 """What one pass of the reconciler has read: the ledger, EC2's instances and the Nodes."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 
+from dunnage.controllers.instance_listing import InstanceListing, list_instances, look_for_missing
+from dunnage.controllers.learned import Learned
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.runtime import Runtime
 from dunnage.kube.reader import Reader
-from dunnage.ledger.control import Control, Switches
+from dunnage.ledger.control import Applied, Control, Switches
+from dunnage.ledger.feedback import Feedback
 from dunnage.ledger.launch_history import LaunchHistory
 from dunnage.ledger.ledger import Ledger
-from dunnage.ledger.status import read_status
+from dunnage.ledger.status import Status, read_status
+from dunnage.ledger.unreadable import Unreadable
 from dunnage.model.claims import Claim
 from dunnage.model.configuration import Config
 from dunnage.model.instances import Instance
 from dunnage.model.nodes import Node
-from dunnage.model.outage import Outage
+from dunnage.model.outage import SHORTEST_OUTAGE, Outage
+from dunnage.model.pods import EPOCH
 from dunnage.model.pools import Pool
+from dunnage.planning.feedback.blame import zones_mostly_not_ready
 
 
 @dataclass(frozen=True)
@@ -27,25 +35,45 @@ class PassState:
 
     runtime: Runtime
     switches: Switches
+    applied: Applied | None
     config: Config
-    is_configured: bool
+    status: Status  # as the last pass left it, with the outage and the zones that this one found
     history: LaunchHistory
+    feedback: Feedback
     ledger: Ledger
     listed_at: datetime  # just before EC2 was asked for its instances
     instances: dict[str, Instance] | None  # by id
+    doubted_zones: Mapping[str, str]  # those that may have instances beyond these, and why
     nodes: dict[str, Node] | None  # by name
-    outage: Outage | None = None  # the last one, which may have ended with this pass
-    _reader: Reader | None = None
-    _node_names: dict[str | None, str] = field(default_factory=dict)  # by instance id
+    node_reader: Reader | None  # it remembers the sizes of the Nodes' images
 
     @property
     def now(self) -> datetime:
         return self.runtime.clock.now()
 
     @property
+    def is_configured(self) -> bool:
+        return self.applied is not None
+
+    @property
     def reader(self) -> Reader:
-        """The reader that listed the Nodes, and remembers the sizes of their images."""
-        return self._reader or Reader(self.runtime.transport, self.runtime.check_time)
+        """The reader for the rest of the cluster."""
+        return self.node_reader or Reader(self.runtime.transport, self.runtime.check_time)
+
+    @property
+    def learned(self) -> Learned:
+        return Learned(self.applied, self.feedback, self.history, self.runtime.clock)
+
+    @property
+    def outage(self) -> Outage | None:
+        """The last outage, which may have ended with this pass."""
+        began_at, ended_at = self.status.outage_began_at, self.status.outage_ended_at
+        return Outage(began_at, ended_at) if began_at and ended_at else None
+
+    @property
+    def usable_since(self) -> datetime:
+        """The time from which deadlines may count: the end of the last outage."""
+        return self.status.outage_ended_at or EPOCH
 
     def node_of(self, claim: Claim) -> Node | None:
         """Returns the Node of a claim's instance, if the pass has seen one."""
@@ -61,34 +89,61 @@ class PassState:
         """Returns a claim's pool, or a pool of defaults if it has left the configuration."""
         return self.config.pools.get(claim.pool) or Pool(claim.pool, claim.node_class)
 
+    @cached_property
+    def _node_names(self) -> dict[str | None, str]:
+        nodes = (self.nodes or {}).values()
+        return {node.instance_id: node.name for node in nodes if node.instance_id}
+
 
 def read_pass_state(runtime: Runtime, report: PassReport) -> PassState:
-    """Reads what every pass needs. The report gets the stored status, and any failed listing."""
+    """Reads what every pass needs, and writes nothing.
+
+    The report gets the stored status, any listing that failed and any row that is unreadable.
+    """
     control = Control(runtime.table)
     switches = control.switches()
     applied = control.applied(switches.config_version)
-    report.status = read_status(runtime.table)
+    unreadable: list[Unreadable] = []
+    report.status = read_status(runtime.table, unreadable)
     # Rows come before the listings: an instance is judged only by what was read after its row.
     ledger = Ledger(runtime.table)
+    for row in (*control.unreadable, *ledger.unreadable, *unreadable):
+        report.set_aside(str(row))
 
-    listed_at, instances, nodes, reader = runtime.clock.now(), None, None, None
-    with report.trying("list instances"):
-        instances = runtime.instances.list()
+    listed_at, claims = runtime.clock.now(), ledger.claims.values()
+    listing = list_instances(runtime, report, claims)
+    nodes, reader = None, None
     with report.trying("list nodes"):
         reader = Reader(runtime.transport, runtime.check_time)
         nodes = {node.name: node for node in reader.nodes()}
+    seen = (nodes or {}).values()
+    if listing:
+        look_for_missing(runtime, listing, claims, {n.instance_id or "" for n in seen if n.ready})
+    doubted_zones = (listing or InstanceListing()).doubted_zones
+    report.status = replace(
+        _with_outage(report.status, listed_at, is_complete=bool(listing) and nodes is not None),
+        impaired_zones=zones_mostly_not_ready(seen, claims, listed_at) | doubted_zones,
+    )
     return PassState(
         runtime=runtime,
         switches=switches,
+        applied=applied,
         config=applied.config if applied else Config(),
-        is_configured=applied is not None,
+        status=report.status,
         history=LaunchHistory(runtime.table),
+        feedback=Feedback(runtime.table),
         ledger=ledger,
         listed_at=listed_at,
-        instances=instances,
+        instances=listing.instances if listing else None,
+        doubted_zones=doubted_zones,
         nodes=nodes,
-        _reader=reader,
-        _node_names={
-            node.instance_id: name for name, node in (nodes or {}).items() if node.instance_id
-        },
+        node_reader=reader,
     )
+
+
+def _with_outage(status: Status, now: datetime, *, is_complete: bool) -> Status:
+    """Returns the status with the outage, if any, that a complete reading at this time ends."""
+    observed_at = status.observed_at or status.passed_at
+    if is_complete and observed_at and now - observed_at > SHORTEST_OUTAGE:
+        status = replace(status, outage_began_at=observed_at, outage_ended_at=now)
+    return replace(status, observed_at=observed_at)

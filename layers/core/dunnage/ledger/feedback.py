@@ -38,7 +38,9 @@ class Feedback:
 
     def set_backoff(self, workload: str, backoff: Backoff | None) -> None:
         """Stores a workload's back-off, or ends it."""
-        self._set(BACKOFF, self._backoffs, workload, backoff, backoff and backoff.forgotten_at)
+        self._set(
+            BACKOFF, self._backoffs, workload, backoff, backoff.forgotten_at if backoff else None
+        )
 
     def suspects(self, now: datetime) -> list[Suspect]:
         """Returns the suspects that launches avoid at this time."""
@@ -62,7 +64,7 @@ class Feedback:
 
     def set_shortfall(self, class_digest: str, shortfall: Shortfall | None) -> None:
         """Stores a class's shortfall, or forgets it."""
-        expires_at = shortfall and shortfall.learned_at + _SHORTFALLS_LAST
+        expires_at = shortfall.learned_at + _SHORTFALLS_LAST if shortfall else None
         self._set(SHORTFALL, self._shortfalls, class_digest, shortfall, expires_at)
 
     @cached_property
@@ -97,4 +99,4 @@ class Feedback:
 
 
 def _id_of(suspect: Suspect) -> str:
-    return f"{suspect.node_class}: {suspect}"
+    return f"{suspect.node_class or '*'}: {suspect}"

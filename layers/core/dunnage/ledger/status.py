@@ -36,6 +36,7 @@ class Status:
     disputed: Mapping[str, datetime] = field(default_factory=dict)
     backing_off: int = 0  # pods that a back-off leaves pending
     impaired_zones: Mapping[str, str] = field(default_factory=dict)  # zone: the signs of it
+    set_aside: tuple[str, ...] = ()  # the objects of the cluster that could not be read
 
 
 def read_status(table: Table, unreadable: list[Unreadable] | None = None) -> Status:

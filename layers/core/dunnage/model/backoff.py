@@ -18,7 +18,8 @@ FREE_ROUNDS = 2
 FIRST_TRIAL_AFTER = timedelta(minutes=5)
 # At most five trials in any hour, and a mended cause is found well within half an hour.
 TRIAL_EVERY = timedelta(minutes=13)
-FORGOTTEN_AFTER = timedelta(hours=1)
+# Longer than a workload can wait for its turn at a trial.
+FORGOTTEN_AFTER = timedelta(hours=3)
 
 
 class Cause(StrEnum):
@@ -53,12 +54,13 @@ class Backoff:
     cause: Cause
     finding: str
     remedy: str
-    example: str  # one of its pods as namespace/name, or its static pool
+    example: str  # one of its pods as namespace/name, or else what its node was launched for
     rounds: int = 1  # of launches that have failed in a row
     failed_at: datetime = EPOCH  # when the last round was found to have failed
     launched_at: datetime = EPOCH  # when the last round, or trial, was claimed
     # The pools that failed it, each with a digest of its own and its class's documents.
     pools: Mapping[str, str] = field(default_factory=dict, hash=False)
+    retry_at: datetime | None = None  # a trial ahead of its turn, since its cause may have gone
 
     @property
     def is_in_force(self) -> bool:

@@ -1,4 +1,4 @@
-"""Sends an order to Fleet, and books what is certain of the outcome."""
+"""Sends an order to Fleet, and stores what is certain of the outcome."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -20,15 +20,16 @@ MOST_ATTEMPTS = 3
 # How long the slot of a node that was replaced at a cap is kept for its replacement.
 KEPT_FOR = timedelta(minutes=30)
 _BETWEEN_TRIES = timedelta(seconds=30)
+_MAX_ERROR = 500
 
 
 def replayed(order: Order) -> dict[str, Any]:
-    """Every attempt carries the stored token, so that EC2 acts on one of them at most."""
+    """Returns an order's request with its stored token, so that EC2 acts on one attempt at most."""
     return {**order.request, "ClientToken": order.token}
 
 
 def attempted(state: PassState, order: Order) -> Order:
-    """The order as it must be stored before a send."""
+    """Returns the order as it must be stored before it is sent once more."""
     return replace(
         order,
         attempt=order.attempt + 1,
@@ -38,6 +39,7 @@ def attempted(state: PassState, order: Order) -> Order:
 
 
 def may_send(state: PassState, order: Order) -> bool:
+    """Whether an order is due to be sent, or replayed while EC2 still knows its token."""
     if order.first_sent_at is None:
         return state.now >= (order.retry_at or EPOCH)
     in_time = state.runtime.deadline <= order.first_sent_at + TOKEN_LIFE
@@ -45,6 +47,7 @@ def may_send(state: PassState, order: Order) -> bool:
 
 
 def send_again(state: PassState, report: PassReport, order: Order) -> None:
+    """Records another attempt at a stored order, and sends it."""
     recorded = attempted(state, order)
     if order.keep_until and not order.attempt and not order.refusals:
         recorded = replace(recorded, keep_until=state.now + KEPT_FOR)
@@ -60,12 +63,13 @@ def send(
     state: PassState, report: PassReport, order: Order, others_until: datetime = EPOCH
 ) -> tuple[Refusal, ...]:
     """Sends an attempt that has been recorded. Returns the refusals, if they freed any claim."""
-    sample = state.ledger.unbound(order)[0]
+    claim = state.ledger.unbound(order)[0]
     try:
         result = fleet.send(state.runtime.client("ec2", retries=False), replayed(order))
     except Doubt as doubt:
         report.telemetry.warn("No answer from Fleet", launch=order.id, error=str(doubt))
-        state.ledger.revise(order, replace(order, senders_until=max(others_until, state.now)))
+        until, error = max(others_until, state.now), str(doubt)[:_MAX_ERROR]
+        state.ledger.revise(order, replace(order, senders_until=until, last_error=error))
         report.again_in(2**order.attempt)
         return ()
     bind(state, report, order, result.instances)
@@ -79,13 +83,13 @@ def send(
         answered = any(refusal.kind is not Trouble.THROTTLED for refusal in result.refusals)
         done = replace(order, answered=answered, senders_until=max(others_until, state.now))
         state.ledger.revise(order, done)
-    learn(state, report, sample, replayed(order), result)
+    learn(state, report, claim, replayed(order), result)
     return result.refusals if unfilled and order.attempt == 1 else ()
 
 
 def bind(state: PassState, report: PassReport, order: Order, instances: Iterable[Launched]) -> None:
     """Gives the order's open claims those of these instances that have no claim yet."""
-    known = {claim.instance_id for claim in state.ledger.claims.values()}
+    known = state.ledger.instance_ids
     new = [instance for instance in instances if instance.id not in known]
     pairs = zip(state.ledger.unbound(order), new, strict=False)
     claims = [_launched(claim, order, instance, state.now) for claim, instance in pairs]
@@ -97,7 +101,7 @@ def bind(state: PassState, report: PassReport, order: Order, instances: Iterable
 
 
 def give_up(state: PassState, report: PassReport, order: Order) -> None:
-    """For an order that is proven to launch no more. A kept slot is tried again instead."""
+    """Closes an order that is proven to launch no more. One for a kept slot is tried again."""
     if order.keep_until is None or state.now >= order.keep_until:
         state.ledger.close(order)
         return

@@ -1,0 +1,70 @@
+"""Gives up on claims that do not become ready, counting only time in which they could have."""
+
+from datetime import timedelta
+
+from dunnage.controllers.lifecycle.adoption import is_adopted
+from dunnage.controllers.lifecycle.departure import start_departure
+from dunnage.controllers.lifecycle.failures import record_failed_start, without_demand
+from dunnage.controllers.lifecycle.registration import lacks_address, what_it_lacks
+from dunnage.controllers.report import PassReport
+from dunnage.controllers.state import PassState
+from dunnage.model.backoff import Cause, Diagnosis
+from dunnage.model.claims import Claim, Reason, State
+from dunnage.model.nodes import Node
+
+JOIN_WITHIN = timedelta(minutes=15)
+# Drivers for accelerators can take a while. Any longer, and a cause that is mended just after a
+# launch would keep its pods waiting for over half an hour.
+READY_WITHIN = timedelta(minutes=24)
+_READY_AFTER_REGISTRATION = timedelta(minutes=10)
+
+
+def give_up_on_overdue_claims(state: PassState, report: PassReport) -> None:
+    """Starts the removal of each claim that has not joined, or become ready, in time."""
+    for claim in state.ledger.having(State.LAUNCHED, State.REGISTERED):
+        node = state.node_of(claim)
+        if claim.state is State.LAUNCHED and node and not lacks_address(state, claim, node):
+            continue  # It has joined, and waits only for our own write to its Node.
+        allowed = READY_WITHIN if claim.state is State.REGISTERED else JOIN_WITHIN
+        start = max(claim.created_at, claim.launched_at or claim.created_at, state.usable_since)
+        due = max(start + allowed, (claim.registered_at or start) + _READY_AFTER_REGISTRATION)
+        if state.now >= max(due, claim.spared_until or due):
+            state.runtime.check_time()
+            diagnosis = _diagnose(state, claim, node, allowed // timedelta(minutes=1))
+            if not is_adopted(claim):
+                claim = record_failed_start(state, report, claim, diagnosis)
+            _remove(state, report, claim, diagnosis.finding)
+
+
+def give_up_on_outdated_trials(state: PassState, report: PassReport) -> None:
+    """Drops retries and trials that an `apply` has overtaken, so that their pods need not wait."""
+    for claim in state.ledger.having(State.LAUNCHED, State.REGISTERED, State.READY):
+        applied = state.applied
+        if not (
+            claim.is_trial and claim.demand and applied and claim.created_at < applied.applied_at
+        ):
+            continue
+        stored = filter(None, map(state.feedback.backoffs.get, claim.demand))
+        if any(state.learned.is_outdated(backoff) for backoff in stored):
+            why = "its pool or class was changed before it took its pods"
+            _remove(state, report, without_demand(claim), why)
+
+
+def _remove(state: PassState, report: PassReport, claim: Claim, why: str) -> None:
+    to = State.DRAINING if state.node_of(claim) else State.TERMINATING
+    start_departure(state, report, claim, to, Reason.NEVER_JOINED, why)
+
+
+def _diagnose(state: PassState, claim: Claim, node: Node | None, minutes: int) -> Diagnosis:
+    if node is None:
+        return Diagnosis(
+            Cause.NEVER_READY,
+            f"{claim.instance_id} has no Node {minutes} minutes after its launch",
+            f"check the role, security groups, image and user data of class {claim.node_class}",
+        )
+    if lacks_address(state, claim, node):
+        lack, remedy = "it has no Elastic IP", "check that the addresses of its class are free"
+    else:
+        lack = what_it_lacks(state, claim, node) or "it is unlabelled"
+        remedy = f"check the network plugin, device plugins and other daemons on {node.name}"
+    return Diagnosis(Cause.NEVER_READY, f"after {minutes} minutes {lack}", remedy)

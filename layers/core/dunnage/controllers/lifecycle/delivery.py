@@ -1,0 +1,140 @@
+"""Follows each claim until it has taken the pods that it was bought for, or has failed to."""
+
+from dataclasses import replace
+
+from dunnage.controllers.lifecycle.departure import start_departure
+from dunnage.controllers.lifecycle.failures import (
+    back_off,
+    blame,
+    count_class_failure,
+    end_backoffs,
+    is_of_current_class,
+    record_success,
+    without_demand,
+)
+from dunnage.controllers.report import PassReport
+from dunnage.controllers.state import PassState
+from dunnage.model.backoff import TRIAL_EVERY, Cause, Diagnosis, workload_of
+from dunnage.model.claims import LEAVING, Claim, Reason, State
+from dunnage.model.nodes import Node
+from dunnage.model.plan import Obstacle, Plan
+from dunnage.model.situation import Situation
+from dunnage.planning.feedback.delivery import DeliveryJudge, Verdict
+from dunnage.planning.feedback.diagnosis import Comparison
+
+
+def judge_deliveries(state: PassState, report: PassReport, situation: Situation) -> None:
+    """Acts on the verdict on each claim that is ready and has yet to deliver."""
+    judge = DeliveryJudge(situation)
+    for claim in state.ledger.having(State.READY):
+        if claim.deliver_by and (node := state.node_of(claim)):
+            state.runtime.check_time()
+            with report.isolating(f"check that node {node.name} took its pods"):
+                verdict = judge.judge(claim, node)
+                end_backoffs(state, verdict.served)
+                if verdict.open_until:
+                    report.plan_again_at(verdict.open_until)
+                else:
+                    _close(state, report, situation, claim, node, verdict)
+
+
+def forget_harmful_shortfalls(state: PassState, report: PassReport, plan: Plan) -> None:
+    """Forgets a shortfall that has left a failed workload too large for every type for a while.
+
+    No node would be launched to show that the cause has gone. The back-off bounds the new tries.
+    """
+    too_large = (left.pod for left in plan.unplaced if left.reason is Obstacle.TOO_LARGE)
+    backoffs = filter(None, map(state.feedback.backoffs.get, set(map(workload_of, too_large))))
+    pools = {name for backoff in backoffs for name in backoff.pools} & state.config.pools.keys()
+    for name in sorted(pools):
+        digest = state.config.classes[state.config.pools[name].node_class].digest
+        if shortfall := state.feedback.shortfalls.get(digest):
+            is_outdated = state.applied and state.applied.applied_at > shortfall.learned_at
+            due = state.now if is_outdated else shortfall.learned_at + TRIAL_EVERY
+            report.plan_again_at(due)
+            if state.now >= due:
+                state.feedback.set_shortfall(digest, None)
+                report.again_in(0)
+
+
+def count_lost_claims(state: PassState, report: PassReport) -> None:
+    """Counts a failure for each claim that has begun to leave before it delivered."""
+    for claim in state.ledger.having(*LEAVING):
+        count_if_lost(state, report, claim)
+
+
+def count_if_lost(state: PassState, report: PassReport, claim: Claim) -> Claim:
+    """Counts a leaving claim against its workloads if it has not delivered, whatever the reason.
+
+    No claim gives up its slot without passing here or being judged, so the back-off also bounds
+    causes that have no diagnosis.
+    """
+    if not claim.demand:
+        return claim
+    how = f" ({claim.leaving.reason}: {claim.leaving.message})" if claim.leaving else ""
+    finding = f"{claim.instance_id} went before it took its pods{how}"
+    diagnosis = Diagnosis(Cause.LOST, finding, "find what removes new nodes")
+    back_off(state, report, claim, dict.fromkeys(claim.demand), diagnosis)
+    return state.ledger.save(without_demand(claim))
+
+
+def _close(
+    state: PassState,
+    report: PassReport,
+    situation: Situation,
+    claim: Claim,
+    node: Node,
+    verdict: Verdict,
+) -> None:
+    """Records a final verdict. The claim is written last, so a pass that dies repeats it all."""
+    diagnosis = verdict.diagnosis
+    is_too_small = diagnosis is not None and diagnosis.cause in (Cause.ROOM, Cause.DAEMON)
+    has_taught = _learn_room(state, situation, claim, node, is_too_small=is_too_small)
+    is_idle = all(pod.belongs_to_node for pod in situation.cluster.pods_on(node.name))
+    _end_unused_trial(state, claim, verdict)
+    if diagnosis:
+        back_off(state, report, claim, verdict.failed, diagnosis)
+    closed = replace(without_demand(claim), allocatable=node.allocatable)
+    if diagnosis is None or not is_idle:
+        record_success(state, claim)
+        state.ledger.save(closed)
+        return
+    if not has_taught:
+        blame(state, claim, diagnosis.finding)
+        _count_toward_class(state, claim, diagnosis)
+    start_departure(state, report, closed, State.DRAINING, Reason.NEVER_JOINED, str(diagnosis))
+
+
+def _learn_room(
+    state: PassState, situation: Situation, claim: Claim, node: Node, *, is_too_small: bool
+) -> bool:
+    """Learns a class's shortfall from a node that is too small, and keeps it true from later ones.
+
+    Returns whether this node has changed it, so that the next plan differs.
+    """
+    known = state.feedback.shortfalls.get(claim.class_digest)
+    if not is_of_current_class(state, claim) or not (is_too_small or known):
+        return False
+    seen = Comparison(situation, claim, node).shortfall()
+    if seen and known and (seen.allocatable, seen.daemons) == (known.allocatable, known.daemons):
+        return is_too_small and claim.created_at < known.learned_at
+    state.feedback.set_shortfall(claim.class_digest, seen)
+    return is_too_small and seen is not None
+
+
+def _end_unused_trial(state: PassState, claim: Claim, verdict: Verdict) -> None:
+    """A trial that neither served nor failed its workload still uses up that workload's turn."""
+    backoffs = state.learned.backoffs()
+    for workload in sorted(claim.demand.keys() & backoffs.keys() - verdict.failed.keys()):
+        launched_at = max(claim.created_at, backoffs[workload].launched_at)
+        used = replace(backoffs[workload], launched_at=launched_at, retry_at=None)
+        state.feedback.set_backoff(workload, used)
+
+
+def _count_toward_class(state: PassState, claim: Claim, diagnosis: Diagnosis) -> None:
+    """The node did start, so its class stays open to the pods that its nodes may well suit."""
+    breaker = state.history.breaker(claim.node_class, claim.class_digest)
+    if breaker.is_tripped and is_of_current_class(state, claim):
+        state.history.set_breaker(claim.node_class, replace(breaker, failures=0, trips=0))
+    if not claim.for_pending:
+        count_class_failure(state, claim, diagnosis.finding, may_open=False)
