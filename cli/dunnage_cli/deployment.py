@@ -1,4 +1,4 @@
-"""A deployed stack, as the operator's own credentials reach it."""
+"""Connects to a deployed stack with the operator's own credentials."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -26,15 +26,15 @@ from dunnage.model.clock import Clock
 from dunnage.model.configuration import Config
 from dunnage.model.situation import Situation
 from dunnage.model.supply import ClusterInfo
-from dunnage_cli.failures import Failure
+from dunnage_cli.failures import BAD_INPUT, Failure
 from dunnage_cli.target import Target
-from dunnage_cli.terminal import complain
+from dunnage_cli.terminal import complain, show
 
 _UNCONFIGURED = "the stack has no configuration yet; run `dunnage apply -f`"
 
 
-class _Onlooker(Runtime):
-    """Reads what the reconciler reads, with no lease and no deadline."""
+class _UnleasedRuntime(Runtime):
+    """A Runtime that reads what the reconciler reads, with no lease and no deadline."""
 
     def check_time(self) -> None:
         pass
@@ -42,6 +42,8 @@ class _Onlooker(Runtime):
 
 @dataclass
 class Deployment:
+    """A deployed stack, with the clients that reach its table, account and cluster."""
+
     target: Target
     outputs: Mapping[str, str]  # of the stack
     outside: Dependencies
@@ -54,16 +56,26 @@ class Deployment:
     def clock(self) -> Clock:
         return self.outside.clock
 
+    @property
+    def region(self) -> str:
+        return self.outside.env["AWS_REGION"]
+
+    @property
+    def aws_options(self) -> list[str]:
+        """The options that take `dunnage`, `aws` or `sam` to this stack's account and region."""
+        profile = self.target.profile
+        return ["--region", self.region, *(("--profile", profile) if profile else ())]
+
     @cached_property
     def table(self) -> Table:
         return Table(self.outside.client("dynamodb"), self.outputs["TableName"], self.clock.sleep)
 
     @cached_property
     def runtime(self) -> Runtime:
-        """The clients, EKS's description, the transport, the instances and the catalog."""
-        return _Onlooker(
+        """The reconciler's connections to AWS and the cluster, each made on first use."""
+        return _UnleasedRuntime(
             cluster_name=self.cluster_name,
-            region=self.outside.env["AWS_REGION"],
+            region=self.region,
             request_id=f"cli-{uuid4()}",
             deadline=self.clock.now() + timedelta(days=1),
             clock=self.clock,
@@ -74,13 +86,13 @@ class Deployment:
         )
 
     def config(self) -> Config:
-        """Empty before the first `apply`."""
+        """Returns the configuration in force, which is empty before the first `apply`."""
         control = Control(self.table)
         applied = control.applied(control.switches().config_version)
         return applied.config if applied else Config()
 
     def situation(self) -> Situation:
-        """All that the reconciler would plan from just now."""
+        """Returns the Situation that the reconciler would plan from. It writes nothing."""
         report = PassReport(self.runtime.telemetry)
         state = read_pass_state(self.runtime, report)
         if not state.is_configured:
@@ -90,32 +102,58 @@ class Deployment:
         return SituationReader(state, state.reader.cluster(state.nodes.values())).situation()
 
     def wake(self, why: str) -> None:
-        """Only saves waiting for the next tick, so a failure is no more than a warning."""
+        """Wakes the reconciler. A failure only warns, since the next tick does the same."""
         try:
             wake(self.outside.client("lambda"), self.outputs["ReconcilerFunction"], why)
         except AwsError as error:
             complain(f"the reconciler will act within a minute, not now: {error}", warning=True)
 
 
-def connect(target: Target) -> Deployment:
+def connect(target: Target, *, to_write: bool = False) -> Deployment:
+    """Finds the stack, and refuses a kube context that is not its cluster's.
+
+    A command that is about `to_write` names the cluster, account and region on standard error.
+    """
     outside = reach(target)
     try:
         (stack,) = call(outside.client("cloudformation").describe_stacks, StackName=target.stack)[
             "Stacks"
         ]
     except AwsError as error:
-        if "does not exist" not in str(error):
+        if error.code != "ValidationError":  # CloudFormation's code for a name that it lacks
             raise
         where = f"{target.stack} in {outside.env['AWS_REGION']}"
         raise Failure(f"there is no stack {where}; give --stack or --region") from error
-    outputs = {each["OutputKey"]: each["OutputValue"] for each in stack.get("Outputs", ())}
+    outputs = {output["OutputKey"]: output["OutputValue"] for output in stack.get("Outputs", ())}
     if not {"ClusterName", "TableName", "ReconcilerFunction"} <= outputs.keys():
         raise Failure(f"stack {target.stack} is not Dunnage's, or has not finished deploying")
-    return Deployment(target, outputs, outside)
+    deployment = Deployment(target, outputs, outside)
+    if target.kubectl_options:
+        _require_same_cluster(deployment)
+    if to_write:
+        _, _, _, _, account, _ = stack.get("StackId", "::::unknown:").split(":", 5)
+        where = f"account {account}, region {deployment.region}, stack {target.stack}"
+        show([f"Cluster {deployment.cluster_name} ({where})"], stderr=True)
+    return deployment
+
+
+def _require_same_cluster(deployment: Deployment) -> None:
+    from dunnage_cli.kube_context import difference, read_context  # a second to import
+
+    target, runtime = deployment.target, deployment.runtime
+    context = read_context(target.kubeconfig, target.context)
+    if why := difference(context, runtime.cluster, lambda: runtime.transport):
+        raise Failure(
+            f"context {context.name} is not cluster {deployment.cluster_name}, which stack "
+            f"{target.stack} in {deployment.region} scales: {why}. Nothing was done. Name the "
+            "context's own stack with --stack, --region and --profile, or leave out --context "
+            "and --kubeconfig",
+            BAD_INPUT,
+        )
 
 
 def reach(target: Target) -> Dependencies:
-    """By default the cluster is the one that EKS names, whatever kubectl is pointed at."""
+    """Returns real clients. Unless a context is named, the cluster is the one that EKS names."""
     session = boto3.Session(profile_name=target.profile, region_name=target.region)
     if not session.region_name:
         raise Failure("no AWS region is set; give --region or set AWS_DEFAULT_REGION")

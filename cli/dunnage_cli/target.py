@@ -35,6 +35,12 @@ class Target:
         """Whether `--stack` names a stack other than the default or `DUNNAGE_STACK`."""
         return self.stack != os.environ.get("DUNNAGE_STACK", Target().stack)
 
+    @property
+    def kubectl_options(self) -> list[str]:
+        """The options that name a kubeconfig or a context, as kubectl takes them."""
+        options = (("--kubeconfig", self.kubeconfig), ("--context", self.context))
+        return [word for flag, value in options if value for word in (flag, value)]
+
 
 def targeted(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command one option for each field of its `target` parameter."""

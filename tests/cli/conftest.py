@@ -40,7 +40,8 @@ def services(world, outputs):
             message = f"Stack with id {name} does not exist"
             raise refusal("describe_stacks", "ValidationError", message)
         listed = [{"OutputKey": key, "OutputValue": value} for key, value in outputs.items()]
-        return {"Stacks": [{"Outputs": listed}]}
+        arn = f"arn:aws:cloudformation:{world.account.region}:123456789012:stack/{name}/1"
+        return {"Stacks": [{"StackId": arn, "Outputs": listed}]}
 
     def invoke(**request):
         world.lambdas.send("reconciler", json.loads(request["Payload"]))

@@ -1,7 +1,15 @@
 """`dunnage explain`."""
 
+from datetime import timedelta
+
 import pytest
 
+from dunnage.ledger.ledger import Ledger
+from dunnage.model.claims import Claim, State
+from dunnage.model.pods import EPOCH
+from dunnage.model.pools import Pool
+from dunnage.model.removal_policy import POLICIES
+from dunnage_cli.explain.removal_rules import removal_rules
 from dunnage_sandbox import manifests
 from tests.cli.running import configure, cut_off_kubernetes, serve
 
@@ -85,3 +93,67 @@ def test_explaining_changes_nothing(world, services, dunnage):
     services["dynamodb"] = type("ReadOnly", (), {"get_item": table.get_item, "query": table.query})
     assert (verdict(dunnage, "new"), verdict(dunnage, claim.node)) == ("Launch", "Stays")
     assert len(world.ec2.live()) == 1
+
+
+def held_up(world, **pool):
+    """Returns the claim of a node whose one pod a PodDisruptionBudget will not let go."""
+    (claim,) = serve(world, **pool)
+    world.cluster.apply(manifests.pod_budget("web", minAvailable=1))
+    return claim
+
+
+def rules(dunnage, claim):
+    return dunnage("explain", claim.instance_id, "-o", "json").json["removal"]
+
+
+def test_a_requested_drain_is_only_delayed_and_has_the_pools_deadline(world, dunnage):
+    claim = held_up(world, node={"terminationGracePeriod": "30m"})
+    dunnage("pause", "removals")
+    dunnage("drain", claim.node)
+    assert "Deadline  30m after evictions start" in dunnage("explain", claim.node).out
+    dunnage("resume")
+    world.run(300)
+
+    shown = dunnage("explain", claim.node).out
+
+    deadline = Ledger(world.table).claims[claim.id].leaving.deadline
+    assert f"Deadline  {deadline:%H:%M} UTC" in shown
+    assert "Kept by   nothing" in shown
+    assert "Slowed by a PodDisruptionBudget" in shown
+    assert "Call off  by `dunnage drain --cancel`" in shown
+
+
+def test_a_health_drain_is_said_to_be_beyond_calling_off(world, dunnage):
+    claim = held_up(world)
+    world.schedule_retirement(claim.instance_id)
+    world.run(300)
+
+    assert rules(dunnage, claim)["canBeCancelled"] is False
+    shown = dunnage("explain", claim.node).out
+    assert "Deadline  none" in shown
+    assert "Call off  not possible" in shown
+
+
+def test_a_node_that_is_due_to_go_has_the_rules_of_its_reason(world, dunnage):
+    (claim,) = serve(world)
+    world.lambdas.delays = lambda *_: ()
+    world.configure([manifests.node_pool(), manifests.node_class(userData="#!/bin/sh")])
+
+    assert verdict(dunnage, claim.node) == "Due"
+    assert rules(dunnage, claim)["reason"] == "Drifted"
+    assert "a PodDisruptionBudget" in rules(dunnage, claim)["blockedBy"]
+
+
+@pytest.mark.parametrize("grace", [None, timedelta(hours=1)])
+def test_the_rules_follow_the_table_in_which_a_grace_period_turns_a_veto_into_a_delay(grace):
+    claim = Claim("c", "default", "default", State.READY, EPOCH, "", "", "", "")
+    pool = Pool("default", "default", termination_grace=grace)
+    vetoed = set()
+    for policy in POLICIES:
+        described = removal_rules(claim, policy, pool)
+        assert len(described["calledOffBy"]) == len(policy.called_off_by)
+        is_veto = "a PodDisruptionBudget" in described["blockedBy"]
+        assert is_veto != ("a PodDisruptionBudget" in described["delayedBy"])
+        vetoed |= {policy.notice or policy.reason} if is_veto else set()
+    always = {"Empty", "Underutilized", "GrowAtCap", "rebalance"}
+    assert vetoed == (always if grace else always | {"Drifted", "Expired"})

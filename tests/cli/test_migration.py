@@ -1,6 +1,7 @@
 """Import, plans for a live cluster, snapshots, and handing a pool over from Karpenter."""
 
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -168,7 +169,9 @@ def test_cutting_objects_down_loses_nothing_that_a_plan_reads(world):
 
     cut = cluster_from(cluster_objects(world.cluster.api))
 
-    assert cut == whole
+    # No plan reads a condition's message, and free text could hold a secret.
+    pods = tuple(replace(pod, scheduler_message="") for pod in whole.pods)
+    assert cut == replace(whole, pods=pods)
     assert cut.pending[0].shape.attachments
 
 

@@ -82,3 +82,17 @@ def test_a_slot_held_for_a_replacement_is_not_counted_as_a_node(world, dunnage):
     shown = dunnage("status").out
     assert " held " in shown
     assert "1 node at $0.10 an hour" in shown
+
+
+def test_nodes_that_are_not_ready_are_named_in_their_rows_and_among_the_problems(world, dunnage):
+    first, second = serve(world, 2)
+    world.kubelets.fail_zone(first.zone)
+    world.run(50)
+    down = {claim.node for claim in (first, second) if claim.zone == first.zone}
+
+    report = dunnage("status", "-o", "json").json
+
+    assert {node["name"] for node in report["nodes"] if node["ready"] is False} == down
+    assert any(f"{len(down)} of 2 nodes" in problem for problem in report["problems"])
+    rows = [line.split() for line in dunnage("status").out.splitlines()]
+    assert {row[0] for row in rows if row[2:3] == ["NotReady"]} == down

@@ -1,6 +1,8 @@
 """`dunnage uninstall`."""
 
 import io
+import re
+import shlex
 
 import pytest
 
@@ -86,3 +88,57 @@ def test_in_shadow_mode_a_drain_would_never_end_and_is_refused(world, dunnage):
     world.configure([manifests.node_pool(), manifests.node_class(), shadow])
 
     assert "mode: Active" in dunnage("uninstall", "--nodes", "drain", "--yes", status=1).err
+
+
+@pytest.mark.parametrize("seconds", [0.5, 10, 120])
+def test_leaving_does_not_call_off_a_health_drain(world, dunnage, seconds):
+    retired, *others = world.ec2.live()
+    world.schedule_retirement(retired.id)
+    world.run(seconds)
+
+    dunnage("uninstall", "--nodes", "leave", "--yes")
+
+    assert retired not in world.ec2.live()
+    assert all(machine in world.ec2.live() for machine in others)
+    assert (len(world.ec2.live()), world.cluster.pending) == (3, [])
+    assert not any(node["spec"]["taints"] for node in world.cluster.nodes)
+    pauses = Control(world.table).switches().pauses
+    assert (pauses.launches, pauses.removals) == ({"*"}, {"*"})
+
+
+def test_a_health_drain_that_is_held_up_goes_on_and_no_other_node_goes(world, dunnage):
+    retired = world.ec2.live()[0]
+    world.cluster.apply(manifests.pod_budget("web", minAvailable=3))
+    world.schedule_retirement(retired.id)
+    world.run(300)
+
+    err = dunnage("uninstall", "--nodes", "leave", "--yes", "--timeout", "10", status=1).err
+
+    assert f"{retired.name} is draining" in err
+    assert "--cancel" not in err
+    assert len(world.ec2.live()) == 4  # its replacement is empty, and is spared
+    assert Control(world.table).switches().pauses.stops_launches("default")
+
+
+def test_the_advice_for_calling_it_off_runs_as_printed(world, dunnage):
+    world.cluster.apply(manifests.pod_budget("web", minAvailable=3))
+    arguments = ("--nodes", "drain", "--yes", "--timeout", "3", "--profile", "my team")
+    err = dunnage("uninstall", *arguments, status=1).err
+
+    commands = [shlex.split(text) for text in re.findall(r"`dunnage (.*?)`", err)]
+    for command in commands:
+        assert command[-4:] == ["--region", "us-east-1", "--profile", "my team"]
+        dunnage(*command)
+
+    world.run(300)
+    assert [node["spec"]["taints"] for node in world.cluster.nodes] == [[]] * 3
+    assert not Control(world.table).switches().pauses.launches
+
+
+def test_the_commands_that_delete_what_remains_keep_the_region_and_profile(dunnage):
+    report = dunnage("uninstall", "--nodes", "leave", "--yes", "--profile", "prod", "-o", "json")
+
+    commands = {row["kind"]: row["removal"] for row in report.json["remains"]}
+    for kind in ("stack", "instance", "table"):
+        assert commands[kind].endswith(" --region us-east-1 --profile prod")
+    assert commands["RBAC"] == "in cluster demo, kubectl delete -f rbac.yaml"

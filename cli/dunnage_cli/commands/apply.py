@@ -35,7 +35,7 @@ def run(
     if others := len(objects) - len(given) - len(remarks):
         complain(f"skipped {counted(others, 'object')} of other kinds", warning=True)
 
-    proposal = Proposal(connect(target))
+    proposal = Proposal(connect(target, to_write=not dry_run))
     replaced = {key for _, key in given}
     stored = [] if prune else stored_objects(proposal.current)
     kept = [source for source in stored if _key(source, ()) not in replaced]

@@ -1,14 +1,15 @@
-"""`dunnage drain`: asks the reconciler to empty and remove nodes, or to stop doing so."""
+"""Runs `dunnage drain`, which asks the reconciler to remove nodes, or to stop doing so."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import timedelta
 
 from dunnage.controllers.interruption import give_notice
 from dunnage.ledger.control import Control
 from dunnage.ledger.nodes import Nodes
+from dunnage.ledger.unreadable import Unreadable
 from dunnage.model.claims import LEAVING, Claim, Notice, State
-from dunnage_cli.claims import claim_named, name_of
+from dunnage.model.removal_policy import can_be_cancelled
+from dunnage_cli.claims import claim_named, name_of, spared
 from dunnage_cli.deployment import Deployment, connect
 from dunnage_cli.failures import BAD_INPUT, Failure
 from dunnage_cli.target import Target
@@ -16,17 +17,18 @@ from dunnage_cli.terminal import complain, show
 
 SPARED_FOR = timedelta(hours=1)
 _POLL_SECONDS = 5
-_FROM_AWS = (Notice.HEALTH, Notice.SPOT, Notice.STOPPING)
 
 
 def run(target: Target, names: Sequence[str], *, cancel: bool, wait: bool) -> None:
+    """Requests or cancels the nodes' drains. If any name is unknown, it changes nothing."""
     if cancel and wait:
         raise Failure("--wait does not go with --cancel", BAD_INPUT)
-    deployment = connect(target)
+    deployment = connect(target, to_write=True)
     if deployment.config().settings.shadow:
         raise Failure("the stack is in shadow mode, in which it changes nothing")
-    live = Nodes(deployment.table).live()
-    claims = [_launched(live, name) for name in dict.fromkeys(names)]
+    nodes = Nodes(deployment.table)
+    live = nodes.live()
+    claims = [_launched(live, name, nodes.unreadable) for name in dict.fromkeys(names)]
     try:
         for claim in claims:
             show([f"{name_of(claim)} {(_spare if cancel else _request)(deployment, claim)}"])
@@ -36,8 +38,10 @@ def run(target: Target, names: Sequence[str], *, cancel: bool, wait: bool) -> No
         _follow(deployment, claims)
 
 
-def _launched(live: Sequence[Claim], name: str) -> Claim:
+def _launched(live: Sequence[Claim], name: str, unreadable: Sequence[Unreadable]) -> Claim:
     claim = claim_named(live, name.removeprefix("node/"))
+    if claim is None and unreadable:
+        raise Failure(f"{name} is in no row that can be read, and may be in {unreadable[0]}")
     if claim is None or claim.instance_id is None:
         raise Failure(f"{name} is no node that Dunnage launched; see `dunnage status`", BAD_INPUT)
     return claim
@@ -58,37 +62,45 @@ def _request(deployment: Deployment, claim: Claim) -> str:
 def _spare(deployment: Deployment, claim: Claim) -> str:
     until = deployment.clock.now() + SPARED_FOR
 
-    def spared(current: Claim) -> Claim:
+    def cancelled(current: Claim) -> Claim:
         if current.state is State.TERMINATING:
             raise Failure(f"{name_of(current)} is already being terminated")
-        if current.notice in _FROM_AWS:
-            raise Failure(f"{name_of(current)} must go: AWS has given a {current.notice} notice")
+        if not can_be_cancelled(current):
+            cause = f"AWS has given a {current.notice} notice" if current.notice else ""
+            raise Failure(
+                f"{name_of(current)} must go: {cause or 'its drain cannot be called off'}"
+            )
         if not (current.leaving or current.notice):
             raise Failure(f"{name_of(current)} is not being drained")
-        notice = None if current.notice is Notice.OPERATOR else current.notice
-        return replace(current, notice=notice, spared_until=until)
+        return spared(current, until)
 
-    if Nodes(deployment.table).amend(str(claim.instance_id), spared) is None:
+    if Nodes(deployment.table).amend(str(claim.instance_id), cancelled) is None:
         raise Failure(f"{name_of(claim)} has already gone")
     return f"will be kept, and left alone until {until:%H:%M} UTC"
 
 
 def _follow(deployment: Deployment, claims: Sequence[Claim]) -> None:
-    """Prints each change until all have gone."""
-    said = {claim.id: "" for claim in claims}
+    """Prints each change in the drains until every node has gone."""
+    last_shown = {claim.id: "" for claim in claims}
     names = {claim.id: name_of(claim) for claim in claims}
-    while said:
+    while last_shown:
         deployment.clock.sleep(_POLL_SECONDS)
-        live = {claim.id: claim for claim in Nodes(deployment.table).live()}
-        for key in list(said):
-            claim = live.get(key)
+        nodes = Nodes(deployment.table)
+        live = {claim.id: claim for claim in nodes.live()}
+        for row in nodes.unreadable:
+            if row.id in last_shown:
+                raise Failure(f"cannot follow the drain of {names[row.id]}: {row}")
+        for claim_id in list(last_shown):
+            claim = live.get(claim_id)
             if claim and claim.state not in LEAVING and claim.notice is None:
-                raise Failure(f"the drain of {names[key]} was called off; see `dunnage explain`")
-            if (progress := _progress(claim)) != said[key]:
-                show([f"{names[key]} {progress}"])
-            said[key] = progress
+                raise Failure(
+                    f"the drain of {names[claim_id]} was called off; see `dunnage explain`"
+                )
+            if (progress := _progress(claim)) != last_shown[claim_id]:
+                show([f"{names[claim_id]} {progress}"])
+            last_shown[claim_id] = progress
             if claim is None:
-                del said[key]
+                del last_shown[claim_id]
 
 
 def _progress(claim: Claim | None) -> str:

@@ -37,7 +37,7 @@ def history(target: Target, version: int | None, output: Format) -> None:
 
 def rollback(target: Target, version: int | None, *, dry_run: bool, output: Format) -> None:
     """Checks an earlier version anew and stores it as the next, so that history only grows."""
-    deployment = connect(target)
+    deployment = connect(target, to_write=not dry_run)
     proposal = Proposal(deployment)
     if version is None:
         if proposal.current is None or proposal.current.version == 1:

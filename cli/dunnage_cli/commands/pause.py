@@ -1,23 +1,17 @@
 """Runs `dunnage pause` and `dunnage resume`, which need only the table."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import TypedDict
 
 from dunnage.config.faults import suggestion
 from dunnage.ledger.control import Control
-from dunnage.ledger.table import ConflictError
-from dunnage.model.configuration import Pauses
+from dunnage.model.configuration import BY_REBUILD, EVERY_POOL, Pauses
 from dunnage_cli.deployment import Deployment, connect
 from dunnage_cli.failures import BAD_INPUT, Failure
 from dunnage_cli.options import Activity, Format
 from dunnage_cli.target import Target
 from dunnage_cli.terminal import show_report
-
-EVERY_POOL = "*"
-# Beside EVERY_POOL, marks a pause that a rebuild made, and so may lift. No pool can have this name.
-BY_REBUILD = "(rebuild)"
 
 Pools = frozenset[str]
 
@@ -37,7 +31,7 @@ class PauseReport(TypedDict):
 
 def pause(target: Target, only: Activity | None, pools: Collection[str], output: Format) -> None:
     """Pauses one activity or both, for the given pools or else for every pool."""
-    deployment = connect(target)
+    deployment = connect(target, to_write=True)
     _require_known(pools, deployment.config().pools)
 
     def stop(paused: Pools) -> Pools:
@@ -48,7 +42,7 @@ def pause(target: Target, only: Activity | None, pools: Collection[str], output:
 
 def resume(target: Target, only: Activity | None, pools: Collection[str], output: Format) -> None:
     """Resumes one activity or both, for the given pools or else for every pool."""
-    deployment = connect(target)
+    deployment = connect(target, to_write=True)
     if pools:
         pauses = Control(deployment.table).switches().pauses
         _require_known(pools, {*deployment.config().pools, *pauses.launches, *pauses.removals})
@@ -63,14 +57,7 @@ def resume(target: Target, only: Activity | None, pools: Collection[str], output
 
 def change_pauses(deployment: Deployment, change: Callable[[Pauses], Pauses]) -> Pauses:
     """Applies `change` to the stored pauses, retrying after a race, and returns the result."""
-    control = Control(deployment.table)
-    while True:
-        switches = control.switches()
-        changed = change(switches.pauses)
-        with suppress(ConflictError):  # someone else paused or applied in between
-            if changed != switches.pauses:
-                control.set_pauses(changed, over=switches)
-            return changed
+    return Control(deployment.table).change_pauses(change)
 
 
 def paused_pools(pauses: Pauses) -> PausedPools:

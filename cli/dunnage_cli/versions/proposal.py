@@ -81,11 +81,13 @@ class Proposal:
         changed = self._changes(inputs, profiles)
         effects = list(_effects(Ledger(self._deployment.table), inputs.config)) if changed else []
         version = self._switches.config_version
-        if changed and not dry_run:
+        # Storing a version is also what mends a damaged row of switches.
+        is_stored = bool(changed or self._switches.unreadable) and not dry_run
+        if is_stored:
             version = self._store(inputs, profiles)
         report = ApplyReport(
             version=version,
-            stored=bool(changed) and not dry_run,
+            stored=is_stored,
             changes=[change.json() for change in changed],
             effects=effects,
         )

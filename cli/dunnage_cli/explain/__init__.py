@@ -1,0 +1,1 @@
+"""Builds and renders the report of `dunnage explain`."""

@@ -1,0 +1,63 @@
+"""Defines the report of `dunnage status`. Times are ISO 8601, and costs are in dollars."""
+
+from typing import Literal, TypedDict
+
+from dunnage_cli.claims import ClaimReport
+from dunnage_cli.commands.pause import PausedPools
+from dunnage_cli.feedback import BackoffReport, RefusalReport, ShortfallReport, SuspectReport
+from dunnage_cli.shortages import ShortageReport
+
+
+class PoolReport(TypedDict):
+    """The nodes of one pool that have an instance."""
+
+    name: str
+    nodes: int
+    utilisation: dict[str, float | None]  # by resource
+    hourlyCost: float
+
+
+class CapReport(TypedDict):
+    """A cap's limit, and how much of it is used."""
+
+    name: str
+    used: float
+    limit: float
+
+
+# A class whose breaker has tripped.
+BreakerReport = TypedDict("BreakerReport", {"class": str, "openUntil": str, "why": str})
+
+
+class OutageReport(TypedDict):
+    """A stretch in which no pass could read the ledger, EC2's instances and the Nodes."""
+
+    beganAt: str
+    endedAt: str
+
+
+class StatusReport(TypedDict):
+    """The state of a stack: its nodes, costs and caps, and whatever is wrong."""
+
+    cluster: str
+    configuration: int  # the version in force, or 0
+    mode: Literal["Shadow", "Active"]
+    lastPass: str | None
+    problems: list[str]  # a line for everything that needs an operator; other keys have details
+    paused: PausedPools
+    pendingPods: int
+    cappedPods: int
+    hourlyCost: float
+    pools: list[PoolReport]
+    caps: list[CapReport]
+    nodes: list[ClaimReport]
+    breakers: list[BreakerReport]
+    shortages: list[ShortageReport]
+    notes: list[str]
+    backedOffPods: int
+    backoffs: list[BackoffReport]
+    suspects: list[SuspectReport]
+    shortfalls: list[ShortfallReport]
+    impairedZones: dict[str, str]  # zone: the signs of it
+    refusedByScheduler: list[RefusalReport]
+    lastOutage: OutageReport | None

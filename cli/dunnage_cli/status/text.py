@@ -1,0 +1,106 @@
+"""Renders the report of `dunnage status` for people."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from dunnage.model.claims import State
+from dunnage.model.ebs import HOURS_A_MONTH
+from dunnage.model.resources import CPU, MEMORY
+from dunnage_cli.claims import ClaimReport, age, delivery_phrase, percent, utilisation
+from dunnage_cli.commands.pause import described
+from dunnage_cli.feedback import next_launch, shortfall_phrase, suspect_phrases
+from dunnage_cli.shortages import shortage_phrases
+from dunnage_cli.status.report import CapReport, PoolReport, StatusReport
+from dunnage_cli.terminal import Cell, counted, plain, table
+from dunnage_cli.times import clock_time
+
+_OUTAGE_SHOWN_FOR = timedelta(days=1)
+
+
+def status_lines(report: StatusReport, now: datetime) -> Iterator[Cell]:
+    """Yields a summary, tables of pools, caps and nodes, and then remarks."""
+    yield from _summary(report, now)
+    for headings, rows in (
+        ("POOL >NODES >CPU >MEMORY >$/HOUR", [_pool_cells(pool) for pool in report["pools"]]),
+        ("CAP >USED >LIMIT", [_cap_cells(cap) for cap in report["caps"]]),
+        (
+            "NODE POOL STATE TYPE ZONE CAPACITY >PODS >CPU >MEMORY >$/HOUR >AGE",
+            [_node_cells(node, now) for node in report["nodes"]],
+        ),
+    ):
+        if rows:
+            yield ""
+            yield from table(headings.split(), rows)
+    if remarks := [*_node_remarks(report, now), *_launch_remarks(report, now), *report["notes"]]:
+        yield from ("", *remarks)
+
+
+def _summary(report: StatusReport, now: datetime) -> Iterator[Cell]:
+    cost, last = report["hourlyCost"], report["lastPass"]
+    nodes = counted(sum(pool["nodes"] for pool in report["pools"]), "node")
+    yield plain(
+        f"{report['cluster']}: {nodes} at ${cost:,.2f} an hour"
+        f" (${cost * HOURS_A_MONTH:,.0f} a month), {counted(report['pendingPods'], 'pod')} pending",
+        "bold",
+    )
+    passed = f"; last pass {age(last, now)} ago" if last else ""
+    yield f"Configuration {report['configuration'] or 'none'}, mode {report['mode']}{passed}"
+    yield from (plain(f"Problem: {problem}", "red") for problem in report["problems"])
+    yield from (plain(pause, "yellow") for pause in described(report["paused"]))
+    if capped := report["cappedPods"]:
+        yield plain(f"A cap holds back {counted(capped, 'pod')}.", "yellow")
+    if backed_off := report["backedOffPods"]:
+        yield plain(f"A back-off holds back {counted(backed_off, 'pod')}.", "yellow")
+    outage = report["lastOutage"]
+    if outage and now - datetime.fromisoformat(outage["endedAt"]) < _OUTAGE_SHOWN_FOR:
+        began, ended = clock_time(outage["beganAt"], now), clock_time(outage["endedAt"], now)
+        yield f"The last outage, from {began} to {ended}, counts toward no deadline."
+
+
+def _pool_cells(pool: PoolReport) -> list[Cell]:
+    shares = map(percent, pool["utilisation"].values())
+    return [pool["name"], str(pool["nodes"]), *shares, f"{pool['hourlyCost']:.3f}"]
+
+
+def _cap_cells(cap: CapReport) -> list[Cell]:
+    style = "yellow" if cap["used"] >= cap["limit"] else ""
+    return [plain(cap["name"], style), f"{cap['used']:g}", f"{cap['limit']:g}"]
+
+
+def _node_cells(node: ClaimReport, now: datetime) -> list[Cell]:
+    is_not_ready = node["state"] is State.READY and node["ready"] is False
+    return [
+        node["name"],
+        node["pool"],
+        plain("NotReady", "red") if is_not_ready else node["state"],
+        node["instanceType"],
+        node["zone"],
+        node["capacityType"],
+        "-" if node["pods"] is None else str(node["pods"]),
+        *(percent(utilisation([node], resource)) for resource in (CPU, MEMORY)),
+        f"{node['hourlyCost']:.3f}",
+        age(node["createdAt"], now),
+    ]
+
+
+def _node_remarks(report: StatusReport, now: datetime) -> Iterator[str]:
+    for node in report["nodes"]:
+        if leaving := node["leaving"]:
+            waiting = leaving["waitingFor"] and f"; {leaving['waitingFor']}"
+            yield f"{node['name']} is leaving ({leaving['reason']}): {leaving['message']}{waiting}"
+        elif (delivery := node["delivery"]) and (delivery["deadline"] or delivery["trial"]):
+            yield f"{node['name']} {delivery_phrase(delivery, now)}"
+
+
+def _launch_remarks(report: StatusReport, now: datetime) -> Iterator[str]:
+    for backoff in report["backoffs"]:
+        rounds = counted(backoff["rounds"], "round")
+        yield f"{rounds} of nodes failed {backoff['example']} ({backoff['cause']}):"
+        yield f"  Found  {backoff['finding']}"
+        yield f"  Do     {backoff['remedy']}"
+        yield f"  Next   {next_launch(backoff, now)}"
+    impaired = report["impairedZones"]  # these are among the problems
+    suspects = [suspect for suspect in report["suspects"] if suspect["value"] not in impaired]
+    for phrase in (*suspect_phrases(suspects, now), *shortage_phrases(report["shortages"], now)):
+        yield f"Avoiding {phrase}"
+    yield from (f"Learned: {shortfall_phrase(shortfall)}" for shortfall in report["shortfalls"])

@@ -1,0 +1,8 @@
+"""What was renamed in the `dunnage` command since the release."""
+
+NAMES = {
+    "dunnage_cli.commands.explain:Report": "dunnage_cli.explain.report:ExplainReport",
+    "dunnage_cli.commands.explain:Verdict": "dunnage_cli.explain.report:Verdict",
+    "dunnage_cli.commands.status:Report": "dunnage_cli.status.report:StatusReport",
+    "dunnage_cli.commands.status:troubles": "dunnage_cli.status.problems:troubles",
+}
