@@ -91,7 +91,7 @@ def _close(
     is_too_small = diagnosis is not None and diagnosis.cause in (Cause.ROOM, Cause.DAEMON)
     has_taught = _learn_room(state, situation, claim, node, is_too_small=is_too_small)
     is_idle = all(pod.belongs_to_node for pod in situation.cluster.pods_on(node.name))
-    _end_unused_trial(state, claim, verdict)
+    _end_unused_trial(state, claim, verdict, has_worked=not is_idle)
     if diagnosis:
         back_off(state, report, claim, verdict.failed, diagnosis)
     closed = replace(without_demand(claim), allocatable=node.allocatable)
@@ -122,12 +122,18 @@ def _learn_room(
     return is_too_small and seen is not None
 
 
-def _end_unused_trial(state: PassState, claim: Claim, verdict: Verdict) -> None:
-    """A trial that neither served nor failed its workload still uses up that workload's turn."""
+def _end_unused_trial(
+    state: PassState, claim: Claim, verdict: Verdict, *, has_worked: bool
+) -> None:
+    """Uses up the turn of a workload that its trial neither served nor failed.
+
+    If other pods took the node, the cause may well have gone, so another trial is due at once.
+    """
     backoffs = state.learned.backoffs()
     for workload in sorted(claim.demand.keys() & backoffs.keys() - verdict.failed.keys()):
         launched_at = max(claim.created_at, backoffs[workload].launched_at)
-        used = replace(backoffs[workload], launched_at=launched_at, retry_at=None)
+        retry_at = state.now if has_worked else None
+        used = replace(backoffs[workload], launched_at=launched_at, retry_at=retry_at)
         state.feedback.set_backoff(workload, used)
 
 

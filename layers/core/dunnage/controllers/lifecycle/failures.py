@@ -82,7 +82,7 @@ def end_backoffs(state: PassState, served: Collection[str]) -> None:
     for workload, backoff in backoffs.items():
         if workload not in served and backoff.is_in_force and backoff.cause in mended:
             state.feedback.set_backoff(workload, replace(backoff, retry_at=state.now))
-    for workload in served:
+    for workload in sorted(served):
         state.feedback.set_backoff(workload, None)
 
 
