@@ -34,7 +34,7 @@ def first_fit_planning() -> Iterator[None]:
         return indexes[pool.name][1]
 
     with (
-        patch("dunnage.controllers.plan_and_act.Provisioner", _FirstFit),
+        patch("dunnage.controllers.launch.rounds.Provisioner", _FirstFit),
         patch("benchmarks.first_fit.scheduler.PoolIndex", index),
     ):
         yield

@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks.churn.__main__ import bound
+from benchmarks.churn.baseline import first_fit_planning
 from benchmarks.churn.replay import Replay
 from benchmarks.churn.traces import HOUR, Task, Trace, openb
 from benchmarks.workloads import container, pod
@@ -25,3 +26,12 @@ def test_the_busiest_two_days_of_openb_include_the_pods_already_running(shared_d
     assert sum(task.arrives > 0 for task in tasks) > 1100
     assert sum(task.arrives == 0 and task.is_service for task in tasks) == 43
     assert max(task.arrives + task.lasts for task in tasks) == 48 * HOUR
+
+
+def test_the_baseline_puts_first_fit_in_the_planners_place():
+    """First-fit puts both jobs on one large node, where Dunnage buys two smaller ones for less."""
+    jobs = [pod(name, {}, container(name, cpu, 1024)) for name, cpu in (("a", 15000), ("b", 1500))]
+    trace = Trace(0, tuple(Task(job, 0, 60) for job in jobs))
+    with first_fit_planning():
+        assert len(Replay("32-vcpu", Consolidation.WHEN_EMPTY).play(trace).bills) == 1
+    assert len(Replay("32-vcpu", Consolidation.WHEN_EMPTY).play(trace).bills) == 2
