@@ -826,6 +826,73 @@ Resources:
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
       OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
+  # These two look back further than from one trial node to the next, so that they do not flap.
+  DeliveryFailedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A new node did not take its pods. Run dunnage status for the cause.
+      Namespace: Dunnage
+      MetricName: DeliveryFailures
+      Dimensions: [{Name: service, Value: reconciler}, {Name: cluster, Value: !Ref ClusterName}]
+      Statistic: Sum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 4
+      DatapointsToAlarm: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  BackingOffAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: New nodes keep failing some pods, which get only trials. Run dunnage status.
+      Namespace: Dunnage
+      MetricName: BackedOffPods
+      Dimensions: [{Name: service, Value: reconciler}, {Name: cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 300
+      EvaluationPeriods: 4
+      DatapointsToAlarm: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  ImpairedZoneAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A zone is impaired, and launches avoid it. Run dunnage status.
+      Namespace: Dunnage
+      MetricName: ImpairedZones
+      Dimensions: [{Name: service, Value: reconciler}, {Name: cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 60
+      EvaluationPeriods: 2
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  SetAsideAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An object, a row or a drain cannot be handled. Run dunnage status.
+      Namespace: Dunnage
+      MetricName: SetAside
+      Dimensions: [{Name: service, Value: reconciler}, {Name: cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      Period: 60
+      EvaluationPeriods: 5
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
   StuckDrainAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -884,7 +951,8 @@ Resources:
             "title": "Alarms",
             "alarms": ["${NoPassAlarm.Arn}", "${PodsPendingAlarm.Arn}", "${CapReachedAlarm.Arn}",
               "${OpenBreakerAlarm.Arn}", "${StuckDrainAlarm.Arn}", "${LedgerDriftAlarm.Arn}",
-              "${DeadLettersAlarm.Arn}"]}},
+              "${DeliveryFailedAlarm.Arn}", "${BackingOffAlarm.Arn}", "${ImpairedZoneAlarm.Arn}",
+              "${SetAsideAlarm.Arn}", "${DeadLettersAlarm.Arn}"]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Nodes", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
             "metrics": [
@@ -894,15 +962,17 @@ Resources:
             "metrics": [
               ["Dunnage", "HourlyCost", "service", "reconciler", "cluster", "${ClusterName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Launches and removals", "region": "${AWS::Region}", "stat": "Sum", "period": 60,
+            "title": "Launches, removals and failed deliveries", "region": "${AWS::Region}", "stat": "Sum", "period": 60,
             "metrics": [
               ["Dunnage", "Launched", "service", "reconciler", "cluster", "${ClusterName}"],
-              ["Dunnage", "Removed", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+              ["Dunnage", "Removed", "service", "reconciler", "cluster", "${ClusterName}"],
+              ["Dunnage", "DeliveryFailures", "service", "reconciler", "cluster", "${ClusterName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Pending pods", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
             "metrics": [
               ["Dunnage", "PendingPods", "service", "reconciler", "cluster", "${ClusterName}"],
-              ["Dunnage", "CappedPods", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+              ["Dunnage", "CappedPods", "service", "reconciler", "cluster", "${ClusterName}"],
+              ["Dunnage", "BackedOffPods", "service", "reconciler", "cluster", "${ClusterName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Longest wait, seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
             "metrics": [
@@ -912,7 +982,9 @@ Resources:
             "metrics": [
               ["Dunnage", "OpenBreakers", "service", "reconciler", "cluster", "${ClusterName}"],
               ["Dunnage", "StuckDrains", "service", "reconciler", "cluster", "${ClusterName}"],
-              ["Dunnage", "LedgerDrift", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+              ["Dunnage", "LedgerDrift", "service", "reconciler", "cluster", "${ClusterName}"],
+              ["Dunnage", "ImpairedZones", "service", "reconciler", "cluster", "${ClusterName}"],
+              ["Dunnage", "SetAside", "service", "reconciler", "cluster", "${ClusterName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Passes", "region": "${AWS::Region}", "stat": "Sum", "period": 60,
             "metrics": [

@@ -1,7 +1,7 @@
 """Connects to a deployed stack with the operator's own credentials."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 from uuid import uuid4
@@ -96,10 +96,13 @@ class Deployment:
         report = PassReport(self.runtime.telemetry)
         state = read_pass_state(self.runtime, report)
         if not state.is_configured:
-            raise Failure(_UNCONFIGURED)
+            raise Failure(next(iter(report.isolated), _UNCONFIGURED))
         if state.nodes is None:
             raise Failure(report.problems[-1])
-        return SituationReader(state, state.reader.cluster(state.nodes.values())).situation()
+        cluster = state.reader.cluster(state.nodes.values())
+        if state.config.settings.shadow:  # which plans for Karpenter's pods too, to compare
+            cluster = replace(cluster, rivals=())
+        return SituationReader(state, cluster).situation()
 
     def wake(self, why: str) -> None:
         """Wakes the reconciler. A failure only warns, since the next tick does the same."""

@@ -3,7 +3,7 @@
 Each kind of report has a builder, and a function that words it for people.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import TypedDict
 
@@ -17,6 +17,7 @@ from dunnage_cli.terminal import counted
 from dunnage_cli.times import clock_time
 
 _MOST_NAMED = 5
+_MOST_PHRASES = 12
 
 
 class BackoffReport(TypedDict):
@@ -100,17 +101,17 @@ def suspect_report(suspect: Suspect) -> SuspectReport:
 
 
 def suspect_phrases(suspects: Collection[SuspectReport], now: datetime) -> Iterator[str]:
-    """Yields what is avoided, until when and why. Suspects with one cause share a phrase."""
-    groups: dict[tuple[str | None, str], list[SuspectReport]] = {}
+    """Yields what is avoided, until when and why. Those with one cause and end share a phrase."""
+    groups: dict[tuple[str | None, str, str], list[SuspectReport]] = {}
     for suspect in suspects:
-        # A denial's message names its type, and a policy can deny hundreds.
+        end = suspect["until"]
+        until = f"until {clock_time(end, now)}" if end else "while this lasts"
+        # A denial's message may name its type, and a policy can deny hundreds.
         cause = "" if suspect["denied"] else suspect["why"]
-        groups.setdefault((suspect["nodeClass"], cause), []).append(suspect)
-    for (node_class, _), group in groups.items():
+        groups.setdefault((suspect["nodeClass"], until, cause), []).append(suspect)
+    for (node_class, until, _), group in groups.items():
         values = named([f"{suspect['trait']} {suspect['value']}" for suspect in group])
         scope = f" for class {node_class}" if node_class else ""
-        ends = [suspect["until"] for suspect in group if suspect["until"]]
-        until = f"until {clock_time(max(ends), now)}" if ends else "while this lasts"
         yield f"{values}{scope} {until}: {group[0]['why']}"
 
 
@@ -152,6 +153,13 @@ def refusal_reports(supply: Supply, cluster: Cluster | None) -> list[RefusalRepo
         for workload in sorted(supply.refused)
         if (example := examples.get(workload)) or cluster is None
     ]
+
+
+def abridged(phrases: Iterable[str]) -> list[str]:
+    """Returns the first few phrases, and one that counts the rest."""
+    whole = list(phrases)
+    rest = [f"more ({len(whole) - _MOST_PHRASES:,} lines), which `-o json` lists"]
+    return whole if len(whole) <= _MOST_PHRASES + 1 else whole[:_MOST_PHRASES] + rest
 
 
 def amounts(quantities: dict[str, str]) -> str:

@@ -10,9 +10,12 @@ from moto.events.models import EventPattern
 from benchmarks.cost import CATALOG_EVERY_HOURS, MEMORY_MB
 from dunnage.handlers.environment import Environment
 from dunnage.ledger.nodes import Nodes
+from dunnage.model.backoff import Cause
+from dunnage.model.plan import Obstacle
 from dunnage_sandbox import manifests as m
+from dunnage_sandbox.joining import Boot
 from dunnage_sandbox.lambdas import TIMEOUTS
-from tests.controllers.worlds import runs_all, world_of
+from tests.controllers.worlds import runs_all, told, world_of
 from tests.stack.stacks import ACCOUNT, FUNCTIONS, REGION, ROOT, Stack, sample, template
 
 NOTICES = ("spot-interruption", "rebalance", "state-change", "health")
@@ -22,6 +25,10 @@ def is_delivered(event):
     rules = Stack().function("interruption")["Events"].values()
     patterns = (EventPattern.load(json.dumps(rule["Properties"]["Pattern"])) for rule in rules)
     return any(pattern.matches_event(event) for pattern in patterns)
+
+
+def manual_page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text()
 
 
 def with_one_node():
@@ -96,9 +103,12 @@ def test_a_notice_that_fails_anywhere_is_kept():
 
 
 def test_alarms_and_the_dashboard_read_the_metrics_that_are_published():
-    world = with_one_node()
+    world = world_of()
+    world.kubelets.boot = lambda _: Boot(cordoned=True)
+    world.cluster.apply(m.deployment("web", 1))
+    assert world.run_until(lambda: told(world, "DeliveryFailed"))
     world.cluster.scale("default/web", 0)
-    assert world.run_until(lambda: not Nodes(world.table).live())
+    assert world.run_until(lambda: not Nodes(world.table).live(), within=1200)
     world.run(1)
     lines = [json.loads(line) for call in world.lambdas.invocations for line in call.lines]
     published = {
@@ -158,7 +168,7 @@ def test_only_the_functions_that_call_kubernetes_join_the_vpc():
 
 
 def test_the_manual_names_every_parameter_and_output():
-    named = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "deployment.md").read_text()))
+    named = set(re.findall(r"`(\w+)`", manual_page("deployment")))
     assert {*template()["Parameters"], *template()["Outputs"]} - named == set()
 
 
@@ -167,3 +177,30 @@ def test_the_cost_benchmark_prices_the_stack_as_deployed():
     assert {name: stack.function(name)["MemorySize"] for name in MEMORY_MB} == MEMORY_MB
     tick = stack.function("catalog")["Events"]["Tick"]["Properties"]
     assert tick["Schedule"] == f"rate({CATALOG_EVERY_HOURS} hours)"
+
+
+def test_every_alarm_is_on_the_dashboard_in_the_manual_and_in_the_runbook():
+    stack = Stack()
+    alarms = stack.of_type("AWS::CloudWatch::Alarm")
+    names = {name.removesuffix("Alarm") for name in alarms}
+    widget = json.loads(stack.resources["Dashboard"]["DashboardBody"])["widgets"][0]
+    runbook, manual = (
+        manual_page(name).partition("## Alarms")[2] for name in ("runbook", "deployment")
+    )
+    assert len(set(widget["properties"]["alarms"])) == len(alarms)
+    assert set(re.findall(r"^### (\w+)$", runbook, re.MULTILINE)) == names
+    assert names <= set(re.findall(r"^\| (\w+) \|", manual, re.MULTILINE))
+
+
+def test_the_runbook_has_a_row_for_every_cause_and_obstacle():
+    rows = re.findall(r"^\| `(\w+)`", manual_page("runbook"), re.MULTILINE)
+    assert {*Cause, *Obstacle} - set(rows) == set()
+
+
+def test_the_cost_page_counts_the_metrics_and_alarms_of_the_stack():
+    stack = Stack()
+    metrics = set(re.findall(r'"Dunnage", "(\w+)"', stack.resources["Dashboard"]["DashboardBody"]))
+    alarms = stack.of_type("AWS::CloudWatch::Alarm")
+    page = manual_page("cost")
+    assert f"| {len(metrics)} custom metrics | $0.30 each | ${len(metrics) * 0.3:.2f} |" in page
+    assert f"| {len(alarms)} alarms | $0.10 each | ${len(alarms) * 0.1:.2f} |" in page

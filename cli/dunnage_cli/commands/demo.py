@@ -7,16 +7,16 @@ from dunnage_cli.terminal import plain, show
 
 
 def run(paths: list[str] | None, values: list[str] | None) -> None:
-    """Plays the built-in story, or runs the given files in the sandbox."""
+    """Runs the built-in demo, or the given files, in the sandbox."""
     if values and not paths:
         raise Failure("--set fills placeholders in files: name them with -f", BAD_INPUT)
     if find_spec("greenlet") is None:
         raise Failure("the demo needs the extra `demo`: install dunnage[demo]")
-    from dunnage_sandbox.demo import own_files, story
+    from dunnage_sandbox.demo import builtin, own_files
 
     intro = "Dunnage's Lambda handlers, on a simulated account, cluster and clock."
     show([plain(f"{intro} Prices are approximate.", "dim")])
     if paths:
-        own_files.tell(paths, values)
+        own_files.run(paths, values)
     else:
-        story.tell()
+        builtin.run()

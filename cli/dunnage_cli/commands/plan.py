@@ -1,7 +1,6 @@
 """Runs `dunnage plan`, which shows what the reconciler would do."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from dunnage.model.situation import Situation
@@ -73,7 +72,6 @@ def _show_stacks_plan(target: Target, output: Format) -> None:
     notes = []
     if situation.config.settings.shadow:
         notes.append("the stack is in shadow mode, so none of this will be done")
-        situation = replace(situation, cluster=replace(situation.cluster, rivals=()))
     show_plan(situation, output, notes)
 
 

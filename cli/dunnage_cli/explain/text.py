@@ -7,7 +7,7 @@ from dunnage.model.resources import CPU, MEMORY
 from dunnage_cli.claims import ClaimReport, age, delivery_phrase, percent, utilisation
 from dunnage_cli.explain.removal_rules import rule_fields
 from dunnage_cli.explain.report import ExplainReport
-from dunnage_cli.feedback import amounts, next_launch, shortfall_phrase, suspect_phrases
+from dunnage_cli.feedback import abridged, amounts, next_launch, shortfall_phrase, suspect_phrases
 from dunnage_cli.shortages import shortage_phrases
 from dunnage_cli.terminal import Cell, counted, plain
 
@@ -37,9 +37,9 @@ def _fields(report: ExplainReport, now: datetime) -> _Fields:
         yield "Failed", f"{rounds} of nodes ({backoff['cause']}): {backoff['finding']}"
         yield "Do", backoff["remedy"]
         yield "Next", next_launch(backoff, now)
-    for phrase in suspect_phrases(report.get("suspects", ()), now):
+    for phrase in abridged(suspect_phrases(report.get("suspects", ()), now)):
         yield "Avoiding", phrase
-    for phrase in shortage_phrases(report.get("shortages", ()), now):
+    for phrase in abridged(shortage_phrases(report.get("shortages", ()), now)):
         yield "Avoiding", phrase
     for shortfall in report.get("shortfalls", ()):
         yield "Learned", shortfall_phrase(shortfall)

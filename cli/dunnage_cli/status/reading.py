@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from dunnage.aws.errors import AwsError
+from dunnage.controllers.learned import Learned
 from dunnage.kube.reader import Reader
 from dunnage.kube.transport import KubeError
 from dunnage.ledger.control import Control
@@ -12,11 +13,12 @@ from dunnage.ledger.launch_history import LaunchHistory
 from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.status import Status, read_status
 from dunnage.ledger.unreadable import Unreadable
+from dunnage.model.backoff import static_workload, workload_of
 from dunnage.model.caps import Cap
+from dunnage.model.claims import LEAVING, Claim
 from dunnage.model.cluster import Cluster
 from dunnage.model.configuration import Config
 from dunnage.model.resources import CPU, MEMORY
-from dunnage.model.supply import Supply
 from dunnage_cli.claims import ClaimReport, claim_json, utilisation
 from dunnage_cli.commands.pause import paused_pools
 from dunnage_cli.deployment import Deployment
@@ -38,16 +40,14 @@ def status_report(deployment: Deployment) -> StatusReport:
     cluster, cluster_problems = _read_cluster(deployment)
 
     claims = sorted(ledger.claims.values(), key=lambda claim: (claim.pool, claim.created_at))
-    supply = Supply(
-        suspects=tuple(feedback.suspects(now)),
-        shortfalls=feedback.shortfalls,
-        backoffs=feedback.backoffs,
-    )
+    learned = Learned(applied, feedback, history, deployment.clock)
+    waiting = _waiting_workloads(config, claims, cluster) if cluster else None
+    supply = learned.supply(status, claims, waiting)
     nodes = [claim_json(claim, cluster) for claim in claims]
     running = [node for node in nodes if node["instance"]]
     pools = sorted({*config.pools, *(claim.pool for claim in claims)})
     breakers = {
-        name: history.breaker(name, node_class.digest)
+        name: learned.breaker(name, node_class.digest)
         for name, node_class in config.classes.items()
     }
     report = StatusReport(
@@ -68,10 +68,14 @@ def status_report(deployment: Deployment) -> StatusReport:
             for name, breaker in breakers.items()
             if breaker.is_tripped and breaker.is_failing(now)
         ],
-        shortages=shortage_reports(history.shortages(now)),
+        shortages=shortage_reports(supply.shortages),
         notes=list(status.notes),
         backedOffPods=status.backing_off,
-        backoffs=[backoff_report(supply, workload) for workload in sorted(supply.backoffs)],
+        backoffs=[
+            backoff_report(supply, workload)
+            for workload in sorted(supply.backoffs)
+            if waiting is None or workload in waiting
+        ],
         suspects=[suspect_report(suspect) for suspect in supply.suspects],
         shortfalls=shortfall_reports(supply, config),
         impairedZones=dict(status.impaired_zones),
@@ -107,6 +111,15 @@ def _read_cluster(deployment: Deployment) -> tuple[Cluster | None, Sequence[str]
     except (AwsError, KubeError) as error:
         return None, [f"utilisation is left out, as you cannot read the cluster: {error}"]
     return cluster, cluster.problems
+
+
+def _waiting_workloads(config: Config, claims: Sequence[Claim], cluster: Cluster) -> set[str]:
+    """Returns the workloads that may need a node. Only these take turns at trial nodes."""
+    leaving = {claim.node for claim in claims if claim.node and claim.state in LEAVING}
+    workloads = {workload_of(pod) for pod in cluster.pods if pod.pending or pod.node in leaving}
+    return workloads | {
+        static_workload(pool.name) for pool in config.pools.values() if pool.replicas
+    }
 
 
 def _cost(nodes: Sequence[ClaimReport]) -> float:

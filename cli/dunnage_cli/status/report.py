@@ -55,7 +55,7 @@ class StatusReport(TypedDict):
     shortages: list[ShortageReport]
     notes: list[str]
     backedOffPods: int
-    backoffs: list[BackoffReport]
+    backoffs: list[BackoffReport]  # of workloads that need a node; of all, without the cluster
     suspects: list[SuspectReport]
     shortfalls: list[ShortfallReport]
     impairedZones: dict[str, str]  # zone: the signs of it

@@ -8,7 +8,7 @@ from dunnage.model.ebs import HOURS_A_MONTH
 from dunnage.model.resources import CPU, MEMORY
 from dunnage_cli.claims import ClaimReport, age, delivery_phrase, percent, utilisation
 from dunnage_cli.commands.pause import described
-from dunnage_cli.feedback import next_launch, shortfall_phrase, suspect_phrases
+from dunnage_cli.feedback import abridged, next_launch, shortfall_phrase, suspect_phrases
 from dunnage_cli.shortages import shortage_phrases
 from dunnage_cli.status.report import CapReport, PoolReport, StatusReport
 from dunnage_cli.terminal import Cell, counted, plain, table
@@ -101,6 +101,6 @@ def _launch_remarks(report: StatusReport, now: datetime) -> Iterator[str]:
         yield f"  Next   {next_launch(backoff, now)}"
     impaired = report["impairedZones"]  # these are among the problems
     suspects = [suspect for suspect in report["suspects"] if suspect["value"] not in impaired]
-    for phrase in (*suspect_phrases(suspects, now), *shortage_phrases(report["shortages"], now)):
-        yield f"Avoiding {phrase}"
+    for phrases in (suspect_phrases(suspects, now), shortage_phrases(report["shortages"], now)):
+        yield from (f"Avoiding {phrase}" for phrase in abridged(phrases))
     yield from (f"Learned: {shortfall_phrase(shortfall)}" for shortfall in report["shortfalls"])
