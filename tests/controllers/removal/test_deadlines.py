@@ -26,7 +26,7 @@ from tests.controllers.removal.stages import (
     serving,
     settled,
 )
-from tests.controllers.worlds import told
+from tests.controllers.worlds import configure, told
 
 TWENTY_MINUTES = pool(node={"terminationGracePeriod": "20m"})
 
@@ -83,7 +83,9 @@ def paced_drain(node_pool=TWENTY_MINUTES):
     return world, machine
 
 
-@pytest.mark.parametrize("cause", ["pause", "evictions", "lists of pods"])
+@pytest.mark.parametrize(
+    "cause", ["pause", "kubernetes", "dynamodb", "ec2", "evictions", "lists of pods"]
+)
 def test_half_an_hour_in_which_a_drain_cannot_move_does_not_count(cause):
     world, machine = paced_drain()
     least = least_serving(world)
@@ -119,6 +121,17 @@ def test_the_deadline_runs_for_a_pod_under_two_pdbs_though_kubernetes_answers_50
     )
     ask_to_drain(world, machine)
     assert world.run_until(has_ended(machine), within=25 * MINUTE)
+
+
+def test_a_consolidation_is_not_given_up_as_stuck_after_an_outage():
+    pdb = m.pod_budget("web", maxUnavailable=1)
+    world, machine = one_node(pdb, node_pool=pool("m5.4xlarge"), replicas=4, cpu="100m")
+    configure(world, pool())
+    assert world.run_until(lambda: world.cluster.evictions, within=HOUR)
+    world.run(1)
+    world.outages.begin("ec2", 30 * MINUTE)
+    assert world.run_until(has_ended(machine), within=40 * MINUTE)
+    assert not told(world, "DrainCalledOff")
 
 
 def test_pods_that_were_never_asked_to_go_get_their_grace_period_past_the_deadline():

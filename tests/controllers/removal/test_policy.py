@@ -6,6 +6,7 @@ from enum import StrEnum
 import pytest
 
 from dunnage.controllers.removal.eviction import Evictor
+from dunnage.ledger.status import read_status
 from dunnage.model import removal_policy
 from dunnage.model.claims import Claim, Departure, Reason, State
 from dunnage.model.labels import CAPACITY_TYPE, DO_NOT_DISRUPT, ZONE
@@ -328,6 +329,8 @@ def test_an_unforeseen_error_in_one_drain_is_named_and_holds_up_no_other(monkeyp
     for machine in (faulty, sound):
         ask_to_drain(world, machine)
     assert world.run_until(has_ended(sound))
+    problems = " ".join(read_status(world.table).problems)
+    assert f"cannot drain node {faulty.name}: OverflowError" in problems
 
 
 def test_a_pod_with_the_longest_grace_period_is_evicted_like_any_other():

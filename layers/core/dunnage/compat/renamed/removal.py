@@ -6,6 +6,7 @@ _CALL_OFF = "dunnage.controllers.removal.call_off"
 NAMES = {
     f"{_REMOVAL}.{released}": f"{_REMOVAL}.{current}"
     for released, current in {
+        "candidates:MOST_UNREADY": "outage_guard:MOST_UNREADY",
         "candidates:TURN": "candidates:ROTATION_PERIOD",
         "candidates:in_turn": "candidates:rotated",
         "candidates:outage": "outage_guard:outage",

@@ -7,7 +7,6 @@ from functools import cached_property
 
 from dunnage.controllers.removal import deadline
 from dunnage.controllers.removal.call_off import call_off, call_off_drains, drain_of
-from dunnage.controllers.removal.call_off import call_off_if_buying as call_off_if_buying
 from dunnage.controllers.removal.eviction import Evictor, to_evict
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
@@ -33,8 +32,6 @@ TAINT_SETTLES = timedelta(seconds=5)
 _TO_REJOIN = timedelta(minutes=5)
 # While pods are down for a drain, passes follow each other quickly, for this long at most.
 _HURRY_FOR = timedelta(seconds=150)
-
-call_off_lost_causes = call_off_drains
 
 
 def awaits_plan(state: PassState, claim: Claim) -> bool:

@@ -12,7 +12,6 @@ from dunnage.model.removal_policy import RemovalPolicy, policy_for
 from dunnage.model.situation import Situation
 from dunnage.planning.disks import size_disk
 from dunnage.planning.removal.blockers import movable, restarting
-from dunnage.planning.removal.outage_guard import MOST_UNREADY as MOST_UNREADY
 
 ROTATION_PERIOD = timedelta(minutes=5)
 # Karpenter's scales for a pod's priority and its deletion cost, and its bound on their sum.
