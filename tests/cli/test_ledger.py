@@ -1,3 +1,5 @@
+"""`dunnage ledger check` names what is wrong with the table, and `rebuild` mends it."""
+
 import pytest
 
 from dunnage.ledger.control import Control
@@ -5,7 +7,9 @@ from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.table import Write
 from dunnage.model.caps import Cap
 from dunnage_sandbox import manifests
+from dunnage_sandbox.account.machines import Impairment
 from tests.cli.running import serve
+from tests.ledger.rows import edit
 
 
 def lose(world, *kinds):
@@ -79,3 +83,55 @@ def test_an_interrupted_rebuild_leaves_launches_paused_until_it_is_run_again(wor
     assert paused(world)
     dunnage("ledger", "rebuild", "--yes")
     assert not paused(world)
+
+
+@pytest.mark.parametrize(
+    ("kind", "attribute", "value"),
+    [
+        ("node", "state", "redy"),
+        ("node", "created_at", None),
+        ("node", "revision", None),
+        ("counter", "used", "1"),
+    ],
+)
+def test_a_row_edited_in_the_console_is_named_and_mended(world, dunnage, kind, attribute, value):
+    (before,) = serve(world)
+    row_id = before.id if kind == "node" else "pool default: nodes"
+    edit(world.table, kind, row_id, **{attribute: value})
+
+    (finding,) = dunnage("ledger", "check", "-o", "json", status=1).json["findings"]
+    assert finding["subject"] == f"{kind} row {row_id}"
+    assert finding["problem"].startswith(f"`{attribute}` is")
+
+    dunnage("ledger", "rebuild", "--yes")
+    dunnage("ledger", "check")
+    (after,) = Ledger(world.table).claims.values()
+    assert (after.id, after.state, after.charges) == (before.id, before.state, before.charges)
+    assert [machine.id for machine in world.ec2.live()] == [before.instance_id]
+
+
+def test_a_rebuild_restores_deleted_settings_with_the_newest_version(world, dunnage):
+    serve(world)
+    world.table.write(Write("Delete", "control", "settings"))
+    assert "control row settings" in dunnage("ledger", "check", status=1).out
+    dunnage("ledger", "rebuild", "--yes")
+    dunnage("ledger", "check")
+    assert Control(world.table).switches().config_version == 1
+    assert not paused(world)
+
+
+def test_apply_succeeds_after_the_settings_are_deleted(world, dunnage, written):
+    file = written(manifests.node_pool(), manifests.node_class())
+    dunnage("apply", "-f", file)
+    world.table.write(Write("Delete", "control", "settings"))
+    assert "Applied version 2" in dunnage("apply", "-f", file).out
+    dunnage("ledger", "check")
+    assert not paused(world)
+
+
+def test_a_rebuild_fails_and_names_the_zone_that_ec2_cannot_list(world, dunnage):
+    (claim,) = serve(world)
+    edit(world.table, "counter", "cluster: nodes", used=2)
+    world.ec2.impaired[claim.zone] = Impairment(by_zone="fail")
+    assert f"EC2 cannot list {claim.zone}" in dunnage("ledger", "rebuild", "--yes", status=1).err
+    assert world.table.get("counter", "cluster: nodes")["used"] == 2

@@ -7,6 +7,7 @@ import pytest
 from moto import mock_aws
 
 from dunnage.ledger.table import Table
+from dunnage_sandbox.dynamodb.client import MemoryDynamoDB
 
 _numbers = count()
 
@@ -36,3 +37,9 @@ def table_name(dynamodb):
 @pytest.fixture
 def table(dynamodb, table_name):
     return Table(dynamodb, table_name)
+
+
+@pytest.fixture
+def memory_table():
+    """A table on the sandbox's DynamoDB, for comparisons across types, on which moto crashes."""
+    return Table(MemoryDynamoDB(), "ledger")

@@ -70,7 +70,9 @@ def test_an_upgrade_is_no_drift(stored):
 
 def test_what_launches_taught_opens(stored):
     history = LaunchHistory(stored)
-    codes = {one.code for one in history.shortages(datetime(2000, 1, 1, tzinfo=UTC)).values()}
+    codes = {
+        shortage.code for shortage in history.shortages(datetime(2000, 1, 1, tzinfo=UTC)).values()
+    }
     assert codes == {"InsufficientInstanceCapacity", "SpotInterruption"}
     assert history.breakers["default"].failures == 0
     assert len(history.observed) == 2

@@ -1,3 +1,5 @@
+"""Shortages, breakers and observed allocatable outlive the invocation."""
+
 from datetime import timedelta
 
 from dunnage.ledger.launch_history import Breaker, LaunchHistory

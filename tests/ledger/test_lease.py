@@ -1,3 +1,5 @@
+"""One invocation holds the lease at a time, and no wake-up is lost."""
+
 import pytest
 
 from dunnage.ledger.lease import Lease, LeaseLostError

@@ -1,41 +1,20 @@
+"""Transactions keep the caps and the counters true, whoever races whom."""
+
 from dataclasses import replace
 
 import pytest
 
 from dunnage.ledger.control import Control
 from dunnage.ledger.lease import Lease
-from dunnage.ledger.ledger import Ledger, Preconditions
+from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.nodes import Nodes
-from dunnage.ledger.orders import Order, Variant
 from dunnage.ledger.table import ConflictError
-from dunnage.model.caps import CLUSTER_NODES, Cap
+from dunnage.model.caps import CLUSTER_NODES
 from dunnage.model.claims import Departure, Notice, Reason, State
 from dunnage.model.configuration import Pauses
-from dunnage.model.resources import NOTHING
 from dunnage_sandbox.timeline import Timeline
 from tests import builders as b
-
-CPU = Cap("cpu", "default")
-
-
-def limited(limits=None, *checks):
-    return Preconditions(checks, (limits or {}).get)
-
-
-def wanted(name, kind="m5.xlarge", count=1):
-    """An order and its claims."""
-    model = b.claim(b.node(kind=kind), State.RESERVED, instance_id=None, node=None, launch=name)
-    variants = {kind: Variant(model.hourly_cost, 20, "ami-1", NOTHING, model.charges)}
-    order = Order(name, f"token-{name}", {}, variants, (), 1, b.NOW, b.NOW)
-    return order, [replace(model, id=f"{name}-{number}") for number in range(count)]
-
-
-def running(ledger, name="old", kind="m5.xlarge"):
-    order, claims = wanted(name, kind)
-    ledger.reserve(order, claims, limited())
-    ledger.bind([replace(ledger.claims[claims[0].id], state=State.READY, instance_id=f"i-{name}")])
-    ledger.close(order)
-    return ledger.claims[claims[0].id]
+from tests.ledger.rows import CPU, limited, running, wanted
 
 
 def stored(table):
@@ -90,7 +69,7 @@ def test_a_plan_made_before_a_pause_reserves_nothing(table):
         Ledger(table).reserve(*wanted("a"), limited({}, as_read.check()))
 
 
-def test_binding_trues_the_charges_up_downward(table):
+def test_binding_lowers_the_charges_to_the_type_launched(table):
     ledger = Ledger(table)
     ledger.reserve(*wanted("a", "m5.4xlarge"), limited())
     smaller = wanted("a", "m5.large")[1][0].charges
@@ -155,7 +134,9 @@ def test_a_replacement_at_the_cap_holds_the_larger_of_both_and_then_inherits_the
     ledger.free(ledger.claims[old.id], b.NOW)
     after = stored(table)
     assert (after.used[CLUSTER_NODES], after.used[CPU]) == (1, 16_000)
-    assert [(c.id, c.state) for c in after.claims.values()] == [(successor.id, State.RESERVED)]
+    assert [(claim.id, claim.state) for claim in after.claims.values()] == [
+        (successor.id, State.RESERVED)
+    ]
 
 
 def test_a_notice_is_not_overwritten_by_a_pass_that_read_the_row_before_it(table):

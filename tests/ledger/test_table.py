@@ -1,3 +1,5 @@
+"""The table retries contention, reads every page, and refuses newer rows."""
+
 import pytest
 
 from dunnage.ledger.table import ConflictError, LedgerError, Table, Write
