@@ -119,6 +119,7 @@ def test_a_change_of_prices_is_no_finding(world):
 )
 def test_an_edited_fact_is_restored_from_ec2(world, damage):
     before = any_claim(world)
+    world.outages.begin("dynamodb")  # for the functions only, so that no pass acts on the edit
     edit(world.table, "node", before.id, **damage)
     assert any(before.id in finding.subject for finding in check(world))
     rebuild(world)
@@ -195,7 +196,7 @@ def test_a_damaged_launch_holds_its_slots_until_a_rebuild_has_adopted_its_instan
 
 def test_a_rebuild_mends_a_damaged_row_of_every_other_kind(world):
     kinds = ("gone", "stock", "breaker", "observed", "backoff", "suspect", "shortfall", "counter")
-    world.table.write(*(Write("Put", kind, "junk") for kind in kinds))
+    world.table.write(*(Write("Put", kind, "junk", {"learned_at": 1}) for kind in kinds))
     edit(world.table, "instance", any_claim(world).instance_id, claim=None)
     edit(world.table, "config", "000001", applied_at="today")
     edit(world.table, "control", "status", pending="many")

@@ -1,9 +1,11 @@
 """Reads and writes plain rows in DynamoDB. Every read is strongly consistent."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from boto3.dynamodb.types import TypeDeserializer, TypeSerializer
@@ -18,6 +20,7 @@ SCHEMA = 1
 MAX_WRITES = 100  # DynamoDB's limit on one transaction
 
 _TRIES = 5
+_NAME = re.compile(r"#\w+")
 _CONTENTION = {
     "TransactionConflict",
     "TransactionConflictException",
@@ -141,9 +144,8 @@ class Table:
             arguments["ConditionExpression"] = write.when.expression
             values |= write.when.values
         text = f"{arguments.get('UpdateExpression', '')} {arguments.get('ConditionExpression', '')}"
-        words = text.translate(str.maketrans("(),", "   ")).split()
-        if names := {word: word[1:] for word in words if word.startswith("#")}:
-            arguments["ExpressionAttributeNames"] = names
+        if names := _NAME.findall(text):
+            arguments["ExpressionAttributeNames"] = {name: name[1:] for name in names}
         if values:
             arguments["ExpressionAttributeValues"] = _encode(
                 {f":{key}": values[key] for key in values}
@@ -185,7 +187,28 @@ def _update(attributes: Mapping[str, Any], add: Mapping[str, Any]) -> tuple[str,
 
 
 def _encode(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _serialize(_storable(value)) for name, value in values.items()}
+    return {name: _encode_value(value) for name, value in values.items()}
+
+
+def _encode_value(value: Any) -> Any:
+    # Nearly every value is of one of these types, for which boto3's serializer is slow.
+    if type(value) is str:
+        return {"S": value}
+    if type(value) in (int, Decimal):
+        return {"N": str(value)}
+    if type(value) is dict:
+        return {"M": _encode(value)}
+    return _serialize(_storable(value))
+
+
+def _decode_value(value: Any) -> Any:
+    if "S" in value:
+        return value["S"]
+    if "N" in value:
+        return Decimal(value["N"])
+    if "M" in value:
+        return {name: _decode_value(inner) for name, inner in value["M"].items()}
+    return _deserialize(value)
 
 
 def _storable(value: Any) -> Any:
@@ -197,12 +220,13 @@ def _storable(value: Any) -> Any:
 
 
 def _decode(item: Mapping[str, Any]) -> Row:
-    row = {name: _deserialize(value) for name, value in item.items()}
+    row = {name: _decode_value(value) for name, value in item.items()}
     if isinstance(schema := row.get("schema"), Decimal) and schema > SCHEMA:
         raise LedgerError(f"{row['kind']} row {row['id']} was written by a newer Dunnage")
     return row
 
 
+@lru_cache(maxsize=4096)
 def time_as_text(time: datetime) -> str:
     """Returns a time in UTC and at a fixed width, so that conditions can compare times as text."""
     return time.astimezone(UTC).isoformat(timespec="microseconds")
