@@ -114,17 +114,25 @@ def test_a_change_of_prices_is_no_finding(world):
 
 @pytest.mark.parametrize(
     "damage",
-    [{"instance_type": "m5.4xlarge"}, {"pool": None}, {"instance_id": "i-0123"}, {"charges": 0}],
+    [{"instance_type": "m5.4xlarge"}, {"pool": None}, {"charges": 0}],
     ids=str,
 )
 def test_an_edited_fact_is_restored_from_ec2(world, damage):
     before = any_claim(world)
-    world.outages.begin("dynamodb")  # for the functions only, so that no pass acts on the edit
     edit(world.table, "node", before.id, **damage)
     assert any(before.id in finding.subject for finding in check(world))
     rebuild(world)
     assert check(world) == []
     assert replace(any_claim(world), revision=0) == replace(before, revision=0)
+
+
+def test_a_row_that_names_another_instance_than_the_one_bound_to_it_is_corrected(world):
+    claim = any_claim(world)
+    edit(world.table, "node", claim.id, instance_id="i-0123")
+    finding = check(world)[0]
+    assert finding.problem == f"names i-0123, but {claim.instance_id} is bound to it"
+    finding.repair()
+    assert check(world) == []
 
 
 def test_an_instance_that_the_list_by_tag_leaves_out_is_not_uncounted(world):

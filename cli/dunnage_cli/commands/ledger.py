@@ -40,7 +40,7 @@ def check(target: Target, output: Format) -> None:
 
 def rebuild(target: Target, output: Format, *, yes: bool) -> None:
     """Prints what is wrong with the ledger and, given consent, repairs it."""
-    deployment = connect(target)
+    deployment = connect(target, to_write=True)
     findings = _check_and_show(deployment, output)
     if any(finding.repair for finding in findings):
         if not yes and not sys.stdin.isatty():

@@ -8,8 +8,8 @@ from functools import partial
 from dunnage.aws.errors import AwsError
 from dunnage.aws.instances import Instances
 from dunnage.controllers.damaged_rows import damaged_rows
+from dunnage.controllers.instance_listing import LAG
 from dunnage.controllers.lifecycle.adoption import claim_for, orphans
-from dunnage.controllers.lifecycle.instance_sync import LAG
 from dunnage.ledger.catalogs import Catalogs
 from dunnage.ledger.charges import implied_charges, with_variant_charges
 from dunnage.ledger.counters import Counter, Counters, name_of, shown

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from dunnage.aws.instances import Instances
 from dunnage.controllers.audit import Audit, Finding
-from dunnage.controllers.lifecycle.instance_sync import LAG
+from dunnage.controllers.instance_listing import LAG
 from dunnage.ledger.control import Control
 from dunnage.ledger.counters import Counters
 from dunnage.ledger.lease import Lease, LeaseLostError

@@ -32,9 +32,6 @@ class Preconditions:
     limit: Limit
 
 
-Authority = Preconditions
-
-
 def batch_size(charges: Charges, own_counters: int = 0) -> int:
     """Returns how many claims with these charges one transaction can reserve."""
     order_and_checks = 3
