@@ -149,6 +149,3 @@ def _to_apply(objects: Sequence[Json]) -> Iterator[Json]:
             "deletionTimestamp": None,
         }
         yield merged(document, {"metadata": fresh, "spec": {"nodeName": None}})
-
-
-tell = run
