@@ -6,17 +6,16 @@ import os
 import sys
 import time
 from collections import Counter
-from dataclasses import replace
 from multiprocessing import Pool
 
 from tests.simulation.run import Run
 from tests.simulation.scenario import draw
 
 
-def play(seed, *, persistent=True):
+def play(seed):
+    """Returns the seed, its violation if any, its counts and its CPU seconds."""
     started = time.process_time()
-    scenario = draw(seed)
-    run = Run(scenario if persistent else replace(scenario, persistent_faults=()))
+    run = Run(draw(seed))
     violation = run.play()
     return seed, violation, run.counts, time.process_time() - started
 
@@ -25,15 +24,26 @@ def report(seed, violation):
     return f"seed {seed}: {violation}\n  python -m tests.simulation.replay {seed}"
 
 
+def _prepare_worker():
+    """Keeps the garbage collector off the modules, which live as long as the process."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10_000, help="how many")
+    parser.add_argument("--seeds", type=int, default=20_000, help="how many")
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument(
+        "--persistent", action="store_true", help="skip the seeds that have no persistent fault"
+    )
     arguments = parser.parse_args()
     seeds = range(arguments.first, arguments.first + arguments.seeds)
+    if arguments.persistent:
+        seeds = [seed for seed in seeds if draw(seed).persistent_faults]
     totals, failed, cpu = Counter(), 0, 0.0
-    with Pool(arguments.jobs, initializer=gc.set_threshold, initargs=(50_000,)) as pool:
+    with Pool(arguments.jobs, initializer=_prepare_worker) as pool:
         for done, (seed, violation, counts, seconds) in enumerate(pool.imap(play, seeds), start=1):
             totals += counts
             cpu += seconds

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 from collections import Counter
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -20,9 +19,7 @@ AT_A_TIME = 100
 @pytest.mark.parametrize("first", range(0, SEEDS, AT_A_TIME))
 def test_caps_hold_and_nothing_leaks_whatever_fails(first):
     failures, totals = [], Counter()
-    for seed, violation, counts, _ in map(
-        partial(play, persistent=False), range(first, first + AT_A_TIME)
-    ):
+    for seed, violation, counts, _ in map(play, range(first, first + AT_A_TIME)):
         totals += counts
         if violation:
             failures.append(report(seed, violation))
