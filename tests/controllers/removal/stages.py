@@ -1,6 +1,5 @@
 """Builds sandboxes in which the real handlers already run a workload, and observes them."""
 
-import json
 from dataclasses import replace
 from datetime import timedelta
 
@@ -115,10 +114,3 @@ def ask_to_drain(world, machine):
 
 def cancel_drain(world, machine):
     amend(world, machine, spared_until=world.clock.now() + timedelta(hours=1))
-
-
-def metric(world, name):
-    """Returns a metric as the reconciler last reported it."""
-    passes = [run for run in world.lambdas.invocations if run.function == "reconciler"]
-    lines = (json.loads(line) for run in reversed(passes) for line in reversed(run.lines))
-    return next(line[name] for line in lines if name in line)

@@ -12,7 +12,6 @@ from tests.controllers.removal.stages import (
     drift,
     has_ended,
     is_tainted,
-    metric,
     one_node,
     pause_removals,
     pool,
@@ -20,7 +19,7 @@ from tests.controllers.removal.stages import (
     serving,
     settled,
 )
-from tests.controllers.worlds import configure, runs_all, slots, told
+from tests.controllers.worlds import configure, metric, runs_all, slots, told
 
 
 def evicted(world):
@@ -72,7 +71,7 @@ def test_a_stuck_drain_says_why_and_holds_nothing_else_up():
     ask_to_drain(world, machine)
     world.run(25 * MINUTE)
     assert "disruption budget" in told(world, "DrainStuck")[machine.name]
-    assert (metric(world, "StuckDrains"), len(world.ec2.machines)) == ([1], 2)
+    assert (metric(world, "StuckDrains")[-1], len(world.ec2.machines)) == (1, 2)
 
     world.cluster.apply(m.deployment("burst", 80))
     assert runs_all(world, within=3 * MINUTE)

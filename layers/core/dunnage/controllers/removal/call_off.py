@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
+from dunnage.controllers.lifecycle.registration import lacks_address, what_it_lacks
 from dunnage.controllers.removal.deadline import after_outage
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
@@ -10,7 +11,7 @@ from dunnage.model.claims import Claim, Departure, Notice, Reason, State
 from dunnage.model.nodes import Node
 from dunnage.model.plan import Plan
 from dunnage.model.removal_policy import CallOff, RemovalPolicy, can_be_cancelled, policy_of
-from dunnage.model.taints import TRANSIENT_KEYS, UNREGISTERED
+from dunnage.model.taints import UNREGISTERED
 from dunnage.planning.removal.blockers import annotation_blocker
 
 SPARED_FOR = timedelta(minutes=10)
@@ -106,16 +107,13 @@ def _has_recovered(state: PassState, claim: Claim, leaving: Departure, node: Nod
     if claim.ready_at:
         # A node that did not take its pods has been Ready all along.
         return node.ready and leaving.reason is not Reason.NEVER_JOINED
-    startup_keys = TRANSIENT_KEYS | {taint.key for taint in state.pool_of(claim).startup_taints}
-    if not node.ready or any(
-        taint.key in startup_keys and taint != UNREGISTERED for taint in node.taints
-    ):
+    if lacks_address(state, claim, node):
         return False
-    if UNREGISTERED not in node.taints:
-        return all(node.allocatable[resource] for resource in claim.awaits)
-    node_class = state.config.classes.get(claim.node_class)
-    needs_address = claim.address or (node_class and node_class.address_terms)
-    return claim.has_address or not needs_address
+    if UNREGISTERED in node.taints:
+        # Registration lifts our taint, and until then no device plugin can run.
+        taints = tuple(taint for taint in node.taints if taint != UNREGISTERED)
+        claim, node = replace(claim, awaits=()), replace(node, taints=taints)
+    return not what_it_lacks(state, claim, node)
 
 
 def _lost_replacement(state: PassState, leaving: Departure) -> str:
