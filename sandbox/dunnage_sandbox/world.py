@@ -6,6 +6,8 @@ from typing import Any
 from dunnage.ledger.catalogs import Catalogs
 from dunnage_sandbox.account.account import Account
 from dunnage_sandbox.cluster.simulated import SimulatedCluster
+from dunnage_sandbox.cpu_time import CpuCosts, CpuMeter, MeteredLambdas
+from dunnage_sandbox.delays import DelayGate, Delays, InvokeDelays
 from dunnage_sandbox.joining import Kubelets
 from dunnage_sandbox.lambdas import Lambdas
 from dunnage_sandbox.outages import Outages
@@ -18,7 +20,8 @@ class World:
     """A simulated AWS account and cluster, with Dunnage's functions deployed between them.
 
     An `account` must come with the `clock` that it was made on. The table starts with the account's
-    catalog, unless `fetch_catalog` leaves that to the catalog function.
+    catalog, unless `fetch_catalog` leaves that to the catalog function. Calls are instant without
+    `delays`, and the functions' own work takes no time without `cpu`.
     """
 
     def __init__(
@@ -29,6 +32,8 @@ class World:
         dynamodb: Any = None,
         watcher: bool = True,
         fetch_catalog: bool = False,
+        delays: Delays | None = None,
+        cpu: CpuCosts | None = None,
     ) -> None:
         self.clock = clock or Timeline()
         self.account = account or Account(self.clock)
@@ -37,7 +42,7 @@ class World:
         self.kubelets = Kubelets(self.clock, self.cluster)
         self.ec2.listeners.append(self.kubelets.notice)
         scheduled = {"catalog": fetch_catalog, "reconciler": True, "watcher": watcher}
-        self.lambdas = Lambdas(
+        self.lambdas = (MeteredLambdas if cpu else Lambdas)(
             self.clock,
             self.account,
             lambda _: self.cluster.api,
@@ -45,6 +50,14 @@ class World:
             schedules=[function for function, is_on in scheduled.items() if is_on],
         )
         self.gates = self.lambdas.gates
+        self.cpu_meter = CpuMeter(cpu, self.clock) if cpu else None
+        if self.cpu_meter and isinstance(self.lambdas, MeteredLambdas):
+            self.lambdas.meter = self.cpu_meter
+            self.gates.append(self.cpu_meter)
+        self.delay_gate = DelayGate(delays, self.clock, self.cluster.store) if delays else None
+        if delays and self.delay_gate:
+            self.gates.append(self.delay_gate)
+            self.lambdas.delays = InvokeDelays(delays, self.clock, self.lambdas.invocations)
         self.outages = Outages(self.clock, self.cluster, self.gates)
         self.table = self.lambdas.table
         if not fetch_catalog:

@@ -2,6 +2,7 @@
 
 from dunnage.model.labels import ARCH, CAPACITY_TYPE, INSTANCE_PREFIX, POOL, TAG_POOL
 from dunnage_sandbox import manifests
+from dunnage_sandbox.delays import Delays
 from dunnage_sandbox.demo.runner import DemoRunner
 from dunnage_sandbox.world import World
 
@@ -29,7 +30,7 @@ _ON_CI = {"nodeSelector": {POOL: "ci"}, "tolerations": [{"key": "ci", "operator"
 
 def run() -> None:
     """Shows a scale-up, a large disk, a cap, a spot interruption and a scale-down."""
-    world = World()
+    world = World(delays=Delays())
     runner, cluster = DemoRunner(world, _CONFIGURATION), world.cluster
     cluster.apply(manifests.daemon_set("logs", tolerations=[{"operator": "Exists"}]))
     runner.announce(f"The cluster has no nodes. Pool ci is capped at {_CI_NODES}.")

@@ -16,6 +16,7 @@ from dunnage_sandbox import manifests
 from dunnage_sandbox.account.account import Account
 from dunnage_sandbox.cluster.reading import owner_of
 from dunnage_sandbox.cluster.store import merged
+from dunnage_sandbox.delays import Delays
 from dunnage_sandbox.demo.runner import DemoRunner
 from dunnage_sandbox.timeline import Timeline
 from dunnage_sandbox.world import World
@@ -46,7 +47,7 @@ def run(paths: Sequence[str], values: Sequence[str] | None) -> None:
     show(["Your classes get the sandbox's subnets, security group, role and images."])
 
     clock = Timeline()
-    world = World(clock, Account(clock, _document(inputs.catalog)))
+    world = World(clock, Account(clock, _document(inputs.catalog)), delays=Delays())
     pools = inputs.config.pools.values()
     world.kubelets.startup_taints = {taint.key for pool in pools for taint in pool.startup_taints}
     runner = DemoRunner(world, [_fitted(item, inputs, world.account) for item in inputs.documents])
