@@ -17,6 +17,7 @@ from dunnage_sandbox.account.account import Account
 from dunnage_sandbox.dynamodb.client import MemoryDynamoDB
 from dunnage_sandbox.gates import Gate, GatedClient, GatedTransport, Invocation
 from dunnage_sandbox.timeline import Killed, Timeline
+from dunnage_sandbox.workers import TimelineWorkers
 
 if TYPE_CHECKING:
     from types_boto3_dynamodb import DynamoDBClient
@@ -152,6 +153,7 @@ class Lambdas:
             client,
             kube=lambda cluster: GatedTransport(self._kube(cluster), invocation, self.gates),
             emit=invocation.lines.append,
+            workers=TimelineWorkers(self._clock, invocation.task),
         )
 
 

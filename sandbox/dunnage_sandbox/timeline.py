@@ -20,6 +20,7 @@ class Task:
     def __init__(self, body: Callable[[], None]) -> None:
         self.is_killed = False
         self.thread = greenlet(body)
+        self.workers: dict[greenlet, Task] = {}  # the tasks that end when this one is killed
 
     def resume(self) -> None:
         """Runs the task until it next sleeps or ends."""
@@ -28,11 +29,14 @@ class Task:
             self.thread.switch()
 
     def kill(self) -> None:
-        """Ends the task by raising `Killed` where it sleeps."""
-        self.is_killed = True
-        if self.thread is getcurrent():
+        """Ends the task and its workers by raising `Killed` where they sleep."""
+        tasks = [*self.workers.values(), self]
+        for task in tasks:
+            task.is_killed = True
+        if self.thread is getcurrent() or getcurrent() in self.workers:
             raise Killed
-        self.resume()
+        for task in tasks:
+            task.resume()
 
 
 class Timeline:
@@ -55,16 +59,23 @@ class Timeline:
         """Schedules an action. Those due at the same moment run in the order they were given."""
         heappush(self._agenda, (self.elapsed + max(seconds, 0), next(self._order), action))
 
-    def spawn(self, body: Callable[[], None]) -> Task:
-        """Returns a new task, which starts when the clock next runs."""
+    def spawn(self, body: Callable[[], None], *, within: Task | None = None) -> Task:
+        """Returns a new task, which starts when the clock next runs and is killed with `within`."""
 
         def run() -> None:
             try:
                 body()
             finally:
                 del self._tasks[task.thread]
+                if within is not None:
+                    del within.workers[task.thread]
+                if task.workers:
+                    self.after(0, task.kill)
 
         task = Task(run)
+        if within is not None:
+            within.workers[task.thread] = task
+            task.is_killed = within.is_killed
         self._tasks[task.thread] = task
         self.after(0, task.resume)
         return task
@@ -79,6 +90,29 @@ class Timeline:
             self.after(seconds, task.resume)
             assert task.thread.parent is not None
             task.thread.parent.switch()
+        if task.is_killed:
+            raise Killed
+
+    def suspend(self, seconds: float, register: Callable[[Callable[[], None]], None]) -> None:
+        """Sleeps like `sleep`, but first gives `register` an action that ends the sleep early."""
+        task = self._tasks.get(getcurrent())
+        is_over = False
+
+        def wake() -> None:
+            nonlocal is_over
+            was_over, is_over = is_over, True
+            if task is not None and not was_over:
+                task.resume()
+
+        register(wake)
+        if task is None:
+            self.run_until(lambda: is_over, within=seconds)
+            return
+        if not task.is_killed:
+            self.after(seconds, wake)
+            assert task.thread.parent is not None
+            task.thread.parent.switch()
+        is_over = True
         if task.is_killed:
             raise Killed
 

@@ -20,6 +20,7 @@ from dunnage.ledger.table import LedgerError, Table
 from dunnage.model.catalog import Catalog
 from dunnage.model.clock import Clock
 from dunnage.model.supply import ClusterInfo, Stock
+from dunnage.model.workers import SERIAL, Workers
 
 _TO_FINISH = timedelta(seconds=20)
 
@@ -42,6 +43,7 @@ class Runtime:
     # The code of each round that EC2 refused a pool, kept when a pass hands its launches on.
     strikes: dict[Stock, list[str]] = field(default_factory=dict)
     _ids_made: int = 0
+    workers: Workers = SERIAL
 
     @cached_property
     def lease(self) -> Lease:

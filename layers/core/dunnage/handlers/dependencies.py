@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from dunnage.kube.transport import Transport
 from dunnage.model.clock import Clock
 from dunnage.model.supply import ClusterInfo
+from dunnage.model.workers import SERIAL, Workers
 
 
 class Context(Protocol):
@@ -30,3 +31,4 @@ class Dependencies:
     client: Clients
     kube: Callable[[ClusterInfo], Transport]
     emit: Callable[[str], None] = print  # takes each line of log and of embedded metrics
+    workers: Workers = SERIAL

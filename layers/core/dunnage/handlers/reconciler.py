@@ -26,5 +26,6 @@ def handle(event: Mapping[str, Any], context: Context, outside: Dependencies) ->
         client=cache(outside.client),
         connect=outside.kube,
         telemetry=Telemetry("reconciler", environment.cluster, outside.emit),
+        workers=outside.workers,
     )
     reconcile(runtime)
