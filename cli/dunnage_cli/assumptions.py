@@ -57,6 +57,13 @@ def _of_cluster(situation: Situation) -> Iterator[str]:
         yield f"no node is planned for {counted(waiting, 'unbound pod')}: {why}"
     if situation.claims and not any(pod.node for pod in cluster.pods):
         yield "the input has Nodes but no pod on any of them, so they all count as empty"
+    # A Node that was written by hand has no instance, and its name stands in for the id.
+    if launched := sum(claim.instance_id != claim.node for claim in situation.claims):
+        yield (
+            f"files do not say what {counted(launched, 'running node')} had at launch, so a change "
+            "to a class or a template, such as its AMI, tags or disks, shows no drift here; "
+            "`dunnage apply --dry-run` counts the nodes that it replaces"
+        )
     named = {node.labels[labels.POOL] for node in cluster.nodes if labels.POOL in node.labels}
     if absent := ", ".join(sorted(named - situation.config.pools.keys())):
         yield f"nodes whose pool is not in the input are never removed: {absent}"

@@ -122,6 +122,9 @@ def schema() -> None:
 
 
 DryRun = Annotated[bool, Option("--dry-run", help="Check and show the change; store nothing.")]
+Sure = Annotated[
+    bool, Option("--yes", "-y", help="Do not ask before ending shadow mode or dropping a cap.")
+]
 
 
 @app.command()
@@ -135,11 +138,12 @@ def apply(
     ] = False,
     dry_run: DryRun = False,
     output: Output = Format.TABLE,
+    yes: Sure = False,
 ) -> None:
     """Check pools, classes and settings against the account, and put them in force."""
     from dunnage_cli.commands import apply
 
-    apply.run(target, files, values, prune=prune, dry_run=dry_run, output=output)
+    apply.run(target, files, values, prune=prune, dry_run=dry_run, output=output, is_sure=yes)
 
 
 @app.command()
@@ -162,11 +166,12 @@ def rollback(
     version: Annotated[int | None, Argument(min=1, help="By default, the one before.")] = None,
     dry_run: DryRun = False,
     output: Output = Format.TABLE,
+    yes: Sure = False,
 ) -> None:
     """Apply an earlier version of the configuration again."""
     from dunnage_cli.commands import history
 
-    history.rollback(target, version, dry_run=dry_run, output=output)
+    history.rollback(target, version, dry_run=dry_run, output=output, is_sure=yes)
 
 
 @app.command("import")

@@ -1,5 +1,6 @@
 """Sets up worlds in which Dunnage has been at work."""
 
+import io
 from types import SimpleNamespace
 
 from dunnage.kube.transport import KubeError
@@ -29,3 +30,10 @@ def cut_off_kubernetes(services):
         raise KubeError(0, "no route to the cluster")
 
     services["kubernetes"] = SimpleNamespace(request=refuse)
+
+
+def typing(monkeypatch, text):
+    """Makes standard input a terminal at which this text is typed."""
+    terminal = io.StringIO(text)
+    terminal.isatty = lambda: True
+    monkeypatch.setattr("sys.stdin", terminal)

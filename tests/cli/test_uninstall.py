@@ -1,6 +1,5 @@
 """`dunnage uninstall`."""
 
-import io
 import re
 import shlex
 
@@ -9,6 +8,7 @@ import pytest
 from dunnage.ledger.control import Control
 from dunnage_sandbox import manifests
 from tests.aws.builders import stranger
+from tests.cli.running import typing
 
 
 @pytest.fixture(autouse=True)
@@ -17,12 +17,6 @@ def _three_nodes(world):
     world.cluster.apply(manifests.deployment("web", 3, alone=True))
     assert world.run_until(lambda: world.cluster.pods and not world.cluster.pending)
     world.run(60)
-
-
-def typing(monkeypatch, text):
-    terminal = io.StringIO(text)
-    terminal.isatty = lambda: True
-    monkeypatch.setattr("sys.stdin", terminal)
 
 
 def test_draining_ends_our_instances_and_buys_none_in_their_place(world, dunnage):

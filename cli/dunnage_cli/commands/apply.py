@@ -21,6 +21,7 @@ def run(
     prune: bool,
     dry_run: bool,
     output: Format,
+    is_sure: bool = False,
 ) -> None:
     """Merges the files' objects with the stored ones, unless pruning, and submits the result."""
     objects, faults = read_objects(paths)
@@ -45,6 +46,7 @@ def run(
         dry_run=dry_run,
         output=output,
         faults=[*faults, *remarks],
+        is_sure=is_sure,
     )
 
 

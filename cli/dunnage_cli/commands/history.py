@@ -35,7 +35,9 @@ def history(target: Target, version: int | None, output: Format) -> None:
         sys.stdout.write(as_yaml(_applied(control, version).documents))
 
 
-def rollback(target: Target, version: int | None, *, dry_run: bool, output: Format) -> None:
+def rollback(
+    target: Target, version: int | None, *, dry_run: bool, output: Format, is_sure: bool = False
+) -> None:
     """Checks an earlier version anew and stores it as the next, so that history only grows."""
     deployment = connect(target, to_write=not dry_run)
     proposal = Proposal(deployment)
@@ -44,7 +46,7 @@ def rollback(target: Target, version: int | None, *, dry_run: bool, output: Form
             raise Failure("there is no earlier version to go back to")
         version = proposal.current.version - 1
     wanted = stored_objects(_applied(Control(deployment.table), version))
-    proposal.submit(wanted, None, dry_run=dry_run, output=output)
+    proposal.submit(wanted, None, dry_run=dry_run, output=output, is_sure=is_sure)
 
 
 def _applied(control: Control, version: int) -> Applied:

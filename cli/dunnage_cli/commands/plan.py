@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from dunnage.model.situation import Situation
 from dunnage.planning.planner import plan
 from dunnage_cli.assumptions import assumptions
+from dunnage_cli.drift_forecast import drifted_claims, forecast
 from dunnage_cli.failures import BAD_INPUT, Failure
 from dunnage_cli.inputs.files import Found
 from dunnage_cli.inputs.live import cluster_objects
@@ -53,6 +54,9 @@ def show_plan(situation: Situation, output: Format, notes: Sequence[str] = ()) -
     """Makes the plan for a situation and prints it."""
     with working("Planning"):
         planned = plan(situation)
+        drifted = drifted_claims(situation)
+        if drifted - {removal.claim for removal in planned.removals}:
+            notes = [*notes, forecast(situation, drifted)]
     if output is Format.JSON:
         show_json(plan_json(planned, situation, notes))
     else:

@@ -1,6 +1,5 @@
 """Checks a configuration against the account, shows what it changes, and stores it."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
@@ -10,11 +9,7 @@ from dunnage.aws.discovery import Discovery
 from dunnage.aws.errors import AwsError
 from dunnage.config.faults import Fault
 from dunnage.ledger.control import Applied, Control
-from dunnage.ledger.counters import name_of
-from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.table import ConflictError
-from dunnage.model.claims import LEAVING, Claim
-from dunnage.model.configuration import Config
 from dunnage.model.node_classes import NodeClass
 from dunnage.model.supply import ClassSupply
 from dunnage_cli.deployment import Deployment
@@ -22,8 +17,10 @@ from dunnage_cli.failures import Failure
 from dunnage_cli.inputs.files import Found
 from dunnage_cli.inputs.validation import Inputs, validated
 from dunnage_cli.options import Format
-from dunnage_cli.terminal import Cell, complain, counted, plain, show_report, working
+from dunnage_cli.terminal import Cell, complain, plain, show_report, working
 from dunnage_cli.versions.documents import Change, ChangeReport, change_lines, changes
+from dunnage_cli.versions.effects import effects
+from dunnage_cli.versions.omissions import confirm, omissions
 from dunnage_cli.versions.roles import passable_profile
 
 
@@ -33,7 +30,7 @@ class ApplyReport(TypedDict):
     version: int  # the one in force afterwards
     stored: bool
     changes: list[ChangeReport]
-    effects: list[str]  # on the nodes that are running
+    effects: list[str]  # on the mode, the caps and the nodes that are running
 
 
 def stored_objects(applied: Applied | None) -> list[Found]:
@@ -72,14 +69,21 @@ class Proposal:
         dry_run: bool,
         output: Format,
         faults: Iterable[Fault] = (),
+        is_sure: bool = False,
     ) -> None:
         """Checks the objects as a whole configuration, stores them, and prints the report."""
         with working("Checking against the account"):
-            inputs, profiles = self._checked(objects, values, list(faults))
+            inputs, findings = self._checked(objects, values, list(faults))
+            config, profiles = inputs.config, findings.profiles
+            changed = self._changes(inputs, profiles)
+            on_nodes = effects(self._deployment, config, findings.supply, with_cost=dry_run)
+            consequences = list(on_nodes) if changed else []
         for warning in inputs.warnings:
             complain(warning, warning=True)
-        changed = self._changes(inputs, profiles)
-        effects = list(_effects(Ledger(self._deployment.table), inputs.config)) if changed else []
+        before = self.current.config.settings if self.current else config.settings
+        omitted = list(omissions(before, config.settings, inputs.documents))
+        if not dry_run:
+            confirm(omitted, is_sure=is_sure)
         version = self._switches.config_version
         # Storing a version is also what mends a damaged row of switches.
         is_stored = bool(changed or self._switches.unreadable) and not dry_run
@@ -89,13 +93,13 @@ class Proposal:
             version=version,
             stored=is_stored,
             changes=[change.json() for change in changed],
-            effects=effects,
+            effects=[*omitted, *consequences],
         )
         show_report(report, output, _lines)
 
     def _checked(
         self, objects: Sequence[Found], values: Sequence[str] | None, faults: list[Fault]
-    ) -> tuple[Inputs, dict[str, str]]:
+    ) -> tuple[Inputs, _Findings]:
         catalog = self._deployment.runtime.catalog
         unresolved = validated(objects, values, catalog, strict=True, faults=faults)
         before = self.current.documents if self.current else []
@@ -105,7 +109,7 @@ class Proposal:
         inputs = validated(
             objects, values, catalog, strict=True, faults=faults, supply=findings.supply
         )
-        return inputs, findings.profiles
+        return inputs, findings
 
     def _look_up(
         self, classes: Iterable[NodeClass], edited: set[str], objects: Sequence[Found]
@@ -185,27 +189,3 @@ def _located(fault: Fault, objects: Sequence[Found]) -> Fault:
     classes = (source for source in objects if source.document["kind"] == "EC2NodeClass")
     places = (source.locate(fault) for source in classes)
     return next((place for place in places if place.subject == fault.subject), fault)
-
-
-def _effects(ledger: Ledger, config: Config) -> Iterator[str]:
-    """Yields what the configuration means for the nodes that are running."""
-    staying = (claim for claim in ledger.claims.values() if claim.state not in LEAVING)
-    fates = Counter((claim.pool, fate) for claim in staying if (fate := _fate(claim, config)))
-    for (pool, fate), count in sorted(fates.items()):
-        yield f"{counted(count, 'node')} of pool {pool} will {fate}"
-    for cap, used in ledger.used.items():
-        if (limit := config.limit(cap)) is not None and used > limit:
-            amounts = f"{cap.format(used)}, above its limit of {cap.format(limit)}"
-            yield f"{name_of(cap)} stands at {amounts}: launches stop, and nothing is evicted"
-
-
-def _fate(claim: Claim, config: Config) -> str:
-    pool = config.pools.get(claim.pool)
-    if pool is None:
-        return "have no pool: they go once their pods fit elsewhere, or when they expire"
-    digests = (
-        (claim.pool_digest, pool.digest),
-        (claim.class_digest, config.classes[pool.node_class].digest),
-    )
-    has_drifted = any(had and had != wanted for had, wanted in digests)
-    return "be replaced as drifted, within the pool's budgets" if has_drifted else ""
