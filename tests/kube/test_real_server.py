@@ -21,7 +21,7 @@ from dunnage_sandbox import manifests
 from dunnage_sandbox.timeline import Timeline
 from tests.control_plane.rig.api import wait_for
 from tests.control_plane.rig.plane import control_plane
-from tests.kube.builders import thing
+from tests.kube.builders import UNSCHEDULABLE, thing
 
 pytestmark = pytest.mark.control_plane
 
@@ -69,6 +69,50 @@ def test_a_whole_cluster_is_read_page_by_page(plane, transport, monkeypatch):
     assert len(cluster.pods) == reader.pod_count() == len(plane.api.items("/api/v1/pods"))
     assert ([daemon.name for daemon in cluster.daemons], cluster.rivals) == (["agent"], ())
     assert (reader.pending_uids(), reader.attached_volumes()) == (frozenset(), {})
+
+
+def test_a_partial_reading_finds_tied_pods_and_named_claims(plane, transport):
+    def labelled(name, tier, **spec):
+        pod = manifests.pod(name, **spec)
+        pod["metadata"]["labels"] = {"example.com/tier": tier}
+        return pod
+
+    expressions = [
+        {"key": "example.com/tier", "operator": "In", "values": ["a", "b"]},
+        {"key": "absent", "operator": "DoesNotExist"},
+        {"key": "other", "operator": "NotIn", "values": ["x"]},
+    ]
+    term = {"topologyKey": "zone", "labelSelector": {"matchExpressions": expressions}}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    volumes = [
+        {"name": f"data-{number}", "persistentVolumeClaim": {"claimName": name}}
+        for number, name in enumerate(["kept", "odd,name=\\ a/b"])
+    ]
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    join(plane, "open")
+    plane.api.create(
+        [
+            thing(
+                "PersistentVolumeClaim",
+                "kept",
+                {"namespace": "default"},
+                apiVersion="v1",
+                spec=spec,
+            ),
+            labelled("waits", "a", affinity=affinity, volumes=volumes),
+            labelled("tied", "b", nodeName="elsewhere"),
+            labelled("untied", "c", nodeName="elsewhere"),
+            labelled("resident", "c", nodeName="open"),
+        ]
+    )
+    status = {"status": {"conditions": [UNSCHEDULABLE]}}
+    plane.api.send("PATCH", "/api/v1/namespaces/default/pods/waits/status", status)
+    reader = Reader(transport)
+    cluster = reader.partial_cluster(reader.nodes(), ["open"])
+    assert {pod.name for pod in cluster.pods if pod.node} == {"tied", "resident"}
+    assert cluster.pending == reader.cluster(()).pending
+    assert "kept is not bound" in cluster.pending[0].shape.unsupported
+    Actions(transport).delete_pod(cluster.pending[0], 0)
 
 
 def test_a_node_is_registered_tainted_and_deleted(plane, transport):

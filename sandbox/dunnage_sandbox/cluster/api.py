@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dunnage.kube.transport import Json, KubeError
 from dunnage.model.clock import Clock
 from dunnage_sandbox.cluster.lifecycle import Lifecycle
-from dunnage_sandbox.cluster.reading import has_condition, is_terminating
+from dunnage_sandbox.cluster.reading import has_condition, is_terminating, labels_of, selects
 from dunnage_sandbox.cluster.store import Store, key_of, merged
 from dunnage_sandbox.cluster.workloads import Workloads, covers
 
@@ -17,6 +17,7 @@ _PATH = re.compile(
     r"/(?:api/v1|apis/(?P<group>[^/]+)/\w+)(?:/namespaces/(?P<namespace>[^/]+))?"
     r"/(?P<resource>\w+)(?:/(?P<name>[^/]+)(?P<eviction>/eviction)?)?"
 )
+_LABEL_TERM = re.compile(r"(!?)([\w./-]+)(?: (in|notin) \(([\w.,-]+)\))?(?:,|$)")
 _FIELD_ALIASES = {"source": "source.component"}
 _OPEN_LISTS = 50  # a continue token older than this many has expired
 
@@ -54,7 +55,9 @@ class Api:
         if group == "karpenter.sh" and not self._store["nodepools"]:
             raise KubeError(404, "the server could not find the requested resource")
         if name is None:
-            return self._create(body, namespace) if body else self._list(resource, query or {})
+            if body:
+                return self._create(body, namespace)
+            return self._list(resource, namespace, query or {})
         api_object = self._store[resource].get(f"{namespace}/{name}" if namespace else name)
         if api_object is None:
             raise KubeError(404, f'{resource} "{name}" not found')
@@ -78,16 +81,21 @@ class Api:
             raise KubeError(409, f'events "{event["metadata"]["name"]}" already exists')
         return self._store.put(event)
 
-    def _list(self, resource: str, query: Mapping[str, str]) -> Json:
-        selector = query.get("fieldSelector", "")
+    def _list(self, resource: str, namespace: str | None, query: Mapping[str, str]) -> Json:
+        selector, by_label = query.get("fieldSelector", ""), query.get("labelSelector", "")
         if token := query.get("continue"):
             if token not in self._unread:
                 raise KubeError(410, "the provided continue parameter is too old")
             version, items = self._unread[token]
         else:
             version, items = self._store.version, list(self._store[resource].values())
+            if namespace:
+                items = [item for item in items if item["metadata"].get("namespace") == namespace]
             if selector:
                 items = list(filter(_picker(selector), items))
+            if by_label:
+                wanted = _label_selector(by_label)
+                items = [item for item in items if selects(wanted, labels_of(item))]
         size = min(int(query.get("limit", self.page_size)), self.page_size)
         metadata: Json = {"resourceVersion": str(version)}
         if len(items) > size:
@@ -95,7 +103,7 @@ class Api:
             self._unread[str(self._tokens)] = (version, items[size:])
             self._unread.pop(str(self._tokens - _OPEN_LISTS), None)
             metadata["continue"] = str(self._tokens)
-            if not selector:
+            if not (selector or by_label):
                 metadata["remainingItemCount"] = len(items) - size
         return {"items": items[:size], "metadata": metadata}
 
@@ -195,3 +203,15 @@ def _picker(selector: str) -> Callable[[Json], bool]:
         return True
 
     return picks
+
+
+def _label_selector(selector: str) -> Json:
+    """Returns the LabelSelector that a query spells with set-based terms."""
+    if _LABEL_TERM.sub("", selector):
+        raise KubeError(400, f"unable to parse requirement: {selector}")
+    operators = {"in": "In", "notin": "NotIn", "!": "DoesNotExist", "": "Exists"}
+    expressions = [
+        {"key": key, "operator": operators[negation or word], "values": set(values.split(","))}
+        for negation, key, word, values in _LABEL_TERM.findall(selector)
+    ]
+    return {"matchExpressions": expressions}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from dunnage.kube.transport import Json, Transport
+from dunnage.kube.transport import Json, KubeError, Transport
 
 # A page of pods takes about 25 MB once parsed, and only one is held at a time.
 PAGE_SIZE = 500
@@ -25,25 +25,45 @@ class Listing:
         path: str,
         selector: str = "",
         check_time: Callable[[], None] = lambda: None,
+        labels: str = "",
     ) -> None:
         self._transport = transport
         self._path = path
-        self._query = {"fieldSelector": selector} if selector else {}
+        selectors = {"fieldSelector": selector, "labelSelector": labels}
+        self._query = {name: value for name, value in selectors.items() if value}
         self._check_time = check_time
         self._version = ""
+        self._prefetched: Json | KubeError | None = None
+
+    def prefetch(self) -> None:
+        """Fetches the first page ahead of iteration, which raises any KubeError that this meets.
+
+        It does not call `check_time`, so a worker may run it.
+        """
+        try:
+            self._prefetched = self._fetch("")
+        except KubeError as error:
+            self._prefetched = error
 
     def __iter__(self) -> Iterator[Json]:
-        query = {**self._query, "limit": str(PAGE_SIZE)}
+        page, self._prefetched = self._prefetched, None
+        if isinstance(page, KubeError):
+            raise page
+        token = ""
         while True:
-            self._check_time()
-            page = self._transport.request("GET", self._path, query=query)
-            metadata = page["metadata"]
-            self._version = metadata.get("resourceVersion", "")
+            if page is None:
+                self._check_time()
+                page = self._fetch(token)
+            self._version = page["metadata"].get("resourceVersion", "")
+            token = page["metadata"].get("continue")
             yield from page["items"] or ()
-            del page
-            if not metadata.get("continue"):
+            page = None
+            if not token:
                 return
-            query = {**query, "continue": metadata["continue"]}
+
+    def _fetch(self, token: str) -> Json:
+        query = {**self._query, "limit": str(PAGE_SIZE)} | ({"continue": token} if token else {})
+        return self._transport.request("GET", self._path, query=query)
 
     @property
     def watch_query(self) -> dict[str, str]:

@@ -59,6 +59,13 @@ def attached_volumes(spec: Json) -> tuple[Json, ...]:
     return POD_VOLUMES(attached) if attached else ()
 
 
+def claimed_volumes(raw: Json) -> tuple[Json, ...]:
+    """Returns the attached volumes of a raw pod, or none if they are faulty."""
+    with suppress(Malformed):  # parsing the pod reports it
+        return attached_volumes(raw["spec"])
+    return ()
+
+
 class PodParser:
     """A parser for the pods of one snapshot, which shares their shapes and labels.
 

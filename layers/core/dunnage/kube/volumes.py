@@ -73,6 +73,11 @@ def _claim_name(pod: str, volume: Json) -> str:
     return f"{pod}-{volume.get('name')}" if "ephemeral" in volume else ""
 
 
+def claim_names(pod: str, volumes: Iterable[Json]) -> list[str]:
+    """Returns the names of the claims behind a pod's volumes."""
+    return [name for volume in volumes if (name := _claim_name(pod, volume))]
+
+
 def _topology(topology: Json) -> Requirements:
     expressions = topology.get("matchLabelExpressions", ())
     return on_nodes(
@@ -149,6 +154,10 @@ class Volumes:
     def expect_claim(self, namespace: str, name: str, claim: VolumeClaim) -> None:
         """Records a claim that a controller will make, unless that claim exists already."""
         self._claims.setdefault((namespace, name), claim)
+
+    def bound_to(self, claims: Iterable[tuple[str, str]]) -> set[str]:
+        """Returns the names of the volumes bound to claims, given by namespace and name."""
+        return {claim.volume for key in claims if (claim := self._claims.get(key)) and claim.volume}
 
     def add_volume(self, raw: Json) -> None:
         volume = _VOLUME(raw)

@@ -42,7 +42,7 @@ class Rival:
 
 @dataclass(frozen=True)
 class Cluster:
-    """One complete reading of a cluster. A reading in which a request failed never becomes one."""
+    """One reading of a cluster. A reading in which a request failed never becomes one."""
 
     nodes: tuple[Node, ...] = ()
     pods: tuple[Pod, ...] = ()
@@ -54,6 +54,8 @@ class Cluster:
     # By node, when a pod other than a daemon last finished there. A deleted pod leaves no trace.
     last_finished: Mapping[str, datetime] = field(default_factory=dict)
     problems: tuple[str, ...] = ()  # the objects that could not be read, and what that affects
+    # The nodes whose pods were not all read, so their room is unknown. A full reading has none.
+    closed_nodes: frozenset[str] = frozenset()
 
     @cached_property
     def pending(self) -> tuple[Pod, ...]:

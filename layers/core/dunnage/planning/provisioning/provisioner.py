@@ -133,6 +133,7 @@ class Provisioner:
         return [
             pod
             for name in node_names
+            if name not in self._situation.cluster.closed_nodes
             for pod in self._situation.cluster.pods_on(name)
             if not pod.belongs_to_node
             if not pod.terminating

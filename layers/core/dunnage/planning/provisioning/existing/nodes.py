@@ -111,7 +111,7 @@ def existing_nodes(
                 axes.room(node.allocatable, dict(node.attachment_limits)),
                 (),
                 selector_index,
-                node.ready and not (node.cordoned or node.deleting or node.is_fargate),
+                node.ready and not (node.cordoned or node.is_fargate or _is_shut(cluster, node)),
             )
             yield existing.joined_by(_occupants(cluster, node), axes)
     for claim in sorted(situation.claims, key=lambda claim: claim.id):
@@ -119,6 +119,11 @@ def existing_nodes(
             yield _awaited(situation, axes, selector_index, claim)
         elif claim.state in ARRIVING:
             yield _arriving(situation, axes, selector_index, claim)
+
+
+def _is_shut(cluster: Cluster, node: Node) -> bool:
+    """Returns whether a node is being deleted, or may hold pods that were not read."""
+    return node.deleting or node.name in cluster.closed_nodes
 
 
 def _counts_as_planned(situation: Situation, claim: Claim) -> bool:
@@ -170,7 +175,7 @@ def _awaited(
         axes.room(allocatable, volumes),
         (),
         selector_index,
-        takes_pods=not (node and node.deleting),
+        takes_pods=not (node and _is_shut(cluster, node)),
         arriving=claim,
         reserved_for=frozenset(claim.demand if is_reserved else ()),
     )
@@ -226,7 +231,7 @@ def _arriving(
         axes.room(allocatable, volumes),
         (),
         selector_index,
-        takes_pods=not (node and (node.cordoned or node.deleting)),
+        takes_pods=not (node and (node.cordoned or _is_shut(cluster, node))),
         arriving=claim,
     )
     daemons = [pod for pod in cluster.daemons if existing.admits(pod.shape)]
