@@ -169,6 +169,7 @@ def test_commands_that_write_name_the_cluster_account_and_region(world, dunnage,
         ("resume",),
         ("drain", claim.node),
         ("drain", "--cancel", claim.node),
+        ("ledger", "rebuild", "--yes"),
         ("uninstall", "--nodes", "leave", "--yes"),
     ):
         assert dunnage(*command).err.startswith(BANNER), command

@@ -157,3 +157,12 @@ def test_the_rules_follow_the_table_in_which_a_grace_period_turns_a_veto_into_a_
         vetoed |= {policy.notice or policy.reason} if is_veto else set()
     always = {"Empty", "Underutilized", "GrowAtCap", "rebalance"}
     assert vetoed == (always if grace else always | {"Drifted", "Expired"})
+
+
+def test_in_shadow_mode_a_pod_of_karpenters_gets_the_answer_that_is_logged(world, dunnage):
+    configure(world, manifests.settings(mode="Shadow"))
+    world.cluster.apply(manifests.node_pool(), manifests.node_class(), manifests.pod("web"))
+    world.run(70)
+
+    assert "would launch 1 nodes" in dunnage("status").out
+    assert verdict(dunnage, "web") == "Launch"

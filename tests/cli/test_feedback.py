@@ -255,3 +255,25 @@ def test_hundreds_of_suspects_take_few_lines_and_are_all_in_the_json(world, dunn
 
     assert dunnage("status").out.count("Avoiding") == 13
     assert len(status(dunnage)["suspects"]) == 200
+
+
+def test_a_drain_that_is_set_aside_is_named(world, dunnage):
+    world.cluster.apply(manifests.deployment("web", 1))
+    assert runs_all(world)
+    world.run(70)
+    (machine,) = world.ec2.live()
+    world.lambdas.tolerate = lambda error: isinstance(error, OverflowError)
+
+    def fail_evictions(call, send):
+        if "eviction" in f"{call.operation} {call.arguments}":
+            raise OverflowError("unforeseen")
+        return send()
+
+    world.gates.append(fail_evictions)
+    dunnage("drain", machine.name)
+    world.run(300)
+
+    for report in (status(dunnage), explained(dunnage, machine.name)):
+        (problem,) = report["problems"]
+        assert (machine.name in problem, "OverflowError" in problem) == (True, True)
+    assert is_breached(world, "SetAside")
