@@ -7,14 +7,16 @@ by zone or by id, EC2 is assumed to answer truly or to fail.
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from dunnage.aws.errors import AwsError
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.runtime import Runtime
-from dunnage.model.claims import Claim
+from dunnage.ledger.ledger import Ledger
+from dunnage.model.claims import Claim, Notice, State
 from dunnage.model.instances import Instance
-from dunnage.model.labels import TAG_CLUSTER
+from dunnage.model.labels import NODE_CLASS, TAG_CLUSTER, ZONE
+from dunnage.model.nodes import Node
 from dunnage.model.pods import FOREVER
 
 # How long DescribeInstances may take to show a new instance.
@@ -31,6 +33,50 @@ class InstanceListing:
 
     instances: dict[str, Instance] = field(default_factory=dict)  # by id
     doubted_zones: dict[str, str] = field(default_factory=dict)  # zone: why
+
+
+@dataclass
+class CompleteListing:
+    """A review's list of all instances, which is minutes old by the time that a pass uses it."""
+
+    instances: dict[str, Instance]
+    doubted_zones: dict[str, str]
+    listed_at: datetime
+
+
+def list_in_flux(
+    runtime: Runtime,
+    report: PassReport,
+    ledger: Ledger,
+    nodes: Iterable[Node],
+    earlier: CompleteListing | None,
+) -> dict[str, Instance]:
+    """Returns the instances that a pass may have to act on, on top of an earlier listing.
+
+    Those are the ones that are ending, that await an address, or that have a Node of ours and no
+    row. An instance that was listed earlier and has no row is asked for again, since it may
+    have ended and had its slot freed meanwhile.
+    """
+    instances = dict(earlier.instances) if earlier else {}
+    ids_by_zone = defaultdict(list)
+    for claim in ledger.claims.values():
+        is_ending = claim.state is State.TERMINATING or claim.notice is Notice.STOPPING
+        if claim.instance_id and (is_ending or (claim.address and not claim.has_address)):
+            ids_by_zone[claim.zone].append(claim.instance_id)
+    known = ledger.instance_ids
+    for node in nodes:
+        if node.instance_id and node.instance_id not in known and NODE_CLASS in node.labels:
+            ids_by_zone[node.labels.get(ZONE, "")].append(node.instance_id)
+    for key in sorted(instances.keys() - known):
+        if not instances[key].has_ended:
+            ids_by_zone[instances.pop(key).zone].append(key)
+    # A zone that is known to fail would hold up every pass for as long as its call takes.
+    doubted = earlier.doubted_zones if earlier else report.status.doubted_zones
+    for zone in sorted(ids_by_zone.keys() - doubted.keys()):
+        with report.trying(f"look up instances in {zone}"):
+            found = runtime.instances.list_ids(ids_by_zone[zone])
+            instances |= {key: found[key] for key in found if TAG_CLUSTER in found[key].tags}
+    return instances
 
 
 def list_instances(

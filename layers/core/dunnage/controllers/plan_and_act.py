@@ -13,40 +13,65 @@ from dunnage.controllers.pod_events import events_for_waiting_pods
 from dunnage.controllers.removal.drain import awaits_plan
 from dunnage.controllers.removal.start import start_removals
 from dunnage.controllers.report import PassReport
-from dunnage.controllers.situation import SituationReader, fingerprint, note_pod_changes
+from dunnage.controllers.review import AT_LEAST_EVERY, FOR_SAVINGS, SEARCH_EVERY
+from dunnage.controllers.situation import SituationReader, digest_of, is_large, note_pod_changes
 from dunnage.controllers.state import PassState
 from dunnage.model.claims import State
+from dunnage.model.cluster import Cluster
 from dunnage.model.nodes import Node
 from dunnage.model.plan import Obstacle, Plan
 from dunnage.model.situation import Situation
 from dunnage.planning import planner
 from dunnage.planning.removal.planner import plan_removals
 
-AT_LEAST_EVERY = timedelta(minutes=5)
-FOR_SAVINGS = timedelta(seconds=20)
-# On a busy cluster, a search for consolidations on every pass would be half of all the work.
-SEARCH_EVERY = timedelta(minutes=2)
-_MOST_SET_ASIDE = 50  # They are kept in the status row.
-
 
 def plan_and_act(state: PassState, report: PassReport, nodes: Mapping[str, Node]) -> Plan | None:
     """Plans if anything calls for it, and acts on the plan. Without EC2's list it only launches.
 
-    Returns where the pods that need a place will go, or None if no plan was carried out.
+    Returns where the pods that need a place will go, or None if no plan was carried out. If the
+    cluster turns out to be large, it leaves the work to a quick pass that follows at once.
     """
-    seen = fingerprint(state, nodes)
+    pending_uids, pod_count = state.reader.pending_uids(), state.reader.pod_count()
+    is_shadow = state.config.settings.shadow
+    if not is_shadow and is_large(pod_count, len(pending_uids), timedelta(0)):
+        _switch_to_quick_passes(state, report)
+        report.again_in(0)
+        return None
+    seen = digest_of(state, nodes, pending_uids, pod_count)
     is_unchanged = seen == report.status.fingerprint and state.now < report.status.review_at
     drains = state.ledger.having(State.DRAINING)
     if is_unchanged and not any(awaits_plan(state, claim) for claim in drains):
         return None
+    began_at = state.now
     cluster = state.reader.cluster(nodes.values())
-    if state.config.settings.shadow:
+    report.status = replace(report.status, is_large=False).with_set_aside(cluster.problems)
+    if is_shadow:
         situation = SituationReader(state, replace(cluster, rivals=())).situation()
-        _record(state, report, situation, _log_shadow_plan(report, situation), seen)
+        record_plan(state, report, situation, _log_shadow_plan(report, situation), seen)
         return None
+    if is_large(pod_count, len(pending_uids), state.now - began_at):
+        _switch_to_quick_passes(state, report)
 
-    fill_new_counters(state.ledger, state.runtime.catalog, state.runtime.check_time)
     note_pod_changes(state, cluster)
+    _, last = serve_pods(state, report, cluster)
+    removals = Plan()
+    if last.is_launched and state.instances is not None:
+        removals = _plan_removals(state, report, last)
+        start_removals(state, report, last.situation, removals)
+    report.status = replace(report.status, review_notes=removals.notes)
+    record_plan(
+        state, report, last.situation, replace(last.plan, review_at=removals.review_at), seen
+    )
+    if not last.plan.launches:
+        remove_unused_templates(state, report)
+    return last.plan
+
+
+def serve_pods(
+    state: PassState, report: PassReport, cluster: Cluster
+) -> tuple[SituationReader, LastRound]:
+    """Judges deliveries, launches for the pods that need a node, and tells those that get none."""
+    fill_new_counters(state.ledger, state.runtime.catalog, state.runtime.check_time)
     remember_impaired_zones(state)
     reader = SituationReader(state, cluster)
     if any(claim.deliver_by for claim in state.ledger.having(State.READY)):
@@ -56,21 +81,22 @@ def plan_and_act(state: PassState, report: PassReport, nodes: Mapping[str, Node]
     report.events += events_for_waiting_pods(state, last.situation, last.plan)
     record_disputes(report, last.situation, last.plan)
     forget_harmful_shortfalls(state, report, last.plan)
-
-    removals = Plan(review_at=None if last.is_launched else state.now)
-    if last.is_launched and state.instances is not None:
-        removals = _plan_removals(state, report, last)
-        start_removals(state, report, last.situation, removals)
     # The fingerprint shows neither a class that has been mended nor a pool handed over.
-    if cluster.pending and (reader.failures or cluster.rivals):
+    if not last.is_launched or (cluster.pending and (reader.failures or cluster.rivals)):
         report.plan_again_at(state.now)
-    whole = replace(last.plan, notes=last.plan.notes + removals.notes, review_at=removals.review_at)
-    _record(state, report, last.situation, whole, seen)
-    if not last.plan.launches:
-        with report.trying("remove unused launch templates"):
-            in_use = {name for order in state.ledger.orders.values() for name in order.templates}
-            state.runtime.templates.remove_unused(in_use, state.now)
-    return last.plan
+    return reader, last
+
+
+def remove_unused_templates(state: PassState, report: PassReport) -> None:
+    """Deletes the old launch templates that no open order names."""
+    with report.trying("remove unused launch templates"):
+        in_use = {name for order in state.ledger.orders.values() for name in order.templates}
+        state.runtime.templates.remove_unused(in_use, state.now)
+
+
+def _switch_to_quick_passes(state: PassState, report: PassReport) -> None:
+    now = state.now
+    report.status = replace(report.status, is_large=True, changed_at=now, reviewed_at=now)
 
 
 def _plan_removals(state: PassState, report: PassReport, last: LastRound) -> Plan:
@@ -111,7 +137,7 @@ def _log_shadow_plan(report: PassReport, situation: Situation) -> Plan:
     return replace(plan, notes=(summary, *plan.notes))
 
 
-def _record(
+def record_plan(
     state: PassState, report: PassReport, situation: Situation, plan: Plan, seen: str
 ) -> None:
     """Puts what the plan found in the status, with when to plan again even if nothing changes."""
@@ -138,8 +164,8 @@ def _record(
         notes=(
             *(f"Class {name} cannot launch: {why}" for name, why in blocked.items()),
             *plan.notes,
+            *report.status.review_notes,
         ),
-        set_aside=situation.cluster.problems[:_MOST_SET_ASIDE],
     )
 
 

@@ -3,77 +3,138 @@
 Nothing lives only in memory, so a pass that finds its reading out of date simply starts again.
 """
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import timedelta
 
-from dunnage.controllers.lifecycle.adoption import date_adopted_claims
-from dunnage.controllers.lifecycle.deadlines import give_up_on_outdated_trials
-from dunnage.controllers.lifecycle.delivery import count_lost_claims
-from dunnage.controllers.lifecycle.garbage_collection import (
-    clear_away,
-    count_foreign_nodes,
-    uncounted_nodes,
-)
-from dunnage.controllers.lifecycle.instance_sync import send_open_orders, sync_instances, terminate
-from dunnage.controllers.lifecycle.registration import register
-from dunnage.controllers.plan_and_act import plan_and_act
 from dunnage.controllers.publish import publish
-from dunnage.controllers.removal.call_off import call_off_drains
-from dunnage.controllers.removal.drain import step_drains
-from dunnage.controllers.removal.start import start_urgent
 from dunnage.controllers.report import PassReport
+from dunnage.controllers.review import (
+    Review,
+    is_review_due,
+    make_review,
+    overdue_review,
+    record_review,
+)
 from dunnage.controllers.runtime import OutOfTimeError, Runtime
-from dunnage.controllers.state import PassState, read_pass_state
-from dunnage.ledger.lease import LeaseLostError
+from dunnage.controllers.state import read_pass_state
+from dunnage.controllers.steps import take_steps
+from dunnage.ledger.lease import REVIEW_ROW, Lease, LeaseLostError
+from dunnage.ledger.status import Status, read_status
 from dunnage.ledger.table import ConflictError, LedgerError
-from dunnage.model.nodes import Node
-from dunnage.model.plan import Plan
 
 _MOST_RESTARTS = 5
 _FOR_A_PASS = timedelta(seconds=30)
+# An invocation that has spent longer on passes leaves a review to one with all its time.
+_REVIEW_STARTS_WITHIN = timedelta(seconds=30)
+_METRICS_EVERY = timedelta(seconds=30)
+_POLL_SECONDS = 0.5
 
 
 def reconcile(runtime: Runtime) -> None:
-    """Runs passes until there is no more to do, or leaves a wake-up for the lease's holder."""
-    lease, telemetry = runtime.lease, runtime.telemetry
-    if not lease.acquire():
-        telemetry.log("Another invocation holds the lease, and will make one more pass")
-        return
+    """Runs passes until there is no more to do, or leaves a wake-up for the lease's holder.
+
+    Either way it then reviews the cluster, if that is large and a review is due.
+    """
+    began_at, telemetry = runtime.clock.now(), runtime.telemetry
     try:
-        _work(runtime)
+        if runtime.lease.acquire():
+            status = _work(runtime)
+        else:
+            telemetry.log("Another invocation holds the lease, and will make one more pass")
+            status = read_status(runtime.table)
+        now = runtime.clock.now()
+        if is_review_due(status, now) and now < began_at + _REVIEW_STARTS_WITHIN:
+            _review(runtime)
     except LeaseLostError:
         telemetry.warn("The lease has passed on")
-    except Exception as error:
-        with suppress(LedgerError):
-            lease.abandon()
-        if not isinstance(error, OutOfTimeError):
-            raise
+    except OutOfTimeError:
         telemetry.log("Out of time; the next invocation carries on")
     finally:
         telemetry.flush()
 
 
-def _work(runtime: Runtime) -> None:
-    """Runs passes until the lease has been released with no wake-up unanswered."""
-    while True:
-        pause = _pass(runtime)
-        if pause is None and runtime.lease.release():
+def _review(runtime: Runtime) -> None:
+    """Makes a review under a lease of its own, then takes the reconciler's lease to act on it."""
+    reviewer = replace(runtime)
+    reviewer.lease = lease = Lease(runtime.table, runtime.clock, runtime.request_id, REVIEW_ROW)
+    if not lease.acquire():
+        return
+    with _abandoning(lease, always=True):
+        # The last review may have ended since the status was read.
+        if not is_review_due(read_status(runtime.table), runtime.clock.now()):
             return
-        if not runtime.has_time(_FOR_A_PASS):
-            raise OutOfTimeError
-        runtime.clock.sleep(pause or 0)
+        review = make_review(reviewer)
+        while not runtime.lease.acquire(ask_holder=True):
+            reviewer.check_time()
+            runtime.clock.sleep(_POLL_SECONDS)
+        with _abandoning(runtime.lease):
+            reviewer.check_time()
+            report = _pass(runtime, review)
+    del review  # It holds every Node, and passes may go on for minutes.
+    _work(runtime, report)
 
 
-def _pass(runtime: Runtime) -> float | None:
-    """Runs one pass. Returns the seconds until the next, if that cannot wait for the schedule."""
+def _work(runtime: Runtime, report: PassReport | None = None) -> Status:
+    """Runs passes until the lease is released with no wake-up unanswered, or is handed over.
+
+    `report` is that of a pass that has been made already. Returns the last pass's status.
+    """
+    lease, flushed_at = runtime.lease, runtime.clock.now()
+    with _abandoning(lease):
+        report = report or _pass(runtime)
+        while report.next_pass_in is not None or not lease.release():
+            if runtime.clock.now() >= flushed_at + _METRICS_EVERY:
+                runtime.telemetry.flush()
+                flushed_at = runtime.clock.now()
+            if not runtime.has_time(_FOR_A_PASS):
+                raise OutOfTimeError
+            _wait(runtime, report)
+            if not lease.begin_pass():
+                lease.abandon()
+                break
+            report = _pass(runtime)
+    return report.status
+
+
+def _wait(runtime: Runtime, report: PassReport) -> None:
+    """Sleeps until the next pass is due, or a wake-up comes."""
+    until = runtime.clock.now() + timedelta(seconds=report.next_pass_in or 0)
+    while (seconds := (until - runtime.clock.now()).total_seconds()) > 0:
+        runtime.clock.sleep(min(seconds, 2 * _POLL_SECONDS))
+        if seconds > 2 * _POLL_SECONDS and runtime.lease.has_wakeup():
+            return
+
+
+@contextmanager
+def _abandoning(lease: Lease, *, always: bool = False) -> Iterator[None]:
+    """Gives a lease up if the block fails, so that the next invocation need not wait for it."""
+    try:
+        yield
+    except Exception:
+        always = True
+        raise
+    finally:
+        if always:
+            with suppress(LedgerError):
+                lease.abandon()
+
+
+def _pass(runtime: Runtime, review: Review | None = None) -> PassReport:
+    """Runs one pass, which acts on a review if it is given one, and returns its report."""
     restarts = 0
     while True:
         runtime.check_time()
         try:
             report = PassReport(runtime.telemetry)
-            state = read_pass_state(runtime, report)
-            _act(state, report)
+            reviewed = review.listing if review else None
+            state = read_pass_state(runtime, report, may_be_quick=True, reviewed=reviewed)
+            if review:
+                record_review(report, review)
+            # Plans that have met a conflict once would meet it again.
+            take_steps(state, report, review.plans if review and restarts < 2 else None)
+            report.problems += overdue_review(report.status, state.now)
             publish(state, report)
         except LedgerError as error:
             restarts += 1
@@ -86,69 +147,4 @@ def _pass(runtime: Runtime) -> float | None:
         else:
             if report.crash:
                 raise report.crash
-            return report.next_pass_in
-
-
-def _act(state: PassState, report: PassReport) -> None:
-    """Takes the steps of a pass, leaving out those that need a listing which has failed."""
-    nodes, instances = state.nodes, state.instances
-    if not state.is_configured:
-        # A configuration whose row is unreadable has been named already.
-        report.problems += report.isolated[:1] or [
-            "there is no configuration: run `dunnage apply -f`"
-        ]
-        with report.trying("fetch the catalog"):
-            _ = state.runtime.catalog
-        return
-    if state.config.settings.shadow:
-        if nodes is not None:
-            _plan(state, report, nodes)
-        return
-
-    is_synced = False
-    with report.trying("settle the ledger"):
-        if instances is None:
-            send_open_orders(state, report)
-        else:
-            sync_instances(state, report, instances)
-        is_synced = True
-    if nodes is not None:
-        start_urgent(state, report)
-        call_off_drains(state, report)
-        date_adopted_claims(state)
-        register(state, report)
-        give_up_on_outdated_trials(state, report)
-        if instances is not None and is_synced:
-            clear_away(state, report, nodes, instances)
-        else:
-            count_foreign_nodes(state)
-        count_lost_claims(state, report)
-        plan = _plan(state, report, nodes) if is_synced and _is_all_counted(state, report) else None
-        step_drains(state, report, plan)
-    terminate(state, report)
-    for order in state.ledger.orders.values():
-        if order.last_error:
-            report.problems.append(f"EC2 has not confirmed launch {order.id}: {order.last_error}")
-
-
-def _is_all_counted(state: PassState, report: PassReport) -> bool:
-    """Whether the ledger's counts can stand in for a failed or partial list of instances."""
-    if uncounted := uncounted_nodes(state):
-        report.problems.append(
-            f"node {uncounted[0].name} has no row and EC2 does not list it, so the caps cannot be"
-            " checked; nothing is launched until EC2 does"
-        )
-    return not uncounted
-
-
-def _plan(state: PassState, report: PassReport, nodes: Mapping[str, Node]) -> Plan | None:
-    """Plans and acts. An object in the cluster that trips the planner must not stop the drains."""
-    try:
-        with report.trying("plan"):
-            return plan_and_act(state, report, nodes)
-    except (LeaseLostError, LedgerError, OutOfTimeError):
-        raise
-    except Exception as error:
-        report.problems.append(f"cannot plan: {error!r}; the reconciler's log has the traceback")
-        report.crash = error
-    return None
+            return report

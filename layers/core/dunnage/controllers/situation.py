@@ -1,7 +1,8 @@
 """Gathers everything that a plan depends on, and tells when none of it has changed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from datetime import timedelta
 from hashlib import sha256
 
 from dunnage.aws.discovery import Discovery
@@ -10,20 +11,31 @@ from dunnage.controllers.launch.launcher import is_on_trial
 from dunnage.controllers.state import PassState
 from dunnage.ledger.launch_history import FIRST_SHORTAGE
 from dunnage.ledger.rebalances import offerings_at_risk
+from dunnage.ledger.table import ConflictError
 from dunnage.model.backoff import static_workload, workload_of
 from dunnage.model.caps import largest, summed
-from dunnage.model.claims import LEAVING, State
+from dunnage.model.claims import LEAVING, Claim, State
 from dunnage.model.cluster import Cluster
+from dunnage.model.configuration import Config
 from dunnage.model.nodes import Node
 from dunnage.model.situation import Situation
 from dunnage.model.supply import ClassSupply, Shortage, Stock, Supply
 
+_LARGE_FROM_PODS = 2000
+_LARGE_FROM_TIME = timedelta(seconds=5)
+
 
 def fingerprint(state: PassState, nodes: Mapping[str, Node]) -> str:
     """Returns a digest of what is cheap to read. While it holds, running pods need no listing."""
-    pod_count = state.reader.pod_count()
+    return digest_of(state, nodes, state.reader.pending_uids(), state.reader.pod_count())
+
+
+def digest_of(
+    state: PassState, nodes: Mapping[str, Node], pending_uids: Iterable[str], pod_count: int | None
+) -> str:
+    """Returns the fingerprint of readings that have been made already."""
     facts = (
-        sorted(state.reader.pending_uids()),
+        sorted(pending_uids),
         state.now if pod_count is None else pod_count,
         [(claim.id, claim.state, claim.notice) for claim in state.ledger.claims.values()],
         [(n.name, n.ready, n.protected, n.cordoned, n.taints) for n in nodes.values()],
@@ -31,6 +43,11 @@ def fingerprint(state: PassState, nodes: Mapping[str, Node]) -> str:
         state.instances is None,
     )
     return _digest(facts)
+
+
+def is_large(pod_count: int | None, pending: int, reading_took: timedelta) -> bool:
+    """Whether reading all the pods takes too long to be done before each launch."""
+    return (pod_count or 0) - pending > _LARGE_FROM_PODS or reading_took > _LARGE_FROM_TIME
 
 
 def note_pod_changes(state: PassState, cluster: Cluster) -> None:
@@ -41,7 +58,20 @@ def note_pod_changes(state: PassState, cluster: Cluster) -> None:
             digest = _digest(sorted(pod.uid for pod in pods if not pod.belongs_to_node))
             if digest != claim.pods_digest:
                 state.runtime.check_time()
-                state.ledger.save(replace(claim, pods_digest=digest, quiet_since=state.now))
+                changed = replace(claim, pods_digest=digest, quiet_since=state.now)
+                try:
+                    state.ledger.save(changed)
+                except ConflictError:
+                    # Quick passes write rows during a review. The next plan stores the change.
+                    state.ledger.claims[claim.id] = changed
+
+
+def waiting_workloads(config: Config, claims: Iterable[Claim], cluster: Cluster) -> set[str]:
+    """Returns the workloads that may need a node: pending, on a leaving node, or static."""
+    leaving = (claim.node for claim in claims if claim.node and claim.state in LEAVING)
+    pods = [*cluster.pending, *(pod for name in leaving for pod in cluster.pods_on(name))]
+    static = (name for name, pool in config.pools.items() if pool.replicas)
+    return {*map(workload_of, pods), *map(static_workload, static)}
 
 
 class SituationReader:
@@ -105,8 +135,10 @@ class SituationReader:
                 blocked[name] = f"one node is on trial after this: {breaker.why}"
             if breaker.is_failing(now):
                 failing.add(name)
-        waiting = self._waiting_workloads() if state.feedback.backoffs else ()
-        stored = state.learned.supply(state.status, state.ledger.claims.values(), waiting)
+        claims = state.ledger.claims.values()
+        has_backoffs = bool(state.feedback.backoffs)
+        waiting = waiting_workloads(state.config, claims, self._cluster) if has_backoffs else ()
+        stored = state.learned.supply(state.status, claims, waiting)
         return replace(
             stored,
             classes={name: self._without_shared_addresses(name) for name in self._discovered},
@@ -115,14 +147,6 @@ class SituationReader:
             shortages={**stored.shortages, **self._set_aside},
             at_risk=self._at_risk,
         )
-
-    def _waiting_workloads(self) -> set[str]:
-        """Returns the workloads that may need a node: pending, on a leaving node, or static."""
-        state, cluster = self._state, self._cluster
-        leaving = filter(None, map(state.node_of, state.ledger.having(*LEAVING)))
-        pods = [*cluster.pending, *(pod for node in leaving for pod in cluster.pods_on(node.name))]
-        static = (name for name, pool in state.config.pools.items() if pool.replicas)
-        return {*map(workload_of, pods), *map(static_workload, static)}
 
     def _without_shared_addresses(self, node_class: str) -> ClassSupply:
         """Returns a class's supply, less the Elastic IPs that nodes of other classes hold."""

@@ -16,6 +16,9 @@ from dunnage.model.pods import EPOCH
 TERM = timedelta(seconds=90)
 _MOST_SKEW = timedelta(minutes=10)  # between clocks; an expiry further off was set by hand
 ROW = ("control", "lease")
+REVIEW_ROW = ("control", "review")
+# A request for the lease lapses this soon, so one from an invocation that has died holds up nobody.
+_WANTED_FOR = timedelta(seconds=5)
 
 
 class LeaseLostError(Exception):
@@ -27,12 +30,14 @@ class _LeaseRow:
     expires_at: datetime
     fence: int = 0
     wakeups: int = 0
+    wanted_until: datetime = EPOCH
 
 
 class Lease:
     """One invocation's hold on the lease. `fence` rises each time that the lease is acquired."""
 
-    def __init__(self, table: Table, clock: Clock, holder: str) -> None:
+    def __init__(self, table: Table, clock: Clock, holder: str, row: tuple[str, str] = ROW) -> None:
+        self._row = row
         self._table = table
         self._clock = clock
         self._holder = holder
@@ -41,10 +46,11 @@ class Lease:
         self.fence = 0
         self.unreadable: tuple[Unreadable, ...] = ()  # a damaged row that `acquire` has replaced
 
-    def acquire(self) -> bool:
+    def acquire(self, *, ask_holder: bool = False) -> bool:
         """Takes the lease, or returns False if another holds it.
 
-        The holder then owes one more pass, so that no wake-up is lost.
+        The holder then owes one more pass, so that no wake-up is lost. With `ask_holder`, it is
+        also asked to hand the lease over, since on a busy cluster it would never release it.
         """
         while True:
             try:
@@ -54,7 +60,7 @@ class Lease:
                     continue
                 if not isinstance(error, ConflictError):
                     raise
-                if self._leave_wakeup():
+                if self._leave_wakeup(ask_holder):
                     return False
             else:
                 return True
@@ -64,13 +70,26 @@ class Lease:
         if self._clock.now() - self._renewed_at > TERM / 3:
             self._renew()
 
+    def has_wakeup(self) -> bool:
+        """Whether a wake-up has come since the current pass began. It costs one small read."""
+        return self._read().wakeups > self._wakeups
+
+    def begin_pass(self) -> bool:
+        """Notes that the next pass answers every wake-up so far.
+
+        Returns False if another invocation has asked for the lease, and should make that pass.
+        """
+        row = self._read()
+        self._wakeups = row.wakeups
+        return row.wanted_until <= self._clock.now()
+
     def release(self) -> bool:
         """Gives the lease up, or keeps it and returns False if a wake-up is unanswered."""
         quiet = Condition(
             "#fence = :fence AND #wakeups = :seen", {"fence": self.fence, "seen": self._wakeups}
         )
         try:
-            self._table.write(Write("Update", *ROW, {"expires_at": EPOCH}, when=quiet))
+            self._table.write(Write("Update", *self._row, {"expires_at": EPOCH}, when=quiet))
         except ConflictError:
             self._wakeups = self._renew()
             return False
@@ -78,11 +97,22 @@ class Lease:
 
     def abandon(self) -> None:
         """Gives the lease up with work left, for the next tick to take at once."""
-        self._table.write(Write("Update", *ROW, {"expires_at": EPOCH}, when=self._still_ours()))
+        self._table.write(
+            Write("Update", *self._row, {"expires_at": EPOCH}, when=self._still_ours())
+        )
 
     def check(self) -> Write:
         """Returns a check that fails its transaction if the lease has passed to another."""
-        return Write("ConditionCheck", *ROW, when=self._still_ours())
+        return Write("ConditionCheck", *self._row, when=self._still_ours())
+
+    def _read(self) -> _LeaseRow:
+        try:
+            row = codec.from_row(_LeaseRow, self._table.get(*self._row) or {})
+        except UnreadableRowError as error:
+            raise LeaseLostError from error  # the next `acquire` replaces the row
+        if row.fence != self.fence:
+            raise LeaseLostError
+        return row
 
     def _still_ours(self) -> Condition:
         return Condition(
@@ -93,7 +123,7 @@ class Lease:
         now = self._clock.now()
         try:
             row = self._table.update(
-                Write("Update", *ROW, {"expires_at": now + TERM}, when=self._still_ours())
+                Write("Update", *self._row, {"expires_at": now + TERM}, when=self._still_ours())
             )
         except ConflictError as error:
             raise LeaseLostError from error
@@ -108,8 +138,10 @@ class Lease:
         free = Condition(
             "attribute_not_exists(#id) OR #expires_at <= :now OR #holder = :holder", {"now": now}
         )
-        values = {"holder": self._holder, "expires_at": now + TERM}
-        row = self._table.update(Write("Update", *ROW, values, {"fence": 1, "wakeups": 0}, free))
+        values = {"holder": self._holder, "expires_at": now + TERM, "wanted_until": None}
+        row = self._table.update(
+            Write("Update", *self._row, values, {"fence": 1, "wakeups": 0}, free)
+        )
         if fault := damaged_lease(row, now):
             raise UnreadableRowError(fault)
         self.fence, self._wakeups = int(row["fence"]), int(row["wakeups"])
@@ -117,20 +149,21 @@ class Lease:
 
     def _replace_if_damaged(self) -> bool:
         """Puts an expired lease in place of a damaged one, which would lock everyone out."""
-        row, now = self._table.get(*ROW), self._clock.now()
+        row, now = self._table.get(*self._row), self._clock.now()
         if row is None or (fault := damaged_lease(row, now)) is None:
             return False
         # The time is above any fence that has been used, and ids are made from fences.
         expired = codec.to_row(_LeaseRow(EPOCH, fence=int(now.timestamp())))
         with suppress(ConflictError):
-            self._table.write(Write("Put", *ROW, expired, when=as_read(row, fault.attribute)))
+            self._table.write(Write("Put", *self._row, expired, when=as_read(row, fault.attribute)))
             self.unreadable = (replace(fault, remedy="it has been replaced"),)
         return True
 
-    def _leave_wakeup(self) -> bool:
+    def _leave_wakeup(self, ask_holder: bool) -> bool:
+        asking = {"wanted_until": self._clock.now() + _WANTED_FOR} if ask_holder else {}
         held = Condition("#expires_at > :now", {"now": self._clock.now()})
         try:
-            self._table.write(Write("Update", *ROW, add={"wakeups": 1}, when=held))
+            self._table.write(Write("Update", *self._row, asking, add={"wakeups": 1}, when=held))
         except ConflictError:
             return False  # released in between
         return True

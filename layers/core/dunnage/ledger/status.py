@@ -1,6 +1,6 @@
 """Stores what the last pass found, for `dunnage status` and for the next pass."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -11,6 +11,7 @@ from dunnage.ledger.unreadable import Unreadable, salvage
 from dunnage.model.pods import EPOCH
 
 _ROW = ("control", "status")
+_MOST_SET_ASIDE = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,25 @@ class Status:
     backing_off: int = 0  # pods that a back-off leaves pending
     impaired_zones: Mapping[str, str] = field(default_factory=dict)  # zone: the signs of it
     set_aside: tuple[str, ...] = ()  # the objects of the cluster that could not be read
+    # A large cluster gets quick passes, and reviews beside them. The rest is about those.
+    is_large: bool = False
+    pod_count: int | None = None
+    changed_at: datetime = EPOCH  # when a quick pass last saw a change that a review should see
+    review_began_at: datetime = EPOCH  # of the last review, whatever came of it
+    reviewed_at: datetime = EPOCH  # when the last one that made its plans began
+    next_review_at: datetime = EPOCH  # even if nothing changes
+    review_error: str = ""
+    review_notes: tuple[str, ...] = ()  # the part of `notes` that is about removals
+    doubted_zones: Mapping[str, str] = field(default_factory=dict)  # by the last complete listing
+
+    def with_set_aside(self, problems: Sequence[str]) -> "Status":
+        """Returns the status with the first of a reading's problems, as many as fit the row."""
+        return replace(self, set_aside=tuple(problems[:_MOST_SET_ASIDE]))
+
+    def with_nothing_pending(self, fingerprint: str, now: datetime) -> "Status":
+        """Returns the status after a quick pass that found no pod to plan for."""
+        idle = replace(self, pending=0, pending_since=None, capped=0, backing_off=0, disputed={})
+        return replace(idle, fingerprint=fingerprint, review_at=now, notes=self.review_notes)
 
 
 def read_status(table: Table, unreadable: list[Unreadable] | None = None) -> Status:

@@ -55,7 +55,7 @@ def count_foreign_nodes(state: PassState) -> None:
 
 
 def uncounted_nodes(state: PassState) -> list[Node]:
-    """Returns our Ready Nodes that have no row, and cannot get one while EC2 does not list them."""
+    """Returns our Ready Nodes that have no row, and have not been listed so as to get one."""
     if state.instances is not None and not state.doubted_zones:
         return []
     return [
@@ -83,7 +83,8 @@ def _remove_claims_without_a_node(state: PassState, report: PassReport) -> None:
 
 def _is_long_dead(state: PassState, node: Node) -> bool:
     """Whether a Node of ours that EC2 does not list has been NotReady for long enough to delete."""
-    if labels.NODE_CLASS not in node.labels or node.labels.get(labels.ZONE) in state.doubted_zones:
+    is_in_doubt = node.labels.get(labels.ZONE) in state.doubted_zones
+    if labels.NODE_CLASS not in node.labels or is_in_doubt or not state.lists_all_instances:
         return False
     since = max(node.created_at, node.ready_changed_at, state.usable_since)
     return not node.ready and state.now > since + _STALE_AFTER

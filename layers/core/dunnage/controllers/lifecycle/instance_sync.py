@@ -28,7 +28,7 @@ def sync_instances(state: PassState, report: PassReport, listing: Mapping[str, I
     _sync_orders(state, report, listing)
     adopt_orphans(state, report, listing)
     for claim in list(state.ledger.claims.values()):
-        if claim.instance_id:
+        if claim.instance_id and (state.lists_all_instances or claim.instance_id in listing):
             state.runtime.check_time()
             with report.isolating(f"follow instance {claim.instance_id}"):
                 _follow(state, report, claim, listing.get(claim.instance_id))
@@ -74,15 +74,17 @@ def _sync_orders(state: PassState, report: PassReport, listing: Mapping[str, Ins
         unfilled = state.ledger.unbound(order)
         if not unfilled or (not order.attempt and _has_lapsed(state, order, unfilled)):
             state.ledger.close(order)
-        elif (
-            proven_unfilled(order, state.listed_at) and unfilled[0].zone not in state.doubted_zones
-        ):
+        elif _would_be_listed(state, unfilled[0]) and proven_unfilled(order, state.listed_at):
             with report.trying(f"check that launch {order.id} made no instance"):
                 # The list by tag may have left the zone out.
                 in_zone = _by_launch(state.runtime.instances.list_zone(unfilled[0].zone))
                 bind(state, report, order, in_zone.get(order.id, ()))
                 if state.ledger.unbound(order):
                     give_up(state, report, order)
+
+
+def _would_be_listed(state: PassState, claim: Claim) -> bool:
+    return state.lists_all_instances and claim.zone not in state.doubted_zones
 
 
 def _by_launch(listing: Mapping[str, Instance]) -> dict[str | None, list[Launched]]:
