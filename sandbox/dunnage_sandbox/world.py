@@ -19,9 +19,9 @@ _SPOT_WARNING_SECONDS = 120
 class World:
     """A simulated AWS account and cluster, with Dunnage's functions deployed between them.
 
-    An `account` must come with the `clock` that it was made on. The table starts with the account's
-    catalog, unless `fetch_catalog` leaves that to the catalog function. Calls are instant without
-    `delays`, and the functions' own work takes no time without `cpu`.
+    An `account` or `cluster` must come with the `clock` that it was made on. The table starts with
+    the account's catalog, unless `fetch_catalog` leaves that to the catalog function. Calls are
+    instant without `delays`, and the functions' own work takes no time without `cpu`.
     """
 
     def __init__(
@@ -34,11 +34,12 @@ class World:
         fetch_catalog: bool = False,
         delays: Delays | None = None,
         cpu: CpuCosts | None = None,
+        cluster: SimulatedCluster | None = None,
     ) -> None:
         self.clock = clock or Timeline()
         self.account = account or Account(self.clock)
         self.ec2 = self.account.ec2
-        self.cluster = SimulatedCluster(self.clock)
+        self.cluster = cluster or SimulatedCluster(self.clock)
         self.kubelets = Kubelets(self.clock, self.cluster)
         self.ec2.listeners.append(self.kubelets.notice)
         scheduled = {"catalog": fetch_catalog, "reconciler": True, "watcher": watcher}
