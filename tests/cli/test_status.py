@@ -1,7 +1,11 @@
 """`dunnage status`."""
 
+from dataclasses import replace
+from datetime import timedelta
+
 import pytest
 
+from dunnage.ledger.status import read_status, write_status
 from dunnage_cli.commands import status
 from dunnage_sandbox import manifests
 from tests.cli.running import configure, cut_off_kubernetes, serve
@@ -96,3 +100,15 @@ def test_nodes_that_are_not_ready_are_named_in_their_rows_and_among_the_problems
     assert any(f"{len(down)} of 2 nodes" in problem for problem in report["problems"])
     rows = [line.split() for line in dunnage("status").out.splitlines()]
     assert {row[0] for row in rows if row[2:3] == ["NotReady"]} == down
+
+
+def test_the_last_review_is_shown_only_for_a_large_cluster(world, dunnage):
+    serve(world)
+    assert dunnage("status", "-o", "json").json["lastReview"] is None
+    began_at = world.clock.now() - timedelta(minutes=4)
+    large = replace(read_status(world.table), is_large=True, reviewed_at=began_at)
+    write_status(world.table, replace(large, review_error="it ran out of time"))
+
+    shown = dunnage("status").out
+
+    assert "The last began 4m ago, and a later one failed: it ran out of time" in shown

@@ -18,6 +18,7 @@ from dunnage.model.caps import Cap
 from dunnage.model.claims import LEAVING, Claim
 from dunnage.model.cluster import Cluster
 from dunnage.model.configuration import Config
+from dunnage.model.pods import EPOCH
 from dunnage.model.resources import CPU, MEMORY
 from dunnage_cli.claims import ClaimReport, claim_json, utilisation
 from dunnage_cli.commands.pause import paused_pools
@@ -25,7 +26,13 @@ from dunnage_cli.deployment import Deployment
 from dunnage_cli.feedback import backoff_report, refusal_reports, shortfall_reports, suspect_report
 from dunnage_cli.shortages import shortage_reports
 from dunnage_cli.status.problems import launch_problems, node_problems, troubles
-from dunnage_cli.status.report import CapReport, OutageReport, PoolReport, StatusReport
+from dunnage_cli.status.report import (
+    CapReport,
+    OutageReport,
+    PoolReport,
+    ReviewReport,
+    StatusReport,
+)
 
 
 def status_report(deployment: Deployment) -> StatusReport:
@@ -80,7 +87,8 @@ def status_report(deployment: Deployment) -> StatusReport:
         shortfalls=shortfall_reports(supply, config),
         impairedZones=dict(status.impaired_zones),
         refusedByScheduler=refusal_reports(supply, cluster),
-        lastOutage=last_outage(status),
+        lastOutage=_last_outage(status),
+        lastReview=_last_review(status),
     )
     unreadable += (*control.unreadable, *ledger.unreadable, *history.unreadable)
     unreadable += feedback.unreadable
@@ -95,13 +103,20 @@ def status_report(deployment: Deployment) -> StatusReport:
     return report
 
 
-def last_outage(status: Status) -> OutageReport | None:
+def _last_outage(status: Status) -> OutageReport | None:
     """Returns the last outage that the reconciler recorded, however long ago."""
     if status.outage_began_at is None or status.outage_ended_at is None:
         return None
     return OutageReport(
         beganAt=status.outage_began_at.isoformat(), endedAt=status.outage_ended_at.isoformat()
     )
+
+
+def _last_review(status: Status) -> ReviewReport | None:
+    if not status.is_large:
+        return None
+    began_at = None if status.reviewed_at == EPOCH else status.reviewed_at.isoformat()
+    return ReviewReport(beganAt=began_at, error=status.review_error)
 
 
 def _read_cluster(deployment: Deployment) -> tuple[Cluster | None, Sequence[str]]:

@@ -36,6 +36,13 @@ class OutageReport(TypedDict):
     endedAt: str
 
 
+class ReviewReport(TypedDict):
+    """The last review of a large cluster: the full reading from which removals are planned."""
+
+    beganAt: str | None  # of the last one that made its plans
+    error: str  # why the latest one failed, if it did
+
+
 class StatusReport(TypedDict):
     """The state of a stack: its nodes, costs and caps, and whatever is wrong."""
 
@@ -61,3 +68,4 @@ class StatusReport(TypedDict):
     impairedZones: dict[str, str]  # zone: the signs of it
     refusedByScheduler: list[RefusalReport]
     lastOutage: OutageReport | None
+    lastReview: ReviewReport | None  # None unless the cluster is large

@@ -45,6 +45,12 @@ def _summary(report: StatusReport, now: datetime) -> Iterator[Cell]:
     )
     passed = f"; last pass {age(last, now)} ago" if last else ""
     yield f"Configuration {report['configuration'] or 'none'}, mode {report['mode']}{passed}"
+    if review := report["lastReview"]:
+        began = (
+            f"began {age(review['beganAt'], now)} ago" if review["beganAt"] else "is yet to come"
+        )
+        failure = review["error"] and f", and a later one failed: {review['error']}"
+        yield f"The cluster is large, so reviews plan its removals. The last {began}{failure}"
     yield from (plain(f"Problem: {problem}", "red") for problem in report["problems"])
     yield from (plain(pause, "yellow") for pause in described(report["paused"]))
     if capped := report["cappedPods"]:
