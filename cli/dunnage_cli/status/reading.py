@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dunnage.aws.errors import AwsError
 from dunnage.controllers.learned import Learned
+from dunnage.controllers.situation import waiting_workloads
 from dunnage.kube.reader import Reader
 from dunnage.kube.transport import KubeError
 from dunnage.ledger.control import Control
@@ -13,9 +14,7 @@ from dunnage.ledger.launch_history import LaunchHistory
 from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.status import Status, read_status
 from dunnage.ledger.unreadable import Unreadable
-from dunnage.model.backoff import static_workload, workload_of
 from dunnage.model.caps import Cap
-from dunnage.model.claims import LEAVING, Claim
 from dunnage.model.cluster import Cluster
 from dunnage.model.configuration import Config
 from dunnage.model.pods import EPOCH
@@ -48,7 +47,7 @@ def status_report(deployment: Deployment) -> StatusReport:
 
     claims = sorted(ledger.claims.values(), key=lambda claim: (claim.pool, claim.created_at))
     learned = Learned(applied, feedback, history, deployment.clock)
-    waiting = _waiting_workloads(config, claims, cluster) if cluster else None
+    waiting = waiting_workloads(config, claims, cluster) if cluster else None
     supply = learned.supply(status, claims, waiting)
     nodes = [claim_json(claim, cluster) for claim in claims]
     running = [node for node in nodes if node["instance"]]
@@ -126,15 +125,6 @@ def _read_cluster(deployment: Deployment) -> tuple[Cluster | None, Sequence[str]
     except (AwsError, KubeError) as error:
         return None, [f"utilisation is left out, as you cannot read the cluster: {error}"]
     return cluster, cluster.problems
-
-
-def _waiting_workloads(config: Config, claims: Sequence[Claim], cluster: Cluster) -> set[str]:
-    """Returns the workloads that may need a node. Only these take turns at trial nodes."""
-    leaving = {claim.node for claim in claims if claim.node and claim.state in LEAVING}
-    workloads = {workload_of(pod) for pod in cluster.pods if pod.pending or pod.node in leaving}
-    return workloads | {
-        static_workload(pool.name) for pool in config.pools.values() if pool.replicas
-    }
 
 
 def _cost(nodes: Sequence[ClaimReport]) -> float:
