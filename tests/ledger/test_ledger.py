@@ -143,6 +143,5 @@ def test_a_notice_is_not_overwritten_by_a_pass_that_read_the_row_before_it(table
     ledger = Ledger(table)
     claim = running(ledger)
     Nodes(table).amend("i-old", lambda row: replace(row, notice=Notice.SPOT))
-    with pytest.raises(ConflictError):
-        ledger.save(replace(claim, pods_digest="changed"))
+    ledger.save(replace(claim, pods_digest="changed"))
     assert stored(table).claims[claim.id].notice is Notice.SPOT

@@ -116,12 +116,13 @@ def _on_template(action, name, account):
 def _create_fleet(request, account):
     """An instant fleet runs instances as its caller, who needs all that RunInstances does."""
     yield from _creating("ec2:CreateFleet", "fleet", _tags_for("fleet", request))
-    for config in request["LaunchTemplateConfigs"]:
+    configs = request["LaunchTemplateConfigs"]
+    for config, override in ((c, o) for c in configs for o in c["Overrides"]):
         name = config["LaunchTemplateSpecification"]["LaunchTemplateName"]
-        data = account.templates.data[name]
+        data = account.templates.data[name] | override
         for action in ("ec2:CreateFleet", "ec2:RunInstances"):
             yield _on_template(action, name, account)
-            yield from (Need(action, arn) for arn in _used_by(data, config["Overrides"]))
+            yield from (Need(action, arn) for arn in _used_by(data, [override]))
             for kind in _made_by(request):
                 yield from _creating(action, kind, _tags_for(kind, data, request))
         yield from _passing(data["IamInstanceProfile"], account)

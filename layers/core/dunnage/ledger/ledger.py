@@ -2,7 +2,8 @@
 
 The invariant: no reservation passes a limit, and every instance that EC2 has not ended holds a
 slot. Each transaction changes rows and counters together, so counters always equal the sum of the
-rows' charges. It raises ConflictError, and changes nothing, if its rows are out of date.
+rows' charges. It raises ConflictError, and changes nothing, if its rows are out of date. A row that
+has only had a notice, or a record of its pods, is read again and merged instead.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ from datetime import datetime, timedelta
 
 from dunnage.ledger import counters, node_rows, nodes, orders
 from dunnage.ledger.counter_names import name_of
+from dunnage.ledger.merging import NewNoticeError, merged, read_again
 from dunnage.ledger.orders import Order
 from dunnage.ledger.table import ABSENT, MAX_WRITES, ConflictError, Table, Write
 from dunnage.ledger.unreadable import Unreadable, read_rows
@@ -20,6 +22,7 @@ from dunnage.model.claims import Claim, State
 HISTORY = timedelta(days=7)
 # Stands for what is taken of a cap that cannot be counted at all. It is above any limit.
 UNKNOWN_AMOUNT = 10**18
+_MOST_MERGES = 8  # for one transaction
 
 Limit = Callable[[Cap], int | None]
 
@@ -143,19 +146,29 @@ class Ledger:
             self._counters.set_foreign(count)
         self._foreign = count
 
-    def save(self, claim: Claim) -> Claim:
-        """Stores a changed claim. Counters follow a change to its charges, whatever the limits."""
-        self._transact(save=[claim])
+    def save(self, claim: Claim, *, unless_noticed: bool = False) -> Claim:
+        """Stores a changed claim, and returns it with any notice that has come since it was read.
+
+        With `unless_noticed`, such a notice raises NewNoticeError. Counters follow a change to the
+        claim's charges, whatever the limits.
+        """
+        self._transact(save=[claim], unless_noticed=unless_noticed)
         return self.claims[claim.id]
 
+    def save_all(self, claims: Sequence[Claim]) -> None:
+        """Acts as `save` for claims that do not depend on each other, in few transactions."""
+        for start in range(0, len(claims), 25):
+            self._transact(save=claims[start : start + 25])
+
     def save_together(self, claims: Sequence[Claim], preconditions: Preconditions) -> None:
-        """Stores several changed claims in one transaction."""
-        self._transact(save=claims, also=preconditions.checks)
+        """Stores several claims as a plan changed them. Raises NewNoticeError at a new notice."""
+        self._transact(save=claims, also=preconditions.checks, unless_noticed=True)
 
     def reserve(self, order: Order, claims: Sequence[Claim], preconditions: Preconditions) -> None:
         """Takes slots for new claims, and stores the request that will fill them."""
         stored = Write("Put", orders.KIND, order.id, orders.to_row(order), when=ABSENT)
-        self._transact(save=claims, also=[stored, *preconditions.checks], limit=preconditions.limit)
+        also = [stored, *preconditions.checks]
+        self._transact(save=claims, also=also, limit=preconditions.limit, unless_noticed=True)
         self.orders[order.id] = order
 
     def hold(
@@ -227,6 +240,54 @@ class Ledger:
         delete: Sequence[Claim] = (),
         also: Sequence[Write] = (),
         limit: Limit | None = None,
+        unless_noticed: bool = False,
+    ) -> None:
+        """Makes a transaction, and again after a conflict with a change that can be merged."""
+        for merges in range(_MOST_MERGES + 1):
+            try:
+                self._write(save, delete, also, limit)
+                return
+            except ConflictError as error:
+                newer = self._newer_rows((*save, *delete)) if merges < _MOST_MERGES else {}
+                if not newer:
+                    raise
+                as_read = {claim_id: self.claims[claim_id] for claim_id in newer}
+                self.claims.update(newer)
+                noticed = [key for key in newer if newer[key].notice is not as_read[key].notice]
+                if noticed and unless_noticed:
+                    raise NewNoticeError(f"claim {noticed[0]} has had a notice") from error
+            save, delete = (
+                [
+                    merged(claim, as_read[claim.id], newer[claim.id])
+                    if claim.id in newer
+                    else claim
+                    for claim in claims
+                ]
+                for claims in (save, delete)
+            )
+
+    def _newer_rows(self, claims: Sequence[Claim]) -> dict[str, Claim]:
+        """Returns the stored claims that are newer than these, or none if any cannot be merged."""
+        newer = {}
+        for claim in claims:
+            as_read = self.claims.get(claim.id)
+            # Nothing writes without the lease to a row that has no instance.
+            if as_read is None or not as_read.instance_id:
+                continue
+            if claim.revision != as_read.revision:
+                return {}
+            if (stored := read_again(self._table, as_read)) is None:
+                return {}
+            if stored is not as_read:
+                newer[claim.id] = stored
+        return newer
+
+    def _write(
+        self,
+        save: Sequence[Claim],
+        delete: Sequence[Claim],
+        also: Sequence[Write],
+        limit: Limit | None,
     ) -> None:
         """Writes rows, and changes counters by the difference between old and new charges."""
         before = [self.claims[claim.id].charges for claim in (*save, *delete) if claim.revision]

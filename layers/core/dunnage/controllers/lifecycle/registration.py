@@ -8,6 +8,7 @@ from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
 from dunnage.model.claims import Claim, State
 from dunnage.model.nodes import Node
+from dunnage.model.removal_policy import is_urgent
 from dunnage.model.resources import MEMORY, STORAGE
 from dunnage.model.supply import Build
 from dunnage.model.taints import DISRUPTED, KARPENTER_UNREGISTERED, TRANSIENT_KEYS, UNREGISTERED
@@ -68,10 +69,11 @@ def _advance(state: PassState, report: PassReport, claim: Claim, node: Node) -> 
         if not claim.demand:
             record_success(state, claim)
         claim = state.ledger.save(_as_ready(state, claim, node))
-    if claim.state is not State.DRAINING and DISRUPTED in node.taints:
-        state.ledger.save(
-            claim
-        )  # It fails if the taint is of a drain begun since the row was read.
+    if claim.state is not State.DRAINING and DISRUPTED in node.taints and not is_urgent(claim):
+        # The taint may be newer than the row as read. This write fails if another pass has begun a
+        # drain, and brings the notice if the interruption function has.
+        if is_urgent(state.ledger.save(claim)):
+            return
         state.runtime.actions.untaint(node, DISRUPTED)
         others = tuple(taint for taint in node.taints if taint != DISRUPTED)
         state.update_node(replace(node, taints=others))

@@ -1,5 +1,6 @@
 """Calls off the drains that the removal policy says may stop, and puts their nodes back."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
@@ -7,6 +8,7 @@ from dunnage.controllers.lifecycle.registration import lacks_address, what_it_la
 from dunnage.controllers.removal.deadline import after_outage
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
+from dunnage.ledger.merging import NewNoticeError
 from dunnage.model.claims import Claim, Departure, Notice, Reason, State
 from dunnage.model.nodes import Node
 from dunnage.model.plan import Plan
@@ -50,7 +52,8 @@ def call_off_if_buying(state: PassState, report: PassReport, plan: Plan) -> bool
 def call_off(state: PassState, report: PassReport, claim: Claim, why: str) -> None:
     """Stores a claim as staying, and spares it for a while.
 
-    The next pass lifts the taint, and gives back what was held for a replacement.
+    The next pass lifts the taint, and gives back what was held for a replacement. If a notice has
+    come since the claim was read, the drain stays, and the next pass decides again.
     """
     node = state.node_of(claim)
     staying = replace(
@@ -60,7 +63,9 @@ def call_off(state: PassState, report: PassReport, claim: Claim, why: str) -> No
         spared_until=claim.spared_until or state.now + SPARED_FOR,
         notice=None if claim.notice is Notice.OPERATOR else claim.notice,
     )
-    report.claim_event(state.ledger.save(staying), node, "DrainCalledOff", why)
+    with suppress(NewNoticeError):
+        staying = state.ledger.save(staying, unless_noticed=True)
+        report.claim_event(staying, node, "DrainCalledOff", why)
     report.again_in(0)
 
 

@@ -72,6 +72,7 @@ class _Drain:
         self._report = report
         self._evictor = evictor
         self._claim = claim
+        self._notice = claim.notice  # each store may bring a newer one
         self._leaving = leaving
         self._policy = policy_of(claim) or policy_for(leaving.reason)
         self._pool = state.pool_of(claim)
@@ -234,7 +235,10 @@ class _Drain:
         self._leaving = leaving
 
     def _call_off(self, why: str) -> None:
-        call_off(self._state, self._report, self._claim, why)
+        if self._claim.notice is self._notice:
+            call_off(self._state, self._report, self._claim, why)
+        else:
+            self._report.again_in(0)
 
     def _finish(self) -> None:
         leaving = replace(self._leaving, blocker="")

@@ -9,6 +9,7 @@ from dunnage.controllers.lifecycle.departure import announce_departure
 from dunnage.controllers.removal.call_off import drain_of
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
+from dunnage.ledger.merging import NewNoticeError
 from dunnage.ledger.rebalances import record_rebalance
 from dunnage.model.claims import Claim, Departure, Notice, State
 from dunnage.model.labels import SPOT
@@ -44,7 +45,10 @@ def start_removals(state: PassState, report: PassReport, situation: Situation, p
     for together, launches in commands:
         state.runtime.check_time()
         with report.isolating(f"start to drain node {together[0].node}"):
-            _start(state, report, situation, together, launches)
+            try:
+                _start(state, report, situation, together, launches)
+            except NewNoticeError:
+                report.again_in(0)
 
 
 def _must_answer_notice(claim: Claim, policy: RemovalPolicy) -> bool:
@@ -79,7 +83,14 @@ def _start(
     removals: list[Removal],
     launches: list[Launch],
 ) -> None:
-    """Starts the drains of nodes that go together, unless a replacement cannot be requested."""
+    """Starts the drains of nodes that go together, unless a replacement cannot be requested.
+
+    Raises NewNoticeError if one of them has had a notice that the plan did not know of.
+    """
+    planned_notices = {claim.id: claim.notice for claim in situation.claims}
+    for removal in removals:
+        if state.ledger.claims[removal.claim].notice is not planned_notices.get(removal.claim):
+            raise NewNoticeError(f"claim {removal.claim} has had a notice")
     requested = list(batches(state, situation, launches))
     claim_ids = tuple(claim.id for batch in requested for claim in batch.claims)
     if len(claim_ids) < len(launches):
