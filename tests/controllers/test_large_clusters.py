@@ -2,6 +2,7 @@
 
 import pytest
 
+from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.status import read_status
 from dunnage.model.labels import CAPACITY_TYPE, ZONE
 from dunnage_sandbox import manifests as m
@@ -190,3 +191,29 @@ def test_when_reviews_cannot_finish_launches_go_on_nothing_is_removed_and_status
     problem = read_status(world.table).problems[-1]
     assert "no review has finished" in problem
     assert ("InternalError" if fault == "refused" else "ReconcilerTimeout") in problem
+
+
+def test_passes_that_follow_each_other_list_all_nodes_once_a_minute_and_still_see_new_ones():
+    world, _ = large_world(seconds=0)
+    world.cluster.apply(m.deployment("web", 1, alone=True))
+    assert runs_all(world)
+    lists = []
+
+    def keep_the_lease_busy(call, send):
+        query = call.arguments.get("query") or {}
+        if call.function == "reconciler" and call.arguments.get("path") == "/api/v1/nodes":
+            world.clock.sleep(0.5)
+            world.lambdas.invoke("reconciler")
+            if not query.get("labelSelector") and not query.get("fieldSelector"):
+                lists.append(call.invocation)
+        return send()
+
+    world.gates.append(keep_the_lease_busy)
+    world.lambdas.invoke("reconciler")
+    world.run(2)
+    world.cluster.scale("default/web", 3)
+    assert runs_all(world, within=52)
+    world.run(10)
+    assert max(map(lists.count, lists)) <= 2
+    assert not any(claim.is_awaited for claim in Ledger(world.table).claims.values())
+    assert len(world.ec2.machines) == 3

@@ -9,6 +9,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from dunnage.controllers.publish import publish
+from dunnage.controllers.recent import Recent
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.review import (
     Review,
@@ -40,7 +41,7 @@ def reconcile(runtime: Runtime) -> None:
     began_at, telemetry = runtime.clock.now(), runtime.telemetry
     try:
         if runtime.lease.acquire():
-            status = _work(runtime)
+            status = _work(runtime, Recent())
         else:
             telemetry.log("Another invocation holds the lease, and will make one more pass")
             status = read_status(runtime.table)
@@ -57,7 +58,7 @@ def reconcile(runtime: Runtime) -> None:
 
 def _review(runtime: Runtime) -> None:
     """Makes a review under a lease of its own, then takes the reconciler's lease to act on it."""
-    reviewer = replace(runtime)
+    reviewer, recent = replace(runtime), Recent()
     reviewer.lease = lease = Lease(runtime.table, runtime.clock, runtime.request_id, REVIEW_ROW)
     if not lease.acquire():
         return
@@ -71,19 +72,19 @@ def _review(runtime: Runtime) -> None:
             runtime.clock.sleep(_POLL_SECONDS)
         with _abandoning(runtime.lease):
             reviewer.check_time()
-            report = _pass(runtime, review)
+            report = _pass(runtime, recent, review)
     del review  # It holds every Node, and passes may go on for minutes.
-    _work(runtime, report)
+    _work(runtime, recent, report)
 
 
-def _work(runtime: Runtime, report: PassReport | None = None) -> Status:
+def _work(runtime: Runtime, recent: Recent, report: PassReport | None = None) -> Status:
     """Runs passes until the lease is released with no wake-up unanswered, or is handed over.
 
     `report` is that of a pass that has been made already. Returns the last pass's status.
     """
     lease, flushed_at = runtime.lease, runtime.clock.now()
     with _abandoning(lease):
-        report = report or _pass(runtime)
+        report = report or _pass(runtime, recent)
         while report.next_pass_in is not None or not lease.release():
             if runtime.clock.now() >= flushed_at + _METRICS_EVERY:
                 runtime.telemetry.flush()
@@ -94,7 +95,7 @@ def _work(runtime: Runtime, report: PassReport | None = None) -> Status:
             if not lease.begin_pass():
                 lease.abandon()
                 break
-            report = _pass(runtime)
+            report = _pass(runtime, recent)
     return report.status
 
 
@@ -121,7 +122,7 @@ def _abandoning(lease: Lease, *, always: bool = False) -> Iterator[None]:
                 lease.abandon()
 
 
-def _pass(runtime: Runtime, review: Review | None = None) -> PassReport:
+def _pass(runtime: Runtime, recent: Recent, review: Review | None = None) -> PassReport:
     """Runs one pass, which acts on a review if it is given one, and returns its report."""
     restarts = 0
     while True:
@@ -129,7 +130,7 @@ def _pass(runtime: Runtime, review: Review | None = None) -> PassReport:
         try:
             report = PassReport(runtime.telemetry)
             reviewed = review.listing if review else None
-            state = read_pass_state(runtime, report, may_be_quick=True, reviewed=reviewed)
+            state = read_pass_state(runtime, report, recent=recent, reviewed=reviewed)
             if review:
                 record_review(report, review)
             # Plans that have met a conflict once would meet it again.

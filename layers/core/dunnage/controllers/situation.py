@@ -84,20 +84,26 @@ class SituationReader:
         self._set_aside: dict[Stock, Shortage] = {}
         self._at_risk = offerings_at_risk(state.runtime.table, state.now)
         self.failures: dict[str, str] = {}  # classes that could not be looked up, and why
-        self.discover()
+        names = sorted({pool.node_class for pool in state.config.pools.values()})
+        self._classes = [state.config.classes[name] for name in names]
+        if kept := state.recent and state.recent.supplies(self._classes, state.now):
+            self._discovered = kept
+        else:
+            self.discover()
 
     def discover(self) -> None:
         """Looks up the subnets, images, security groups and reservations of each class in use."""
-        runtime, config = self._state.runtime, self._state.config
+        state, runtime = self._state, self._state.runtime
         ec2, ssm = runtime.client("ec2"), runtime.client("ssm")
-        discovery = Discovery(ec2, ssm, runtime.cluster, self._state.now)
+        discovery = Discovery(ec2, ssm, runtime.cluster, state.now)
         self._discovered, self.failures = {}, {}
-        for name in sorted({pool.node_class for pool in config.pools.values()}):
-            runtime.check_time()
+        for node_class in self._classes:
             try:
-                self._discovered[name] = discovery.supply(config.classes[name])
+                self._discovered[node_class.name] = discovery.supply(node_class)
             except AwsError as error:
-                self.failures[name] = str(error)
+                self.failures[node_class.name] = str(error)
+        if state.recent:
+            state.recent.keep_supplies(self._classes, self._discovered, state.now)
 
     def set_aside(self, stock: Stock, code: str) -> None:
         """Treats offerings as out of stock for this pass.

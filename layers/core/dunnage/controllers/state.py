@@ -1,21 +1,18 @@
 """What one pass of the reconciler has read: the ledger, EC2's instances and the Nodes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import cached_property
 
 from dunnage.controllers.instance_listing import (
     CompleteListing,
-    InstanceListing,
-    list_in_flux,
-    list_instances,
-    look_for_missing,
 )
 from dunnage.controllers.learned import Learned
+from dunnage.controllers.readings import read_everything, read_quickly
+from dunnage.controllers.recent import Recent
 from dunnage.controllers.report import PassReport
-from dunnage.controllers.runtime import OutOfTimeError, Runtime
+from dunnage.controllers.runtime import Runtime
 from dunnage.kube.reader import Reader
 from dunnage.ledger.control import Applied, Control, Switches
 from dunnage.ledger.feedback import Feedback
@@ -30,7 +27,6 @@ from dunnage.model.nodes import Node
 from dunnage.model.outage import SHORTEST_OUTAGE, Outage
 from dunnage.model.pods import EPOCH
 from dunnage.model.pools import Pool
-from dunnage.model.workers import run_all
 from dunnage.planning.feedback.blame import zones_mostly_not_ready
 
 
@@ -54,14 +50,17 @@ class PassState:
     doubted_zones: Mapping[str, str]  # those that may have instances beyond these, and why
     nodes: dict[str, Node] | None  # by name
     node_reader: Reader | None  # it remembers the sizes of the Nodes' images
-    is_quick: bool = (
-        False  # the cluster is large, so this pass lists neither all pods nor instances
-    )
+    recent: Recent | None = None  # only in a quick pass
     lists_all_instances: bool = True  # if not, an instance's absence from `instances` says nothing
 
     @property
     def now(self) -> datetime:
         return self.runtime.clock.now()
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether the cluster is large, so that this pass lists neither all pods nor instances."""
+        return self.recent is not None
 
     @property
     def is_configured(self) -> bool:
@@ -111,13 +110,13 @@ def read_pass_state(
     runtime: Runtime,
     report: PassReport,
     *,
-    may_be_quick: bool = False,
+    recent: Recent | None = None,
     reviewed: CompleteListing | None = None,
 ) -> PassState:
     """Reads what every pass needs, and writes nothing.
 
-    With `may_be_quick`, on a large cluster it looks up only the instances that are in flux, on top
-    of those that a review has listed, if any. The report gets the stored status, any listing that
+    Given `recent`, on a large cluster it reads as a quick pass does, and adds the instances that a
+    review has listed, if any. The report gets the stored status, any listing that
     failed and any row that is unreadable.
     """
     control = Control(runtime.table)
@@ -126,9 +125,12 @@ def read_pass_state(
     config = applied.config if applied else Config()
     unreadable: list[Unreadable] = []
     report.status = read_status(runtime.table, unreadable)
-    is_quick = may_be_quick and report.status.is_large and not config.settings.shadow
-    read = _read_quickly if is_quick else _read_everything
-    ledger, listing, listed_at, reader, nodes = read(runtime, report, reviewed)
+    is_quick = recent is not None and report.status.is_large and not config.settings.shadow
+    ledger, listing, listed_at, reader, nodes = (
+        read_quickly(runtime, report, recent, reviewed)
+        if recent and is_quick
+        else read_everything(runtime, report)
+    )
     for row in (*control.unreadable, *ledger.unreadable, *unreadable):
         report.set_aside(str(row))
 
@@ -153,64 +155,9 @@ def read_pass_state(
         doubted_zones=doubted_zones,
         nodes=nodes,
         node_reader=reader,
-        is_quick=is_quick,
+        recent=recent if is_quick else None,
         lists_all_instances=not is_quick or reviewed is not None,
     )
-
-
-class _Readings(NamedTuple):
-    ledger: Ledger
-    listing: InstanceListing | None
-    listed_at: datetime
-    reader: Reader | None
-    nodes: dict[str, Node] | None
-
-
-def _read_everything(runtime: Runtime, report: PassReport, _: CompleteListing | None) -> _Readings:
-    # Rows come before the listings: an instance is judged only by what was read after its row.
-    ledger = Ledger(runtime.table)
-    listed_at, claims = runtime.clock.now(), ledger.claims.values()
-    listing = list_instances(runtime, report, claims)
-    reader, nodes = _list_nodes(runtime, report)
-    if listing:
-        ready = {node.instance_id or "" for node in (nodes or {}).values() if node.ready}
-        look_for_missing(runtime, listing, claims, ready)
-    return _Readings(ledger, listing, listed_at, reader, nodes)
-
-
-def _read_quickly(
-    runtime: Runtime, report: PassReport, reviewed: CompleteListing | None
-) -> _Readings:
-    """Reads rows and Nodes side by side. Only the lease's holder gives a row a Node to expect."""
-
-    def check_deadline() -> None:  # A worker may not renew the lease.
-        if not runtime.has_time():
-            raise OutOfTimeError
-
-    reader, nodes = None, None
-    with report.trying("list nodes"):
-        reader = Reader(runtime.transport, check_deadline, runtime.workers)
-    reads: list[Callable[[], Any]] = [
-        partial(Ledger, runtime.table),
-        reader.nodes if reader else tuple,
-    ]
-    rows, listed = run_all(runtime.workers, reads, check=runtime.check_time)
-    ledger: Ledger = rows.result()
-    with report.trying("list nodes"):
-        nodes = {node.name: node for node in listed.result()} if reader else None
-    listed_at = reviewed.listed_at if reviewed else runtime.clock.now()
-    instances = list_in_flux(runtime, report, ledger, (nodes or {}).values(), reviewed)
-    doubted_zones = reviewed.doubted_zones if reviewed else dict(report.status.doubted_zones)
-    return _Readings(ledger, InstanceListing(instances, doubted_zones), listed_at, reader, nodes)
-
-
-def _list_nodes(
-    runtime: Runtime, report: PassReport
-) -> tuple[Reader | None, dict[str, Node] | None]:
-    with report.trying("list nodes"):
-        reader = Reader(runtime.transport, runtime.check_time, runtime.workers)
-        return reader, {node.name: node for node in reader.nodes()}
-    return None, None
 
 
 def _with_outage(status: Status, now: datetime, *, is_complete: bool) -> Status:
