@@ -7,7 +7,6 @@ and Kubernetes take to answer are assumed, and the prices are us-east-1's list p
 import argparse
 import gzip
 import json
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from typing import Any
 
 from dunnage_sandbox import manifests
 from dunnage_sandbox.account.account import Account
+from dunnage_sandbox.cpu_time import CpuCosts, CpuMeter
 from dunnage_sandbox.gates import Call, Invocation
 from dunnage_sandbox.timeline import Timeline
 from dunnage_sandbox.world import World
@@ -37,31 +37,26 @@ _PODS_A_NODE = 20
 
 @dataclass
 class Usage:
-    """The CPU time, waiting, calls and table units of one invocation."""
+    """The calls and table units of one invocation."""
 
-    cpu: float = 0  # the sandbox's own work in answering included
-    waits: float = 0
     calls: Counter[str] = field(default_factory=Counter)
     read_units: int = 0
     write_units: int = 0
 
 
 class Meter:
-    """A sandbox gate that records each invocation's usage."""
+    """A sandbox gate that records each invocation's usage, and makes each call wait."""
 
     def __init__(self, world: World) -> None:
         self.usage: dict[Invocation, Usage] = defaultdict(Usage)
         self._dynamodb = world.lambdas.dynamodb
-        self._started: dict[Invocation, float] = {}
+        self._clock = world.clock
 
     def __call__(self, call: Call, send: Callable[[], Any]) -> Any:
-        # The functions whose CPU time is billed never sleep at idle, so nothing runs in between.
-        started = self._started.setdefault(call.invocation, time.process_time())
-        reply = send()
+        self._clock.sleep(_WAITS.get(call.operation, _WAITS.get(call.service, _OTHER_WAIT)))
         usage = self.usage[call.invocation]
-        usage.cpu = time.process_time() - started
         usage.calls[call.service] += 1
-        usage.waits += _WAITS.get(call.operation, _WAITS.get(call.service, _OTHER_WAIT))
+        reply = send()
         if call.operation in ("get_item", "query"):
             items = reply.get("Items", [reply.get("Item", {})])
             usage.read_units += max(1, ceil(sum(map(_size, items)) / 4096))
@@ -93,7 +88,8 @@ def _size(item: Mapping[str, Mapping[str, Any]]) -> int:
 def settled_world(nodes: int, catalog: Mapping[str, Any] | None) -> World:
     """Returns full nodes in an open pool, so that every pass looks for savings and finds none."""
     clock = Timeline()
-    world = World(clock, Account(clock, catalog))
+    vcpus = {function: _share_of_a_core(function) for function in MEMORY_MB}
+    world = World(clock, Account(clock, catalog), cpu=CpuCosts(vcpus=vcpus))
     world.configure([manifests.node_pool(), manifests.node_class()])
     world.cluster.apply(manifests.daemon_set("agent"))
     world.cluster.apply(manifests.deployment("anchor", nodes, cpu="2", memory="8Gi", alone=True))
@@ -104,15 +100,11 @@ def settled_world(nodes: int, catalog: Mapping[str, Any] | None) -> World:
     return world
 
 
-def billed_seconds(invocation: Invocation, usage: Usage) -> float:
-    """Estimates the seconds that Lambda would bill for an invocation."""
-    if invocation.function == "watcher":  # it stays for its minute, whatever it does
-        return (invocation.ended or invocation.deadline) - invocation.started
-    share = min(1, MEMORY_MB[invocation.function] / _MB_OF_ONE_CPU)
-    return usage.cpu * _SLOWER / share + usage.waits
+def _share_of_a_core(function: str) -> float:
+    return min(1, MEMORY_MB[function] / _MB_OF_ONE_CPU) / _SLOWER
 
 
-def report(usages: Mapping[Invocation, Usage]) -> None:
+def report(usages: Mapping[Invocation, Usage], cpu_meter: CpuMeter) -> None:
     """Prints each function's monthly cost, from an hour of its invocations."""
     print("| Function | CPU s | Calls | Billed s | Read units | Write units | Lambda | DynamoDB |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
@@ -124,17 +116,17 @@ def report(usages: Mapping[Invocation, Usage]) -> None:
             if invocation.function == function
         }
         runs = HOURS / CATALOG_EVERY_HOURS if function == "catalog" else HOURS * len(own)
-        seconds = mean(billed_seconds(*pair) for pair in own.items())
+        seconds = mean((run.ended or run.deadline) - run.started for run in own)
         reads = mean(usage.read_units for usage in own.values())
         writes = mean(usage.write_units for usage in own.values())
         calls = mean(usage.calls.total() for usage in own.values())
-        cpu = "" if function == "watcher" else f"{mean(usage.cpu for usage in own.values()):.2f}"
+        cpu = mean(cpu_meter.spent[invocation] for invocation in own)
         compute = runs * (seconds * memory / 1024 * _GB_SECOND + _REQUEST)
         table = runs * (reads * _READ_UNIT + writes * _WRITE_UNIT)
         totals[function] = compute + table
         log_bytes += runs * mean(sum(map(len, invocation.lines)) for invocation in own)
         print(
-            f"| {function} | {cpu} | {calls:.0f} | {seconds:.1f} | {reads:.0f} | {writes:.0f} "
+            f"| {function} | {cpu:.2f} | {calls:.0f} | {seconds:.1f} | {reads:.0f} | {writes:.0f} "
             f"| ${compute:.2f} | ${table:.2f} |"
         )
     total = sum(totals.values())
@@ -158,13 +150,13 @@ def main() -> None:
         raise SystemExit("the cluster was not idle")
     types = len(world.account.document["instanceTypes"])
     print(f"{len(machines)} nodes, {len(world.cluster.pods)} pods, {types} instance types.\n")
-    report(
-        {
-            invocation: usage
-            for invocation, usage in meter.usage.items()
-            if since <= invocation.started < since + 3600
-        }
-    )
+    usages = {
+        invocation: usage
+        for invocation, usage in meter.usage.items()
+        if since <= invocation.started < since + 3600
+    }
+    assert world.cpu_meter
+    report(usages, world.cpu_meter)
 
 
 if __name__ == "__main__":

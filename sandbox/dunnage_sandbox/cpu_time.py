@@ -1,7 +1,7 @@
 """Counts the CPU time that the functions spend between their calls as time on the timeline."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -46,7 +46,7 @@ class CpuMeter:
     """
 
     def __init__(self, costs: CpuCosts, clock: Timeline) -> None:
-        self.spent: Counter[str] = Counter()  # in microseconds, by function
+        self.spent: dict[Invocation, float] = defaultdict(float)  # seconds of this machine's CPU
         self._costs = costs
         self._clock = clock
         self._accounts: WeakKeyDictionary[greenlet, _Account] = WeakKeyDictionary()
@@ -82,8 +82,8 @@ class CpuMeter:
 
     def charge(self, invocation: Invocation, seconds: float) -> None:
         """Gives an invocation's CPU that much more work."""
+        self.spent[invocation] += seconds
         seconds /= self._costs.vcpus.get(invocation.function, 1)
-        self.spent[invocation.function] += round(seconds * 1e6)
         starts_at = max(self._busy_until[invocation], self._clock.elapsed)
         self._busy_until[invocation] = starts_at + seconds
 
