@@ -76,3 +76,35 @@ subjects:
   - apiGroup: rbac.authorization.k8s.io
     kind: Group
     name: dunnage:watcher
+---
+# A share of the API server of our own. In the default level, a spot warning's evictions would queue
+# behind any other client; in the scheduler's, our lists of pods could hold the scheduler up.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: dunnage
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 30
+    lendablePercent: 50
+    limitResponse:
+      type: Queue
+      queuing: {queues: 16, handSize: 4, queueLengthLimit: 50}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: dunnage
+spec:
+  priorityLevelConfiguration: {name: dunnage}
+  matchingPrecedence: 1000
+  # Each function has queues of its own, so that none waits behind another's lists.
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - {kind: Group, group: {name: "dunnage:reconciler"}}
+        - {kind: Group, group: {name: "dunnage:watcher"}}
+        - {kind: Group, group: {name: "dunnage:interruption"}}
+      resourceRules:
+        - {apiGroups: ["*"], resources: ["*"], verbs: ["*"], clusterScope: true, namespaces: ["*"]}

@@ -1,5 +1,8 @@
 """Builds raw Kubernetes objects, and an API server that holds them exactly as given."""
 
+import json
+
+from dunnage.kube.decoding import ProjectedQuery
 from dunnage.kube.manifests import cluster_from
 from dunnage.kube.reader import Reader
 from dunnage.kube.transport import KubeError
@@ -85,7 +88,10 @@ class Server:
     def request(self, method, path, *, query=None, body=None):
         self.requests.append((method, path, query or {}))
         self.before(method, path, query or {})
-        return self.api.request(method, path, query=query, body=body)
+        reply = self.api.request(method, path, query=query, body=body)
+        if isinstance(query, ProjectedQuery):  # so that a field which is not decoded is missed
+            return query.projection.decode_page(json.dumps(reply).encode())
+        return reply
 
     def watch(self, path, query):
         self.before("WATCH", path, query)

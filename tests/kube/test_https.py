@@ -18,7 +18,11 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from dunnage.kube.decoding import Projection
 from dunnage.kube.https import connect, connect_kubeconfig
+from dunnage.kube.lists import Listing
+from dunnage.kube.rules import fields, text
+from dunnage.kube.throttling import retrying
 from dunnage.kube.transport import KubeError
 from dunnage.model.supply import ClusterInfo
 
@@ -162,11 +166,49 @@ def test_a_read_is_tried_again(server):
     assert client(server, answer(503, {}), answer(200, {"a": 1})).request("GET", "/a") == {"a": 1}
 
 
-def test_a_long_retry_after_is_not_waited_for(server, monkeypatch):
+def throttled(seconds):
+    return answer(429, b"Busy.", f"Retry-After: {seconds}\r\n")
+
+
+@pytest.fixture
+def waits(monkeypatch):
     waits = []
     monkeypatch.setattr(time, "sleep", waits.append)
-    client(server, answer(429, {}, "Retry-After: 600\r\n"), answer(200, {})).request("GET", "/a")
-    assert sum(waits) < 10
+    return waits
+
+
+@pytest.mark.parametrize("method", ["GET", "POST", "PATCH", "DELETE"])
+def test_a_throttled_request_is_sent_again_when_the_server_says(server, waits, method):
+    transport = client(server, throttled(3), throttled("soon"), answer(200, {"a": 1}))
+    assert (transport.request(method, "/a"), waits) == ({"a": 1}, [3, 1])
+
+
+@pytest.mark.parametrize(("seconds", "waited"), [(600, []), (4, [4, 4]), (0, [1, 1, 1, 1])])
+def test_throttling_is_waited_out_only_within_bounds(server, waits, seconds, waited):
+    with pytest.raises(KubeError) as caught:
+        client(server, *[throttled(seconds)] * 9).request("POST", "/a", body={})
+    assert (caught.value.status, waits, len(server.seen)) == (429, waited, len(waited) + 1)
+
+
+def test_throttling_is_not_waited_out_past_the_callers_time(server):
+    waits = []
+    transport = client(server, *[throttled(2)] * 9)
+    transport = retrying(transport, waits.append, lambda seconds: sum(waits) + seconds < 3)
+    with pytest.raises(KubeError):
+        transport.request("PATCH", "/a", body={})
+    assert (waits, len(server.seen)) == ([2], 2)
+
+
+def test_a_429_from_a_webhook_is_an_answer(server):
+    with pytest.raises(KubeError) as caught:
+        client(server, answer(429, {"message": "Not now."})).request("POST", "/a", body={})
+    assert (caught.value.retry_after, len(server.seen)) == (None, 1)
+
+
+def test_a_list_is_cut_down_to_the_fields_that_its_caller_uses(server):
+    page = answer(200, {"metadata": {}, "items": [{"used": "a", "unused": "b"}]})
+    projection = Projection(fields({"used": text}))
+    assert list(Listing(client(server, page), "/a", projection=projection)) == [{"used": "a"}]
 
 
 def test_a_write_that_got_no_answer_is_not_sent_twice(server):
@@ -175,8 +217,9 @@ def test_a_write_that_got_no_answer_is_not_sent_twice(server):
     assert (caught.value.status, len(server.seen)) == (0, 1)
 
 
-def test_a_refusal_keeps_its_status_and_causes(server):
-    status = {"message": "Cannot evict.", "details": {"causes": [{"message": "web needs 2"}]}}
+def test_a_budgets_refusal_keeps_its_status_and_causes_and_is_not_sent_again(server):
+    causes = [{"reason": "DisruptionBudget", "message": "web needs 2"}]
+    status = {"message": "Cannot evict.", "details": {"causes": causes}}
     with pytest.raises(KubeError, match=r"^Cannot evict\. web needs 2$") as caught:
         client(server, answer(429, status, "Retry-After: 1\r\n")).request("POST", "/a", body={})
     assert (caught.value.status, len(server.seen)) == (429, 1)

@@ -2,9 +2,11 @@
 
 from base64 import b64encode
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import urllib3
 import yaml
 
 from dunnage.kube import lists
@@ -13,6 +15,7 @@ from dunnage.kube.arrivals import JOINED_NODES, Arrivals
 from dunnage.kube.events import Events, Note
 from dunnage.kube.https import connect
 from dunnage.kube.reader import Reader
+from dunnage.kube.throttling import retrying
 from dunnage.kube.transport import KubeError
 from dunnage.model.pods import EPOCH
 from dunnage.model.supply import ClusterInfo
@@ -31,7 +34,7 @@ FUNCTIONS = ("reconciler", "watcher")
 
 @pytest.fixture(scope="module")
 def plane():
-    with control_plane({name: [f"dunnage:{name}"] for name in FUNCTIONS}) as plane:
+    with control_plane({name: [f"dunnage:{name}"] for name in FUNCTIONS}, throttles=True) as plane:
         plane.api.create(yaml.safe_load_all(RBAC.read_text()))
         yield plane
 
@@ -136,7 +139,9 @@ def test_a_budget_stops_an_eviction_and_is_named(plane, transport):
     run(plane, "guarded")
     plane.api.create([manifests.pod_budget("guarded", minAvailable=1)])
     (pod,) = Reader(transport).pods_on("guarded")
-    assert "disruption budget guarded" in Actions(transport).evict(pod)
+    refusal = Actions(transport).request_eviction(pod)
+    assert "disruption budget guarded" in str(refusal)
+    assert (refusal.status, refusal.retry_after) == (429, None)
     Actions(transport).delete_pod(pod, 0)
     assert not Reader(transport).pods_on("guarded")
 
@@ -185,6 +190,58 @@ def test_events_are_accepted_once_and_found_again(plane, transport, monkeypatch)
             Note(subject, "Removing", "why") for subject in subjects
         )
     assert len(list(lists.Listing(transport, "/api/v1/events", "source=dunnage"))) == 2
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_our_requests_are_classed_under_our_flow_schema(plane, function):
+    def uid_of(resource):
+        items = plane.api.items(f"/apis/flowcontrol.apiserver.k8s.io/v1/{resource}")
+        return next(raw["metadata"]["uid"] for raw in items if raw["metadata"]["name"] == "dunnage")
+
+    def classed_under(path):
+        bearer = {"Authorization": f"Bearer {plane.token(function)}"}
+        headers = pool.request("GET", plane.endpoint + path, headers=bearer).headers
+        return [headers[f"X-Kubernetes-PF-{kind}-UID"] for kind in ("FlowSchema", "PriorityLevel")]
+
+    ours = [uid_of("flowschemas"), uid_of("prioritylevelconfigurations")]
+    with urllib3.PoolManager(ca_cert_data=plane.certificate) as pool:
+        wait_for(lambda: classed_under("/api/v1/nodes") == ours, "the flow schema", seconds=20)
+        assert classed_under("/api/v1/namespaces/default/pods") == ours
+
+
+def test_a_write_that_priority_and_fairness_turns_away_is_sent_again(plane, transport):
+    path = "/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas/dunnage"
+    closed = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0}
+    limited = closed | {"limitResponse": {"type": "Reject"}}
+    level = thing(
+        "PriorityLevelConfiguration",
+        "closed",
+        apiVersion="flowcontrol.apiserver.k8s.io/v1",
+        spec={"type": "Limited", "limited": limited},
+    )
+    plane.api.create([level])
+    run(plane, "throttled")
+    (pod,) = Reader(transport).pods_on("throttled")
+    waits = []
+
+    def move_to(name):
+        plane.api.send("PATCH", path, {"spec": {"priorityLevelConfiguration": {"name": name}}})
+
+    def is_throttled():
+        impatient = retrying(transport, can_wait=lambda seconds: False)
+        error = Actions(impatient).request_eviction(replace(pod, name="absent"))
+        return error is not None and error.retry_after is not None
+
+    def wait(seconds):
+        waits.append(seconds)
+        move_to("dunnage")
+        wait_for(lambda: not is_throttled(), "the level to open", seconds=20)
+
+    move_to("closed")
+    wait_for(is_throttled, "the level to close", seconds=20)
+    assert Actions(retrying(transport, wait)).evict(pod) == ""
+    assert len(waits) == 1
+    assert Reader(transport).pods_on("throttled")[0].terminating
 
 
 def test_the_watcher_sees_a_node_join_and_can_change_nothing(plane):

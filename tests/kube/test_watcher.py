@@ -11,6 +11,7 @@ from dunnage.kube.transport import KubeError
 from tests.kube.builders import UNSCHEDULABLE, Server, node, pending, pod, running
 
 JOINING = [{"key": "dunnage/unregistered", "effect": "NoExecute"}]
+REGISTERED = {"labels": {"karpenter.k8s.aws/instance-family": "m5"}}
 
 
 @pytest.fixture
@@ -38,14 +39,57 @@ def watch(server, failures=0, log=None):
 
 
 def test_a_burst_is_one_wake_up_a_second_after_it_ends(server):
-    at(server, 5, pending("a"), node(taints=JOINING))
+    at(server, 5, pending("a"))
     at(server, 5.5, pending("b"))
-    assert watch(server) == [(6.5, "unschedulable pods: 2, joined nodes: 1")]
+    assert watch(server) == [(6.5, "unschedulable pods: 2")]
+
+
+def test_a_node_that_joins_ends_the_batch_at_once(server):
+    at(server, 5, pending())
+    at(server, 5.25, node(taints=JOINING))
+    assert watch(server) == [(5.25, "unschedulable pods: 1, joined nodes: 1")]
+
+
+def test_a_wave_of_nodes_is_one_wake_up_a_second(server):
+    for step in range(8):
+        at(server, 5 + step / 4, node(f"node-{step}", taints=JOINING))
+    assert [second for second, _ in watch(server)] == [5, 6, 7]
+
+
+def test_a_node_that_joined_between_two_watchers_is_found_without_listing_registered_ones(server):
+    server.api.page_size = 1
+    server.put(*(node(f"old-{number}", REGISTERED) for number in range(9)), node(taints=JOINING))
+    server.clock.sleep(3)
+    assert watch(server) == [(0, "joined nodes: 1")]
+    assert server.sent("GET").count("/api/v1/nodes") == 1
+
+
+def test_a_node_that_joins_with_the_labels_of_a_registered_one_is_seen_by_the_watch(server):
+    at(server, 5, node("custom", REGISTERED, taints=JOINING))
+    assert watch(server) == [(5, "joined nodes: 1")]
+
+
+def test_a_slow_list_of_other_nodes_holds_up_no_pod_and_hides_no_node(server):
+    server.api.page_size = 1
+    server.put(*(node(f"foreign-{number}") for number in range(20)))
+    server.before = lambda method, path, _: server.clock.sleep(path.endswith("nodes"))
+    at(server, 2.5, pending(), node(taints=JOINING))
+    assert watch(server) == [(4, "unschedulable pods: 1"), (21.25, "joined nodes: 1")]
+
+
+def test_a_throttled_watch_waits_as_it_is_told_while_the_other_goes_on(server):
+    def throttle(method, path, query):
+        if path.endswith("nodes") and server.clock.elapsed < 1:
+            raise KubeError(429, "busy", retry_after=7)
+
+    server.before = throttle
+    at(server, 2, pending(), node(taints=JOINING))
+    assert watch(server) == [(3, "unschedulable pods: 1"), (7, "joined nodes: 1")]
 
 
 def test_a_node_that_joins_with_karpenters_taint_wakes_the_reconciler(server):
     at(server, 5, node(taints=[{"key": "karpenter.sh/unregistered", "effect": "NoExecute"}]))
-    assert watch(server) == [(6, "joined nodes: 1")]
+    assert watch(server) == [(5, "joined nodes: 1")]
 
 
 def test_a_pod_with_a_time_that_cannot_be_read_still_wakes_the_reconciler(server):
@@ -54,10 +98,10 @@ def test_a_pod_with_a_time_that_cannot_be_read_still_wakes_the_reconciler(server
     assert watch(server) == [(6, "unschedulable pods: 1")]
 
 
-def test_a_steady_stream_wakes_the_reconciler_every_ten_seconds(server):
-    for step in range(50):
+def test_a_steady_stream_wakes_the_reconciler_every_two_seconds(server):
+    for step in range(12):
         at(server, 1 + step / 2, pending(f"web-{step}"))
-    assert [second for second, _ in watch(server)] == [11, 21.5, 26.5]
+    assert [second for second, _ in watch(server)] == [3, 5.5, 7.5]
 
 
 def test_pods_and_nodes_that_need_nothing_wake_nobody(server):

@@ -1,7 +1,7 @@
 """Simulates the Kubernetes API server, for the requests that Dunnage makes."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -88,7 +88,7 @@ class Api:
                 raise KubeError(410, "the provided continue parameter is too old")
             version, items = self._unread[token]
         else:
-            version, items = self._store.version, list(self._store[resource].values())
+            version, items = self._store.version, list(self._candidates(resource, query))
             if namespace:
                 items = [item for item in items if item["metadata"].get("namespace") == namespace]
             if selector:
@@ -106,6 +106,10 @@ class Api:
             if not (selector or by_label):
                 metadata["remainingItemCount"] = len(items) - size
         return {"items": items[:size], "metadata": metadata}
+
+    def _candidates(self, resource: str, query: Mapping[str, str]) -> Iterable[Json]:
+        """Returns the objects that a list's selectors are tried on."""
+        return self._store[resource].values()
 
     def _delete(self, api_object: Json, options: Json) -> None:
         _require(api_object, options.get("preconditions", {}))

@@ -14,10 +14,12 @@ _CLUSTER_SCOPED = {
     "CSINode",
     "ClusterRole",
     "ClusterRoleBinding",
+    "FlowSchema",
     "Namespace",
     "Node",
     "PersistentVolume",
     "PriorityClass",
+    "PriorityLevelConfiguration",
     "StorageClass",
 }
 

@@ -37,17 +37,28 @@ _RESETTABLE = (
 
 
 @contextmanager
-def control_plane(users: dict[str, Sequence[str]] | None = None) -> Iterator["ControlPlane"]:
-    """Starts etcd and kube-apiserver. `users` names further identities, with their groups."""
+def control_plane(
+    users: dict[str, Sequence[str]] | None = None, *, throttles: bool = False
+) -> Iterator["ControlPlane"]:
+    """Starts etcd and kube-apiserver. `users` names further identities, with their groups.
+
+    API Priority and Fairness is on only if `throttles` is set.
+    """
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="dunnage-plane-")))
-        yield ControlPlane(programs(), folder, users or {}, stack)
+        yield ControlPlane(programs(), folder, users or {}, stack, throttles)
 
 
 class ControlPlane:
     def __init__(
-        self, binaries: Path, folder: Path, users: dict[str, Sequence[str]], stack: ExitStack
+        self,
+        binaries: Path,
+        folder: Path,
+        users: dict[str, Sequence[str]],
+        stack: ExitStack,
+        throttles: bool,
     ) -> None:
+        self._throttles = throttles
         self._binaries = binaries
         self._folder = folder
         self._secret = secrets.token_hex(16)
@@ -145,7 +156,7 @@ class ControlPlane:
             f"--service-account-signing-key-file={key}",
             "--service-cluster-ip-range=10.100.0.0/16",
             "--endpoint-reconciler-type=none",
-            "--enable-priority-and-fairness=false",
+            f"--enable-priority-and-fairness={str(self._throttles).lower()}",
         )
 
     def _allow_scheduler_events(self, allowed: bool) -> None:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
         InstanceTypeDef,
     )
 
+# botocore takes about 100 KB to decode one instance, nearly all of it for fields that go unused.
+_PAGE_SIZE = 250
 _IDS_PER_CALL = 200
 _UNKNOWN_ID_CODES = ("InvalidInstanceID.NotFound", "InvalidInstanceID.Malformed")
 
@@ -85,7 +87,8 @@ class Instances:
         return next((address["AllocationId"] for address in reply["Addresses"]), None)
 
     def _matching(self, *conditions: FilterTypeDef) -> dict[str, Instance]:
-        return _by_id(pages(self._ec2.describe_instances, Filters=[*conditions], MaxResults=1000))
+        describe = self._ec2.describe_instances
+        return _by_id(pages(describe, Filters=[*conditions], MaxResults=_PAGE_SIZE))
 
     def _with_ids(self, ids: Sequence[str]) -> dict[str, Instance]:
         # Not by a filter, which may leave an impaired zone out in silence.
@@ -114,7 +117,11 @@ def _items(replies: Iterable[DescribeInstancesResultTypeDef]) -> Iterable[Instan
 
 
 def _by_id(replies: Iterable[DescribeInstancesResultTypeDef]) -> dict[str, Instance]:
-    return {item["InstanceId"]: _instance(item) for item in _items(replies)}
+    instances: dict[str, Instance] = {}
+    for reply in replies:
+        instances |= {item["InstanceId"]: _instance(item) for item in _items([reply])}
+        reply["Reservations"] = []  # frees this page before the next one is decoded
+    return instances
 
 
 def _instance(item: InstanceTypeDef) -> Instance:

@@ -1,4 +1,4 @@
-"""The watcher function."""
+"""Handles an invocation of the watcher function, which is scheduled once a minute."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -13,14 +13,15 @@ from dunnage.controllers.watcher import LIFETIME, Watcher
 from dunnage.handlers.dependencies import Context, Dependencies
 from dunnage.handlers.environment import Environment
 
-_FOR_THE_LAST_WAKE = timedelta(seconds=5)
+_KEPT_FOR_THE_LAST_WAKE_UP = timedelta(seconds=5)
 
 
 def handle(event: Mapping[str, Any], context: Context, outside: Dependencies) -> None:
+    """Watches for a minute, or for as long as the invocation has left if that is less."""
     environment = Environment.read(outside.env)
     telemetry = Telemetry("watcher", environment.cluster, outside.emit)
-    left = timedelta(milliseconds=context.get_remaining_time_in_millis()) - _FOR_THE_LAST_WAKE
-    until = outside.clock.now() + min(LIFETIME, left)
+    time_left = timedelta(milliseconds=context.get_remaining_time_in_millis())
+    until = outside.clock.now() + min(LIFETIME, time_left - _KEPT_FOR_THE_LAST_WAKE_UP)
     try:
         cluster = describe_cluster(outside.client("eks"), environment.cluster)
     except AwsError as error:

@@ -4,11 +4,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
+from dunnage.kube.decoding import Projection
 from dunnage.kube.lists import NODES, PODS, UNBOUND, Listing
 from dunnage.kube.metadata import condition
+from dunnage.kube.nodes import NODE
 from dunnage.kube.pods import is_unschedulable
 from dunnage.kube.rules import timestamp
+from dunnage.kube.shapes import POD
 from dunnage.kube.transport import Json, KubeError, Stream, Transport
+from dunnage.model.labels import INSTANCE_PREFIX
 from dunnage.model.pods import EPOCH
 from dunnage.model.taints import KARPENTER_UNREGISTERED, UNREGISTERED
 
@@ -21,6 +25,9 @@ class WatchTarget:
     path: str
     selector: str
     waiting_since: Callable[[Json], datetime | None]  # None for an object that needs nothing
+    # A label selector that shortens the first list. The watch that follows does without it.
+    listed_labels: str = ""
+    projection: Projection | None = None  # what is decoded of the listed objects
 
 
 def _time(value: str) -> datetime:
@@ -44,8 +51,14 @@ def _unregistered_since(node: Json) -> datetime | None:
     return _time(node["metadata"]["creationTimestamp"])
 
 
-UNSCHEDULABLE_PODS = WatchTarget("unschedulable pods", PODS, UNBOUND, _unschedulable_since)
-JOINED_NODES = WatchTarget("joined nodes", NODES, "", _unregistered_since)
+UNSCHEDULABLE_PODS = WatchTarget(
+    "unschedulable pods", PODS, UNBOUND, _unschedulable_since, projection=Projection(POD)
+)
+# A node gets its instance family as a label when it is registered, so the list leaves out every
+# node that Dunnage or Karpenter has put into service.
+JOINED_NODES = WatchTarget(
+    "joined nodes", NODES, "", _unregistered_since, f"!{INSTANCE_PREFIX}family", Projection(NODE)
+)
 
 
 class Arrivals:
@@ -67,10 +80,17 @@ class Arrivals:
         self._check_time = check_time
         self._seen: set[tuple[str, str | None]] = set()
         self._stream: Stream | None = None
+        self._listing: Listing | None = None
+
+    @property
+    def is_listing(self) -> bool:
+        """Whether the list that comes before the watch has pages left for later polls."""
+        return self._listing is not None
 
     def poll(self) -> Iterator[str]:
         """Yields the names of objects that have begun to wait since the last poll.
 
+        A poll reads one page of a list at most, so that a long list holds up no other watch.
         After a KubeError, the next poll lists again, so nothing is missed.
         """
         try:
@@ -88,17 +108,30 @@ class Arrivals:
             raise
 
     def close(self) -> None:
+        self._listing = None
         if self._stream is not None:
             self._stream.close()
             self._stream = None
 
     def _list_and_watch(self) -> Iterator[str]:
-        path = self.interest.path
-        listing = Listing(self._transport, path, self.interest.selector, self._check_time)
-        yield from (raw["metadata"]["name"] for raw in listing if self._is_new(raw))
+        target = self.interest
+        listing = self._listing = self._listing or Listing(
+            self._transport,
+            target.path,
+            target.selector,
+            self._check_time,
+            target.listed_labels,
+            target.projection,
+        )
+        yield from (raw["metadata"]["name"] for raw in listing.next_page() if self._is_new(raw))
+        if listing.has_more:
+            return
         # After the first list, age is ignored: a pod keeps its timestamp when its gate is lifted.
-        self._horizon = None
-        self._stream = self._transport.watch(path, listing.watch_query)
+        self._horizon = self._listing = None
+        query = {
+            name: value for name, value in listing.watch_query.items() if name != "labelSelector"
+        }
+        self._stream = self._transport.watch(target.path, query)
 
     def _is_new(self, raw: Json) -> bool:
         since = self.interest.waiting_since(raw)

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from hashlib import sha256
 from http import HTTPStatus
 
@@ -22,6 +23,7 @@ from dunnage.kube.transport import Json, KubeError, Transport
 from dunnage.model.clock import Clock
 from dunnage.model.nodes import Node
 from dunnage.model.pods import Pod
+from dunnage.model.workers import SERIAL, CallPool, Workers
 
 COMPONENT = "dunnage"
 REPEAT_AFTER = timedelta(minutes=30)  # events expire after an hour
@@ -30,6 +32,7 @@ MAX_TIME = timedelta(seconds=5)
 
 # Listing events makes the server scan them all. For a few notes, being refused is cheaper.
 _WORTH_A_LIST = 50
+_WRITES_AT_ONCE = 8
 _MAX_MESSAGE = 1024
 _ROTATE_EVERY = timedelta(minutes=5)
 # Multiples of the golden ratio spread evenly round a circle, whichever regular sample of them is
@@ -62,9 +65,10 @@ class Note:
 
 
 class Events:
-    """Writes notes to the cluster as events."""
+    """Writes notes to the cluster as events, several at a time if it is given workers."""
 
-    def __init__(self, transport: Transport, clock: Clock) -> None:
+    def __init__(self, transport: Transport, clock: Clock, workers: Workers = SERIAL) -> None:
+        self._workers = workers
         self._transport = transport
         self._clock = clock
 
@@ -79,10 +83,14 @@ class Events:
         one_off = [name for name, note in by_name.items() if not note.recurs]
         recurring = _rotated([name for name, note in by_name.items() if note.recurs], by_name, now)
         recurring.sort(key=lambda name: last_sent.get(_topic(by_name[name]), ""))
+        unsent = [name for name in one_off + recurring if name not in existing][:MAX_WRITES]
         stop_at = self._clock.now() + MAX_TIME
-        for name in [name for name in one_off + recurring if name not in existing][:MAX_WRITES]:
-            if self._clock.now() > stop_at or not self._send(_event(name, by_name[name], now)):
-                return
+        with CallPool[str, bool](self._workers, _WRITES_AT_ONCE) as pool:
+            for name in unsent:
+                pool.submit(name, partial(self._send, _event(name, by_name[name], now)))
+            while pool and self._clock.now() <= stop_at:
+                if not all(future.result() for _, future in pool.finished()):
+                    return
 
     def _published(self) -> tuple[set[str], dict[_Topic, str]]:
         """Returns the names of our events on the server, and the last timestamp of each topic.

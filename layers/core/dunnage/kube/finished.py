@@ -5,11 +5,24 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from dunnage.kube.metadata import condition, controller_of
+from dunnage.kube.decoding import Projection
+from dunnage.kube.metadata import CONDITIONS, METADATA, condition, controller_of
 from dunnage.kube.pods import FINISHED
-from dunnage.kube.rules import timestamp
+from dunnage.kube.rules import fields, list_of, mapping, text, timestamp
 from dunnage.kube.shapes import MIRROR
 from dunnage.kube.transport import Json
+
+_STATES = list_of(fields({"state": mapping}))
+_STATUS = {
+    "phase": text,
+    "conditions": CONDITIONS,
+    "containerStatuses": _STATES,
+    "initContainerStatuses": _STATES,
+}
+# What `FinishTimes` reads of a pod.
+FINISH_FIELDS = Projection(
+    fields({"metadata": METADATA, "spec": fields({"nodeName": text}), "status": fields(_STATUS)})
+)
 
 
 def has_finished(raw: Json) -> bool:

@@ -17,8 +17,11 @@ import yaml
 from kubernetes.client import ApiClient, ApiException, Configuration
 from kubernetes.config import ConfigException, load_kube_config
 
+from dunnage.kube.decoding import ProjectedQuery
+from dunnage.kube.throttling import retrying
 from dunnage.kube.transport import Json, KubeError, Stream, Transport
 from dunnage.model.supply import ClusterInfo
+from dunnage.model.workers import MOST_CALLS
 
 CONNECT_SECONDS = 5
 READ_SECONDS = 30
@@ -32,11 +35,12 @@ _RETRIES = urllib3.Retry(
     other=0,
     redirect=False,
     allowed_methods=["GET"],
-    status_forcelist=[429, 500, 502, 503, 504],
+    status_forcelist=[500, 502, 503, 504],
     backoff_factor=0.5,
-    respect_retry_after_header=False,  # it may be longer than the invocation has left
+    respect_retry_after_header=False,  # `retrying` does, within the time that is left
     raise_on_status=False,
 )
+_SHORTEST_WAIT = 1.0  # seconds; also the wait when `Retry-After` is no number of seconds
 _BACKLOG = 500  # events; past it the server is made to wait, so a burst cannot exhaust memory
 
 
@@ -49,7 +53,7 @@ def connect(cluster: ClusterInfo, token: Callable[[], str]) -> Transport:
     configuration = Configuration(host=cluster.endpoint, api_key={"BearerToken": ""})
     configuration.ca_cert_data = b64decode(cluster.certificate).decode() or None
     configuration.refresh_api_key_hook = authorise  # type: ignore[assignment]
-    return _Https(configuration)
+    return retrying(_Https(configuration))
 
 
 def connect_kubeconfig(path: str | None = None, context: str | None = None) -> Transport:
@@ -62,14 +66,15 @@ def connect_kubeconfig(path: str | None = None, context: str | None = None) -> T
         load_kube_config(path, context, configuration, persist_config=False)  # type: ignore[no-untyped-call]
     except (ConfigException, OSError, yaml.YAMLError) as error:
         raise KubeError(0, f"cannot use the kubeconfig: {error}") from error
-    return _Https(configuration)
+    return retrying(_Https(configuration))
 
 
 class _Https:
-    """A Transport over HTTPS that retries only reads."""
+    """A Transport over HTTPS that repeats only failed reads. Threads may share it."""
 
     def __init__(self, configuration: Configuration) -> None:
         configuration.retries = _RETRIES
+        configuration.connection_pool_maxsize = MOST_CALLS
         self._client = ApiClient(configuration)
         self._client.user_agent = "dunnage"
         if configuration.verify_ssl and (configuration.ca_cert_data or configuration.ssl_ca_cert):
@@ -93,6 +98,8 @@ class _Https:
             headers["Content-Type"] = f"application/{form}"
         with _as_kube_error(f"{method} {path}"):
             response = self._send(method, path, query or {}, headers, body, READ_SECONDS)
+            if isinstance(query, ProjectedQuery):
+                return query.projection.decode_page(response.data)
             answer: Json = json.loads(response.data)
             return answer
 
@@ -122,7 +129,7 @@ class _Https:
         response: urllib3.HTTPResponse
         response = self._client.call_api(*request, _request_timeout=timeouts).response
         if response.status >= HTTPStatus.MULTIPLE_CHOICES:
-            raise KubeError(response.status, _refusal(response))
+            raise KubeError(response.status, _refusal(response), _retry_after(method, response))
         return response
 
 
@@ -170,6 +177,22 @@ def _as_kube_error(what: str) -> Iterator[None]:
         yield
     except (ApiException, urllib3.exceptions.HTTPError, OSError, ValueError) as error:
         raise KubeError(0, f"{what}: {error}") from error
+
+
+def _retry_after(method: str, response: urllib3.HTTPResponse) -> float | None:
+    """Returns the seconds to wait if a refusal is the server shedding load, and None otherwise.
+
+    An eviction is also refused with a 429 by a webhook, which sets no `Retry-After`, and by a
+    PodDisruptionBudget, which may set one but gives itself as the cause.
+    """
+    header = response.headers.get("Retry-After", "")
+    if response.status != HTTPStatus.TOO_MANY_REQUESTS or not (header or method == "GET"):
+        return None
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        causes = json.loads(response.data)["details"]["causes"]
+        if any(cause.get("reason") == "DisruptionBudget" for cause in causes):
+            return None
+    return max(float(header[:6]), _SHORTEST_WAIT) if header.isdecimal() else _SHORTEST_WAIT
 
 
 def _refusal(response: urllib3.HTTPResponse) -> str:

@@ -11,7 +11,7 @@ from dunnage.model.quantity import TIB
 MAX_IMAGE_BYTES = 4 * TIB  # no real image comes near, and every disk would be sized for it
 
 _IMAGE = fields({"names": TEXTS, "sizeBytes": integer(most=MAX_IMAGE_BYTES)})
-_NODE = fields({"status": fields({"images": list_of(_IMAGE)})})
+NODE_IMAGES = fields({"status": fields({"images": list_of(_IMAGE)})})
 
 
 def canonical(image: str) -> str:
@@ -46,7 +46,7 @@ class ImageSizes:
                 for name in image["names"]
             ):
                 return
-        for image in _NODE(raw).get("status", {}).get("images", ()):
+        for image in NODE_IMAGES(raw).get("status", {}).get("images", ()):
             for name in image.get("names", ()):
                 self._sizes[name] = max(self._sizes.get(name, 0), image.get("sizeBytes", 0))
 

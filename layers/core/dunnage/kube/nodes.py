@@ -3,33 +3,48 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 
 from dunnage.kube.metadata import CONDITIONS, METADATA, condition, protected_until
 from dunnage.kube.placement import TAINTS
 from dunnage.kube.requests import AMOUNTS, rounded
-from dunnage.kube.rules import Malformed, fields, flag, integer, list_of, text, then
+from dunnage.kube.rules import Malformed, fields, flag, integer, list_of, mapping, text
 from dunnage.kube.transport import Json
 from dunnage.kube.unreadable import parse_without_faults
 from dunnage.model.nodes import Node
 from dunnage.model.pods import EPOCH
-from dunnage.model.resources import NOTHING
+from dunnage.model.resources import NOTHING, Resources
 
 AttachmentLimits = tuple[tuple[str, int], ...]
 
 _INSTANCE = re.compile(r"aws://.*/(i-[^/]+)")
-_RESOURCES = then(AMOUNTS, rounded)
-_NODE = fields(
+
+
+@lru_cache(maxsize=1024)
+def _shared_resources(quantities: tuple[tuple[str, str], ...]) -> Resources:
+    return rounded(AMOUNTS(dict(quantities)))
+
+
+def _resources(value: Any) -> Resources:
+    """Reads a Node's capacity or allocatable. Nodes of one type share the result."""
+    if all(type(quantity) is str for quantity in mapping(value).values()):
+        return _shared_resources(tuple(value.items()))
+    return rounded(AMOUNTS(value))
+
+
+NODE = fields(
     {
         "metadata": METADATA,
         "spec": fields({"providerID": text, "unschedulable": flag, "taints": TAINTS}),
         "status": fields(
-            {"capacity": _RESOURCES, "allocatable": _RESOURCES, "conditions": CONDITIONS}
+            {"capacity": _resources, "allocatable": _resources, "conditions": CONDITIONS}
         ),
     },
     required=["metadata"],
 )
 _DRIVER = fields({"name": text, "allocatable": fields({"count": integer()})}, required=["name"])
-_CSI_NODE = fields(
+CSI_NODE = fields(
     {"metadata": METADATA, "spec": fields({"drivers": list_of(_DRIVER)})}, required=["metadata"]
 )
 
@@ -39,7 +54,7 @@ def node_from(raw: Json, *, offline: bool = False) -> Node:
 
     Offline, a Node that was written with no Ready condition is taken to be ready.
     """
-    parsed = _NODE(raw)
+    parsed = NODE(raw)
     metadata, spec, status = parsed["metadata"], parsed.get("spec", {}), parsed.get("status", {})
     created = metadata.get("creationTimestamp", EPOCH)
     ready = condition(status, "Ready")
@@ -73,7 +88,7 @@ def live_node_from(raw: Json) -> Node:
 
 def attachment_limits_from(raw: Json) -> tuple[str, AttachmentLimits]:
     """Returns a CSINode's name, which is its Node's, and the volume limit of each driver."""
-    csi_node = _CSI_NODE(raw)
+    csi_node = CSI_NODE(raw)
     drivers = csi_node.get("spec", {}).get("drivers", ())
     limits = (
         (driver["name"], driver["allocatable"]["count"])

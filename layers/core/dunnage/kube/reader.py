@@ -4,16 +4,16 @@ A request that fails raises KubeError, so no reading lacks anything by accident.
 cannot be read affects only what depends on it, and is named in `Cluster.problems`.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 
 from dunnage.kube.admission import Admission
 from dunnage.kube.budgets import live_budget_from
-from dunnage.kube.finished import FinishTimes
+from dunnage.kube.finished import FINISH_FIELDS, FinishTimes
 from dunnage.kube.images import ImageSizes
-from dunnage.kube.lists import PODS, UNBOUND
+from dunnage.kube.lists import NODES, PODS, UNBOUND
 from dunnage.kube.namespaces import namespace_from
 from dunnage.kube.nodes import attachment_limits_from, live_node_from, with_limits
 from dunnage.kube.partial import PartialReading
@@ -75,6 +75,11 @@ class Reader:
 
         return parse_all(self._source.listing("Node"), parse)
 
+    def node(self, name: str) -> Node:
+        """Returns one Node. Raises KubeError with status 404 if there is none of that name."""
+        (node,) = parse_all([self._transport.request("GET", f"{NODES}/{name}")], live_node_from)
+        return node
+
     def pending_uids(self) -> frozenset[str]:
         """Returns the uids of `cluster().pending`, without listing the pods that run."""
         unbound = self._source.listing("Pod", UNBOUND)
@@ -106,7 +111,7 @@ class Reader:
         pods = parse_all(raw_pods, parser.parse)
         # Finished pods are listed second, so one that finishes between the lists is in both.
         finished, daemon_sets, csi_nodes, budgets, namespaces, node_pools = source.start(
-            source.listing("Pod", _FINISHED_ON_A_NODE),
+            source.listing("Pod", _FINISHED_ON_A_NODE, projection=FINISH_FIELDS),
             *map(source.listing, ("DaemonSet", "CSINode", BUDGET_KIND, "Namespace", RIVAL_KIND)),
         )
         finish_times = FinishTimes()
@@ -148,7 +153,11 @@ class Reader:
         return parse_all(raw_pods, PodParser(Admission()).parse)
 
     def incoming(self, node_name: str) -> tuple[Pod, ...]:
-        """Returns the pods that `Cluster.incoming` would, with shapes that leave out volumes.
+        """Returns the pods that `Cluster.incoming` would, with shapes that leave out volumes."""
+        return self.incoming_by_node().get(node_name, ())
+
+    def incoming_by_node(self) -> Mapping[str, tuple[Pod, ...]]:
+        """Returns what `incoming` would for each node that has any such pod.
 
         It lists only unbound pods, and volume claims only if one of those pods has any.
         """
@@ -160,14 +169,19 @@ class Reader:
             add_volume_objects(volumes, CLAIM_KIND, self._source.listing(CLAIM_KIND), Problems())
             return volumes
 
-        def parse(raw: Json) -> Pod | None:
+        def parse(raw: Json) -> Pod:
             pod = parser.parse(raw)
             if volumes := claimed_volumes(raw):
                 selected_node = claims().selected_node(pod.namespace, pod.name, volumes)
                 pod = replace(pod, selected_node=selected_node)
-            return pod if pod.is_incoming_to(node_name) else None
+            return pod
 
-        return parse_all(self._source.listing("Pod", UNBOUND), parse)
+        incoming = defaultdict(list)
+        for pod in parse_all(self._source.listing("Pod", UNBOUND), parse):
+            for node_name in {pod.nominated_node, pod.selected_node}:
+                if node_name and pod.is_incoming_to(node_name):
+                    incoming[node_name].append(pod)
+        return {node_name: tuple(pods) for node_name, pods in incoming.items()}
 
     def budgets(self) -> tuple[PodBudget, ...]:
         """Returns every PodDisruptionBudget. One that cannot be read allows no eviction."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import UTC, date, datetime
 from difflib import get_close_matches
+from sys import intern
 from typing import Any, NamedTuple, TypeVar
 
 from dunnage.kube.transport import Json
@@ -12,6 +13,8 @@ from dunnage.model.pods import EPOCH
 T = TypeVar("T")
 Path = tuple[str | int, ...]
 Rule = Callable[[Any], T]  # raises ValueError about the value itself, Malformed about its parts
+# What a rule reads of a value: some fields of a mapping, the same of each item of a list, or all.
+UsedFields = dict[str, "UsedFields"] | list["UsedFields"] | None
 
 _WHOLE = re.compile(r"(-?[0-9]{1,40})(?:\.0*)?")  # jq and Terraform may write 2 as 2.0
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -42,6 +45,16 @@ def faults_under(path: Path, error: ValueError) -> list[Fault]:
     if isinstance(error, Malformed):
         return [Fault(path + fault.path, fault.cause) for fault in error.faults]
     return [Fault(path, str(error))]
+
+
+def used_by(rule: Rule[Any]) -> UsedFields:
+    """Returns the parts of a value that a rule reads, so that the rest need not be decoded."""
+    return getattr(rule, "used_fields", None)
+
+
+def _using(used_fields: UsedFields, rule: Rule[T]) -> Rule[T]:
+    vars(rule)["used_fields"] = used_fields
+    return rule
 
 
 def mapping(value: Any) -> Json:
@@ -78,7 +91,7 @@ def fields(
             raise Malformed(faults)
         return parsed
 
-    return read
+    return _using(None if closed else {name: used_by(rule) for name, rule in rules.items()}, read)
 
 
 def list_of(rule: Rule[T]) -> Rule[tuple[T, ...]]:
@@ -89,7 +102,7 @@ def list_of(rule: Rule[T]) -> Rule[tuple[T, ...]]:
             raise ValueError(f"must be a list, not {_describe(value)}")
         return tuple(_read_parts(rule, enumerate(value)).values())
 
-    return read
+    return _using([used_by(rule)], read)
 
 
 def map_of(rule: Rule[T]) -> Rule[dict[str, T]]:
@@ -101,7 +114,7 @@ def map_of(rule: Rule[T]) -> Rule[dict[str, T]]:
 
 def then(rule: Rule[Any], convert: Callable[[Any], T]) -> Rule[T]:
     """Returns a rule that passes what `rule` has read to `convert`."""
-    return lambda value: convert(rule(value))
+    return _using(used_by(rule), lambda value: convert(rule(value)))
 
 
 def one_of(*choices: str) -> Rule[str]:
@@ -164,7 +177,16 @@ def timestamp(value: Any) -> datetime:
     return EPOCH if parsed < EPOCH else _LATEST if parsed > _LATEST else parsed
 
 
-LABELS = map_of(lambda value: "" if value is None else text(value))
+def _labels(value: Any) -> dict[str, str]:
+    """Reads labels. Thousands of objects have the same ones, so equal strings are shared."""
+    try:
+        return {intern(key): intern(part) for key, part in value.items()}
+    except (AttributeError, TypeError):  # something is not a string
+        return _LABELS_OF_ANY_TYPE(value)
+
+
+_LABELS_OF_ANY_TYPE = map_of(lambda value: "" if value is None else text(value))
+LABELS: Rule[dict[str, str]] = _labels
 TEXTS = list_of(text)
 
 

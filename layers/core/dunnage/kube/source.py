@@ -6,14 +6,18 @@ from http import HTTPStatus
 from typing import TypeVar
 
 from dunnage.collector import collector_paused
+from dunnage.kube.decoding import Projection
+from dunnage.kube.images import NODE_IMAGES
 from dunnage.kube.lists import Listing
+from dunnage.kube.nodes import CSI_NODE, NODE
 from dunnage.kube.pods import FINISHED, PodParser
 from dunnage.kube.rivals import pools_with_nodes_coming, rival_from
 from dunnage.kube.rules import Malformed
+from dunnage.kube.shapes import POD
 from dunnage.kube.templates import daemon_from, impossible_request
 from dunnage.kube.transport import Json, KubeError, Transport
 from dunnage.kube.unreadable import Problems, key_of, parse_without_faults
-from dunnage.kube.volumes import CLAIM_KIND, CLASS_KIND, VOLUME_KIND, Volumes
+from dunnage.kube.volumes import CLAIM, CLAIM_KIND, CLASS_KIND, VOLUME_KIND, Volumes
 from dunnage.model.cluster import Cluster, Rival
 from dunnage.model.pods import Pod
 from dunnage.model.workers import Workers, run_all
@@ -41,6 +45,12 @@ _PATHS = {
     CLAIM_KIND: "/api/v1/persistentvolumeclaims",
     VOLUME_KIND: "/api/v1/persistentvolumes",
     CLASS_KIND: f"{_STORAGE}/storageclasses",
+}
+_PROJECTIONS = {
+    "Pod": Projection(POD),
+    "Node": Projection(NODE, NODE_IMAGES),
+    "CSINode": Projection(CSI_NODE),
+    CLAIM_KIND: Projection(CLAIM),
 }
 _VOLUME_EFFECT = "no node is bought for the pods that use it, and they are not moved by choice"
 # What follows for each kind of object when one cannot be read.
@@ -72,12 +82,22 @@ class Source:
         self._workers = workers
 
     def listing(
-        self, kind: str, fields: str = "", *, namespace: str = "", labels: str = ""
+        self,
+        kind: str,
+        fields: str = "",
+        *,
+        namespace: str = "",
+        labels: str = "",
+        projection: Projection | None = None,
     ) -> Listing:
-        """Returns the objects of a kind that match a field selector and a label selector."""
+        """Returns the objects of a kind that match a field selector and a label selector.
+
+        The most numerous kinds are cut down to what their parsers read, or to `projection`.
+        """
         group, _, resource = _PATHS[kind].rpartition("/")
         path = f"{group}/namespaces/{namespace}/{resource}" if namespace else _PATHS[kind]
-        return Listing(self._transport, path, fields, self._check_time, labels)
+        projection = projection or _PROJECTIONS.get(kind)
+        return Listing(self._transport, path, fields, self._check_time, labels, projection)
 
     def start(self, *listings: Listing) -> tuple[Listing, ...]:
         """Fetches the first page of each list side by side, and returns the lists."""

@@ -2,6 +2,7 @@
 
 from base64 import urlsafe_b64encode
 from datetime import timedelta
+from threading import Lock
 from typing import Any
 
 from dunnage.model.clock import Clock
@@ -22,13 +23,15 @@ class EksToken:
         self._clock = clock
         self._token = ""
         self._renew_at = EPOCH
+        self._lock = Lock()  # two threads that signed at once would undo each other's hook
 
     def __call__(self) -> str:
-        now = self._clock.now()
-        if now >= self._renew_at:
-            encoded = urlsafe_b64encode(self._presign().encode()).decode().rstrip("=")
-            self._token, self._renew_at = f"k8s-aws-v1.{encoded}", now + RENEW_AFTER
-        return self._token
+        with self._lock:
+            now = self._clock.now()
+            if now >= self._renew_at:
+                encoded = urlsafe_b64encode(self._presign().encode()).decode().rstrip("=")
+                self._token, self._renew_at = f"k8s-aws-v1.{encoded}", now + RENEW_AFTER
+            return self._token
 
     def _presign(self) -> str:
         # The signed header ties the token to one cluster.

@@ -7,10 +7,15 @@ Json = dict[str, Any]
 
 
 class KubeError(Exception):
-    """The error for a failed request. `status` is the HTTP status, or 0 if no answer came."""
+    """The error for a failed request. `status` is the HTTP status, or 0 if no answer came.
 
-    def __init__(self, status: int, message: str) -> None:
+    `retry_after` is the seconds to wait if the server was shedding load, and None otherwise. A 429
+    with which a PodDisruptionBudget or a webhook refuses an eviction has none.
+    """
+
+    def __init__(self, status: int, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
+        self.retry_after = retry_after
         self.status = status
 
 

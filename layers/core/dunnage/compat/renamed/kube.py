@@ -3,6 +3,7 @@
 NAMES = {
     "dunnage.kube.arrivals:Interest": "dunnage.kube.arrivals:WatchTarget",
     "dunnage.kube.placement:Viewpoint": "dunnage.kube.placement:SelectorScope",
+    "dunnage.kube.reader:T": "dunnage.kube.source:T",
     "dunnage.kube.rules:whole": "dunnage.kube.rules:integer",
     "dunnage.kube.rules:moment": "dunnage.kube.rules:timestamp",
     "dunnage.kube.selectors:both": "dunnage.kube.selectors:intersect_alternatives",
