@@ -196,6 +196,10 @@ class _Api(Api):
             if apps := re.search(r"(?:^|,)app in \(([^)]*)\)", query.get("labelSelector", "")):
                 by_app = self.index.by_app
                 return [pod for app in apps[1].split(",") for pod in by_app[app].values()]
+        elif resource == "nodes" and (
+            named := re.fullmatch(r"metadata\.name=(.*)", query.get("fieldSelector", ""))
+        ):
+            return filter(None, [self._store[resource].get(named[1])])
         return self._store[resource].values()
 
 

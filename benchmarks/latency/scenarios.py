@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from random import Random
 
 from benchmarks.latency.recorder import Recorder, longest_gap, waits_for_fleet
 from benchmarks.latency.seeding import deployment
 from dunnage.ledger.status import read_status
+from dunnage.model.pods import EPOCH
 from dunnage_sandbox.world import World
 
 CHANGE_EVERY = 5  # seconds, on average
@@ -97,23 +99,29 @@ class NeverQuiet:
     reviews: int
 
 
+def _last_review(world: World) -> datetime:
+    """Returns when the last review began, or EPOCH if that one failed or there has been none."""
+    status = read_status(world.table)
+    return EPOCH if status.review_error else status.review_began_at
+
+
 def warm_up(world: World) -> None:
     """Runs until the reconciler has first read all of a seeded cluster, and stored what it saw."""
     seeded_at = world.clock.now()
     for _ in range(900):
         world.run(2)
-        if read_status(world.table).reviewed_at >= seeded_at:
+        if _last_review(world) >= seeded_at:
             return
     raise RuntimeError("no review of the seeded cluster finished in half an hour")
 
 
 def _run_counting_reviews(world: World, seconds: float) -> int:
     """Runs for this long, and returns how many reviews finished meanwhile."""
-    times = {read_status(world.table).reviewed_at}
+    times = {_last_review(world)}
     for _ in range(math.ceil(seconds / 5)):
         world.run(5)
-        times.add(read_status(world.table).reviewed_at)
-    return len(times) - 1
+        times.add(_last_review(world))
+    return len(times - {EPOCH}) - 1
 
 
 def _settled_waits(world: World, recorder: Recorder) -> tuple[int, list[float]]:

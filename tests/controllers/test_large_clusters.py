@@ -193,7 +193,7 @@ def test_when_reviews_cannot_finish_launches_go_on_nothing_is_removed_and_status
     assert ("InternalError" if fault == "refused" else "ReconcilerTimeout") in problem
 
 
-def test_passes_that_follow_each_other_list_all_nodes_once_a_minute_and_still_see_new_ones():
+def test_passes_that_follow_each_other_list_all_nodes_twice_a_minute_and_still_see_new_ones():
     world, _ = large_world(seconds=0)
     world.cluster.apply(m.deployment("web", 1, alone=True))
     assert runs_all(world)
@@ -214,6 +214,55 @@ def test_passes_that_follow_each_other_list_all_nodes_once_a_minute_and_still_se
     world.cluster.scale("default/web", 3)
     assert runs_all(world, within=52)
     world.run(10)
-    assert max(map(lists.count, lists)) <= 2
+    assert max(map(lists.count, lists)) <= 3
     assert not any(claim.is_awaited for claim in Ledger(world.table).claims.values())
     assert len(world.ec2.machines) == 3
+
+
+def slow_lists_of_nodes(world, seconds):
+    def gate(call, send):
+        query = call.arguments.get("query") or {}
+        is_list = call.arguments.get("path") == "/api/v1/nodes" and query.keys() == {"limit"}
+        reply = send()
+        if is_list and call.function == "reconciler":
+            world.clock.sleep(seconds)
+        return reply
+
+    world.gates.append(gate)
+
+
+def test_while_nodes_arrive_only_the_first_launch_waits_for_a_list_of_all_nodes():
+    world, _ = large_world(seconds=20)
+    world.run(2 * MINUTE + 25)
+    slow_lists_of_nodes(world, 8)
+    launched, waits = launch_times(world), []
+    for number in range(16):
+        created_at = world.clock.elapsed
+        world.cluster.apply(m.pod(f"web-{number}", cpu="1900m"))
+        world.run(11)
+        waits.append(launched[number] - created_at)
+    assert waits[0] > 8
+    assert max(waits[1:]) < 3
+
+
+def test_a_pass_learns_of_a_change_to_a_settled_node_from_the_list_that_runs_beside_it():
+    world, _ = large_world(seconds=0)
+    world.cluster.apply(m.pod("web"))
+    assert runs_all(world)
+    world.run(2 * MINUTE)
+    assert world.run_until(lambda: world.clock.elapsed % MINUTE < 1)
+    (node,), read_by_name = world.cluster.nodes, []
+
+    def gate(call, send):
+        query = call.arguments.get("query") or {}
+        if query.get("fieldSelector") == f"metadata.name={node['metadata']['name']}":
+            read_by_name.append(call)
+        return send()
+
+    world.gates.append(gate)
+    for number in range(10):
+        world.cluster.apply(m.pod(f"more-{number}", cpu="1900m"))
+        world.run(5)
+        if number == 2:
+            world.cluster.store.patch(node, {"spec": {"unschedulable": True}})
+    assert len(read_by_name) == 1

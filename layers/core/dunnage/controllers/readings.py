@@ -1,10 +1,12 @@
 """Reads the ledger, the instances and the Nodes for a pass: in full, or as a quick pass does."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
 
+from dunnage.aws.errors import AwsError
 from dunnage.controllers.instance_listing import (
     CompleteListing,
     InstanceListing,
@@ -18,6 +20,7 @@ from dunnage.controllers.runtime import OutOfTimeError, Runtime
 from dunnage.kube.node_updates import with_new_nodes
 from dunnage.kube.reader import Reader
 from dunnage.kube.source import Source
+from dunnage.kube.transport import KubeError
 from dunnage.ledger.ledger import Ledger
 from dunnage.model.claims import State
 from dunnage.model.nodes import Node
@@ -57,7 +60,7 @@ def read_quickly(
     with report.trying("list nodes"):
         ledger, listing = _rows_and_nodes(runtime, recent)
     ledger = ledger or Ledger(runtime.table)
-    recent.node_listing = listing
+    recent.node_listing, recent.outdated = listing, set()
     nodes = listing.nodes if listing else None
     listed_at = reviewed.listed_at if reviewed else runtime.clock.now()
     in_flux = list_in_flux(runtime, report, ledger, (nodes or {}).values(), reviewed)
@@ -66,11 +69,22 @@ def read_quickly(
     return Readings(ledger, instances, listed_at, listing.reader if listing else None, nodes)
 
 
+def read_ahead(runtime: Runtime, recent: Recent) -> None:
+    """Lists the Nodes before the lease is taken, so that no urgent work waits behind the list."""
+    with suppress(AwsError, KubeError):  # The pass tries again, and reports it.
+        _, recent.node_listing = _rows_and_nodes(runtime, recent)
+
+
 def _rows_and_nodes(runtime: Runtime, recent: Recent) -> tuple[Ledger, NodeListing]:
     def check_deadline() -> None:  # A worker may not renew the lease.
         if not runtime.has_time():
             raise OutOfTimeError
 
+    def list_nodes() -> tuple[Reader, dict[str, Node]]:
+        reader = Reader(runtime.transport, check_deadline, runtime.workers)
+        return reader, _by_name(reader)
+
+    recent.list_in_background(runtime.clock.now(), list_nodes)
     listed_at = runtime.clock.now()
     source = Source(runtime.transport, check_deadline, runtime.workers)
     read_nodes: Callable[[], Any]

@@ -4,10 +4,12 @@ A first pass has none of it and reads everything. Nothing is kept for longer tha
 how often an idle cluster is read.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from dunnage.kube.reader import Reader
+from dunnage.kube.transport import KubeError
 from dunnage.ledger.ledger import Ledger
 from dunnage.model.claims import State
 from dunnage.model.labels import NODE_CLASS
@@ -15,8 +17,10 @@ from dunnage.model.node_classes import NodeClass
 from dunnage.model.nodes import Node
 from dunnage.model.pods import EPOCH
 from dunnage.model.supply import ClassSupply
+from dunnage.model.workers import CallPool
 
 _KEPT_FOR = timedelta(seconds=55)
+_LISTED_AGAIN_AFTER = timedelta(seconds=30)
 MOST_BY_NAME = 48  # With more Nodes in flux, one list of them all is quicker.
 
 
@@ -49,16 +53,50 @@ class NodeListing:
 class Recent:
     """The readings that the next quick pass of this invocation may build on."""
 
+    background: CallPool[datetime, tuple[Reader, dict[str, Node]]]  # its key is when a list began
     node_listing: NodeListing | None = None
+    outdated: set[str] = field(default_factory=set)  # Nodes that the next pass must read again
     _supplies: dict[str, tuple[NodeClass, ClassSupply]] = field(default_factory=dict)
     _discovered_at: datetime = EPOCH
+
+    @property
+    def awaits_nodes(self) -> bool:
+        """Whether the last quick pass left nodes on their way, which will call for more passes."""
+        claims = self.node_listing.ledger.claims.values() if self.node_listing else ()
+        return any(claim.is_awaited for claim in claims)
+
+    def list_in_background(
+        self, now: datetime, list_nodes: Callable[[], tuple[Reader, dict[str, Node]]]
+    ) -> None:
+        """Lists all Nodes beside the passes, so that none of them need wait for that.
+
+        Passes change Nodes meanwhile, so the list only tells which ones to read again by name.
+        """
+        if self.background:
+            self._take_in_finished_list()
+        kept = self.node_listing
+        age = now - kept.listed_at if kept else _KEPT_FOR
+        if not self.background and _LISTED_AGAIN_AFTER <= age < _KEPT_FOR:
+            self.background.submit(now, list_nodes)
+            self._take_in_finished_list()
+
+    def _take_in_finished_list(self) -> None:
+        for listed_at, future in self.background.finished(0):
+            try:
+                reader, nodes = future.result()
+            except KubeError:
+                continue  # The kept Nodes expire, and the pass that then lists them reports it.
+            if (kept := self.node_listing) and kept.listed_at < listed_at:
+                names = nodes.keys() | kept.nodes.keys()
+                self.outdated |= {name for name in names if nodes.get(name) != kept.nodes.get(name)}
+                self.node_listing = replace(kept, reader=reader, listed_at=listed_at)
 
     def nodes_to_update(self, now: datetime) -> tuple[NodeListing, set[str]] | None:
         """Returns the kept Nodes and those of them to read again, or None if all must be listed."""
         listing = self.node_listing
         if listing is None or now >= listing.listed_at + _KEPT_FOR:
             return None
-        names = listing.in_flux()
+        names = listing.in_flux() | self.outdated
         return (listing, names) if len(names) <= MOST_BY_NAME else None
 
     def supplies(self, classes: list[NodeClass], now: datetime) -> dict[str, ClassSupply] | None:

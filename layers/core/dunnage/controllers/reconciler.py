@@ -9,6 +9,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from dunnage.controllers.publish import publish
+from dunnage.controllers.readings import read_ahead
 from dunnage.controllers.recent import Recent
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.review import (
@@ -24,6 +25,7 @@ from dunnage.controllers.steps import take_steps
 from dunnage.ledger.lease import REVIEW_ROW, Lease, LeaseLostError
 from dunnage.ledger.status import Status, read_status
 from dunnage.ledger.table import ConflictError, LedgerError
+from dunnage.model.workers import CallPool
 
 _MOST_RESTARTS = 5
 _FOR_A_PASS = timedelta(seconds=30)
@@ -31,6 +33,8 @@ _FOR_A_PASS = timedelta(seconds=30)
 _REVIEW_STARTS_WITHIN = timedelta(seconds=30)
 _METRICS_EVERY = timedelta(seconds=30)
 _POLL_SECONDS = 0.5
+# A new invocation's first quick pass lists every Node. While nodes arrive, waiting is quicker.
+_WAITS_FOR_WAKE_UP = timedelta(seconds=20)
 
 
 def reconcile(runtime: Runtime) -> None:
@@ -41,13 +45,15 @@ def reconcile(runtime: Runtime) -> None:
     began_at, telemetry = runtime.clock.now(), runtime.telemetry
     try:
         if runtime.lease.acquire():
-            status = _work(runtime, Recent())
+            with _recent_readings(runtime) as recent:
+                status = _work(runtime, recent)
         else:
             telemetry.log("Another invocation holds the lease, and will make one more pass")
             status = read_status(runtime.table)
         now = runtime.clock.now()
         if is_review_due(status, now) and now < began_at + _REVIEW_STARTS_WITHIN:
-            _review(runtime)
+            with _recent_readings(runtime) as recent:
+                _review(runtime, recent)
     except LeaseLostError:
         telemetry.warn("The lease has passed on")
     except OutOfTimeError:
@@ -56,9 +62,17 @@ def reconcile(runtime: Runtime) -> None:
         telemetry.flush()
 
 
-def _review(runtime: Runtime) -> None:
+@contextmanager
+def _recent_readings(runtime: Runtime) -> Iterator[Recent]:
+    """Returns a context for passes, which ends once what they read in the background has."""
+    recent = Recent(CallPool(runtime.workers))
+    with recent.background:
+        yield recent
+
+
+def _review(runtime: Runtime, recent: Recent) -> None:
     """Makes a review under a lease of its own, then takes the reconciler's lease to act on it."""
-    reviewer, recent = replace(runtime), Recent()
+    reviewer = replace(runtime)
     reviewer.lease = lease = Lease(runtime.table, runtime.clock, runtime.request_id, REVIEW_ROW)
     if not lease.acquire():
         return
@@ -67,6 +81,9 @@ def _review(runtime: Runtime) -> None:
         if not is_review_due(read_status(runtime.table), runtime.clock.now()):
             return
         review = make_review(reviewer)
+        read_ahead(reviewer, recent)
+        removals = review.plans.removals.removals if review.plans else ()
+        recent.outdated |= {removal.node for removal in removals}
         while not runtime.lease.acquire(ask_holder=True):
             reviewer.check_time()
             runtime.clock.sleep(_POLL_SECONDS)
@@ -85,7 +102,11 @@ def _work(runtime: Runtime, recent: Recent, report: PassReport | None = None) ->
     lease, flushed_at = runtime.lease, runtime.clock.now()
     with _abandoning(lease):
         report = report or _pass(runtime, recent)
-        while report.next_pass_in is not None or not lease.release():
+        while (
+            report.next_pass_in is not None
+            or _is_woken_soon(runtime, recent)
+            or not lease.release()
+        ):
             if runtime.clock.now() >= flushed_at + _METRICS_EVERY:
                 runtime.telemetry.flush()
                 flushed_at = runtime.clock.now()
@@ -97,6 +118,20 @@ def _work(runtime: Runtime, recent: Recent, report: PassReport | None = None) ->
                 break
             report = _pass(runtime, recent)
     return report.status
+
+
+def _is_woken_soon(runtime: Runtime, recent: Recent) -> bool:
+    """Waits a while for a wake-up if nodes are on their way, and returns whether one came.
+
+    Late in an invocation it does not wait, so that the lease is released before time runs out.
+    """
+    until = runtime.clock.now() + _WAITS_FOR_WAKE_UP
+    while recent.awaits_nodes and runtime.clock.now() < until and runtime.has_time(3 * _FOR_A_PASS):
+        if runtime.lease.has_wakeup():
+            return True
+        runtime.lease.keep()
+        runtime.clock.sleep(_POLL_SECONDS / 2)
+    return False
 
 
 def _wait(runtime: Runtime, report: PassReport) -> None:
