@@ -15,7 +15,8 @@ def publish(state: PassState, report: PassReport) -> None:
     """Publishes the report. What was set aside is named, but makes no failure of the pass."""
     now, telemetry = state.now, report.telemetry
     if report.events and state.nodes is not None:
-        Events(state.runtime.transport, state.runtime.clock).publish(report.events)
+        runtime = state.runtime
+        Events(runtime.transport, runtime.clock, runtime.workers).publish(report.events)
     rows = (*state.history.unreadable, *state.feedback.unreadable, *state.runtime.lease.unreadable)
     set_aside = [*report.isolated, *map(str, rows), *report.status.set_aside]
     problems = (*report.problems[:_MOST_PROBLEMS], *set_aside[:_MOST_PROBLEMS])
