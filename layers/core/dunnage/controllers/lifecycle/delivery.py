@@ -15,12 +15,15 @@ from dunnage.controllers.lifecycle.failures import (
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
 from dunnage.model.backoff import TRIAL_EVERY, Cause, Diagnosis, workload_of
+from dunnage.model.blame import Trait
 from dunnage.model.claims import LEAVING, Claim, Reason, State
 from dunnage.model.nodes import Node
 from dunnage.model.plan import Obstacle, Plan
 from dunnage.model.situation import Situation
 from dunnage.planning.feedback.delivery import DeliveryJudge, Verdict
 from dunnage.planning.feedback.diagnosis import Comparison
+
+_OF_THE_TYPE = (Trait.INSTANCE_TYPE, Trait.FAMILY)
 
 
 def judge_deliveries(state: PassState, report: PassReport, situation: Situation) -> None:
@@ -99,7 +102,11 @@ def _close(
         record_success(state, claim)
         state.ledger.save(closed)
         return
-    if not has_taught:
+    if has_taught:
+        # The shortfall may be the family's alone, and then only another family can show that.
+        of_the_type = tuple(trait for trait in claim.could_vary if trait in _OF_THE_TYPE)
+        blame(state, replace(claim, could_vary=of_the_type), diagnosis.finding)
+    else:
         blame(state, claim, diagnosis.finding)
         _count_toward_class(state, claim, diagnosis)
     start_departure(state, report, closed, State.DRAINING, Reason.NEVER_JOINED, str(diagnosis))

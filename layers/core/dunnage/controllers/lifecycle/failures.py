@@ -7,6 +7,7 @@ from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
 from dunnage.ledger.launch_history import FAILURES_TO_OPEN
 from dunnage.model.backoff import TRIAL_EVERY, Diagnosis
+from dunnage.model.blame import Trait
 from dunnage.model.claims import Claim, State
 from dunnage.model.pods import Pod
 from dunnage.model.resources import NOTHING
@@ -87,9 +88,16 @@ def end_backoffs(state: PassState, served: Collection[str]) -> None:
 
 
 def blame(state: PassState, claim: Claim, why: str) -> None:
-    """Makes suspects of a failed claim's type, family, subnet, zone and other traits."""
-    if not is_of_current_class(state, claim):
+    """Makes suspects of a failed claim's type, family, subnet, zone and other traits.
+
+    If its class has changed since, only the zone is blamed, which no change to a class can mend.
+    """
+    node_class = state.config.classes.get(claim.node_class)
+    if node_class is None:
         return
+    if not is_of_current_class(state, claim):
+        zone = tuple(trait for trait in claim.could_vary if trait == Trait.ZONE)
+        claim = replace(claim, class_digest=node_class.digest, could_vary=zone)
     working = [
         other
         for other in state.ledger.having(State.READY)

@@ -1,0 +1,53 @@
+"""A pod that could run gets a node, even when two things have gone wrong at once."""
+
+import pytest
+
+from dunnage_sandbox import manifests as m
+from dunnage_sandbox.account.machines import Impairment
+from dunnage_sandbox.timeline import Killed
+from tests.controllers.worlds import configure, runs_all, slots, world_of
+
+MINUTE = 60
+
+
+def first_launch(world):
+    world.cluster.apply(m.deployment("web", 1))
+    assert world.run_until(lambda: world.ec2.machines)
+    return world.ec2.live()[0]
+
+
+def test_a_dead_zone_is_blamed_although_the_class_has_changed_since_the_launch():
+    world = world_of()
+    world.kubelets.fail_zone(first_launch(world).zone)
+    configure(world, m.node_class(userData="#!/bin/sh\necho changed\n"))
+    assert runs_all(world, within=20 * MINUTE)
+
+
+def test_a_node_whose_zone_dies_between_joining_and_ready_is_replaced_in_time():
+    world = world_of()
+    machine = first_launch(world)
+    assert world.run_until(lambda: world.cluster.nodes)
+    world.kubelets.fail_zone(machine.zone)
+    assert runs_all(world, within=19 * MINUTE)
+
+
+@pytest.mark.parametrize("by_tag", ["omit", "fail"])
+def test_a_launch_in_doubt_in_a_zone_that_cannot_be_listed_keeps_its_slot_but_not_its_pod(by_tag):
+    def lose_the_zone(call, send):
+        if call.operation != "create_fleet":
+            return send()
+        if world.ec2.impaired:
+            if call.arguments["ClientToken"] in world.account.fleet.tokens:
+                raise Killed
+            return send()
+        send()
+        zone = world.ec2.live()[0].zone
+        world.kubelets.fail_zone(zone)
+        world.ec2.impaired[zone] = Impairment(by_tag, by_id="fail", by_zone="fail")
+        raise Killed
+
+    world = world_of()
+    world.gates.append(lose_the_zone)
+    world.cluster.apply(m.deployment("web", 1))
+    assert runs_all(world, within=25 * MINUTE)
+    assert slots(world) == len(world.ec2.live()) == 2
