@@ -41,7 +41,7 @@ class Incidents:
 
     def configure(self):
         self._world.configure(list(self._scenario.documents(self._limits, self._revision)))
-        self._checker.limits.set(self.limits)
+        self._checker.note_apply(self.limits)
 
     def start(self, workload):
         self._world.cluster.apply(*workload.manifests())

@@ -33,7 +33,7 @@ class InvariantChecker:
 
     def __init__(self, world, *, counts_purchases):
         self.violation = None
-        self.limits = History(world.clock)
+        self._limits = History(world.clock)
         self._demand = Demand(world)
         self.churn = ChurnChecker(world, self._demand, self.report)
         self.replaceable = set()  # instances that have given cause to buy another
@@ -44,6 +44,7 @@ class InvariantChecker:
         self._world = world
         self._counts_purchases = counts_purchases
         self._used = History(world.clock)
+        self._retries_dropped_at = -1
         self._ordered_at = {}  # by launch
         self._launches = []  # when each instance came, and when it had been ordered
         world.ec2.listeners.append(self._notice)
@@ -51,6 +52,12 @@ class InvariantChecker:
 
     def report(self, rule, detail):
         self.violation = self.violation or Violation(rule, self._world.clock.elapsed, detail)
+
+    def note_apply(self, limits):
+        """Records the limits of a new configuration, which may drop the retries under way."""
+        self._limits.set(limits)
+        if self.replaceable:  # Only after a failure is there a retry.
+            self._retries_dropped_at = self._world.clock.elapsed
 
     def __call__(self, call, send):
         """Checks a call. As the innermost gate, it sees only the calls that arrive."""
@@ -101,19 +108,21 @@ class InvariantChecker:
         may still be replaced in its own slot.
         """
         for cap in caps.weight_of(machine):
-            limit = max(limits.get(cap, math.inf) for limits in self.limits.since(since))
+            limit = max(limits.get(cap, math.inf) for limits in self._limits.since(since))
             peak = max((earlier[cap] for earlier in self._used.since(since)), default=0)
             if used[cap] > max(limit, peak) + _ROUNDING:
                 self.report("cap", f"with {machine.id}, {cap} is {used[cap]:g} of {limit:g}")
 
     def _check_purchase(self, machine, since):
         """Checks that pool `solo`, where each pod needs a node, has no sound node too many."""
+        pods_on = self._world.cluster.lifecycle.pods_on
         fresh = [
             other.id
             for other in self._world.ec2.live()
             if caps.pool_of(other) == "solo"
             and other.id not in self.replaceable
             and self._ordered(other) > self.drifted_at
+            and (self._ordered(other) > self._retries_dropped_at or pods_on(other.name))
         ]
         pods = self._demand.peak("solo", since)
         if len(fresh) > pods:

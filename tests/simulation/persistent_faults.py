@@ -174,6 +174,10 @@ class PersistentFaults:
             if fault.kind == "dead zone":
                 self._checker.replaceable.add(machine.id)
                 self._checker.cut_off.add(machine.id)
+            elif fault.impairment and fault.impairment.by_zone == "fail":
+                if machine.name not in self._world.cluster.store["nodes"]:
+                    # If Fleet's reply is lost, Dunnage cannot learn that the instance exists.
+                    self._checker.replaceable.add(machine.id)
             elif fault.kind == "scheduler refuses":
                 self._mark_useless(machine)
 

@@ -14,8 +14,9 @@ from tests.simulation.convergence import unconverged
 from tests.simulation.faults import CallFaults, lease_for_each
 from tests.simulation.incidents import Incidents
 from tests.simulation.invariants import InvariantChecker
+from tests.simulation.large_cluster import LargeCluster
 from tests.simulation.persistent_faults import PersistentFaults
-from tests.simulation.scenario import FAULT_SECONDS, catalog
+from tests.simulation.scenario import catalog
 from tests.simulation.waiting import WaitChecker
 
 TOKEN_KEPT_SECONDS = 600  # the least that Dunnage assumes of EC2
@@ -39,6 +40,9 @@ class Run:
         self._waiting = WaitChecker(
             world, scenario, self._incidents, self._persistent, checker.report
         )
+        if scenario.list_seconds:
+            self.counts["large cluster"] += 1
+            world.gates.append(LargeCluster(clock, scenario.list_seconds))
         if not profile.has_lease:
             world.gates.append(lease_for_each)
         world.gates += [self.call_faults, checker]
@@ -58,7 +62,7 @@ class Run:
             clock.after(workload.starts_at, partial(self._incidents.start, workload))
         for at, kind in scenario.incidents:
             clock.after(at, partial(self._cause, kind))
-        self._advance(FAULT_SECONDS)
+        self._advance(scenario.fault_seconds)
         return self._checker.violation
 
     def play(self):

@@ -34,8 +34,10 @@ INCIDENTS = (
     "pause",
     "drain",
 )
-FAULT_SECONDS = 600
 LONGEST_LAG = 240
+# The share of seeds whose incidents and call faults stop after 150 seconds rather than 600.
+SHORT_SHARE = 0.7
+LARGE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -92,12 +94,14 @@ class Scenario:
     capacity_types: dict[str, tuple[str, ...]]  # by pool
     limits: dict[str, dict]  # by pool, and "" for the cluster
     workloads: tuple[Workload, ...]
+    fault_seconds: float  # how long incidents and call faults go on
     incidents: tuple[tuple[float, str], ...]
     expire_after: str
     addresses: int  # Elastic IPs for the class of pool `solo`; 0 for none
     has_watcher: bool
     winds_down: bool  # whether every workload is deleted at the end
     persistent_faults: tuple[PersistentFault, ...]
+    list_seconds: float | None  # to list all the pods of a cluster that looks large; else None
 
     def documents(self, limits, revision=0):
         """Yields the configuration. Another revision makes every node drift."""
@@ -140,11 +144,13 @@ def subnets():
 
 def draw(seed):
     random = Random(seed)
+    is_short = random.random() < SHORT_SHARE
+    fault_seconds, most_incidents = (150, 3) if is_short else (600, 6)
     pools = random.choice((["solo"], ["solo"], ["shared"], ["solo", "shared"], ["shared", "gpu"]))
     kinds = ["scale", *random.sample(INCIDENTS, 4)]
     incidents = [
-        (random.uniform(0, FAULT_SECONDS), random.choice(kinds))
-        for _ in range(random.randint(2, 6))
+        (random.uniform(0, fault_seconds), random.choice(kinds))
+        for _ in range(random.randint(most_incidents // 3, most_incidents))
     ]
     bought_as = (("on-demand",), ("spot", "on-demand"))
     return Scenario(
@@ -152,13 +158,17 @@ def draw(seed):
         profile=_profile(random),
         capacity_types={pool: random.choice(bought_as) for pool in pools},
         limits=draw_limits(random, pools),
-        workloads=tuple(workload for pool in pools for workload in _workloads(random, pool)),
+        workloads=tuple(
+            workload for pool in pools for workload in _workloads(random, pool, fault_seconds)
+        ),
+        fault_seconds=fault_seconds,
         incidents=tuple(sorted(incidents)),
         expire_after="8m" if random.random() < 0.1 else "Never",
         addresses=random.randint(1, 3) if "solo" in pools and random.random() < 0.15 else 0,
         has_watcher=random.random() < 0.1,
         winds_down=random.random() < 0.2,
         persistent_faults=draw_faults(random, {pool: TYPES[pool] for pool in pools}, ZONES),
+        list_seconds=random.choice((1, 20, 70)) if random.random() < LARGE_SHARE else None,
     )
 
 
@@ -205,9 +215,9 @@ def _profile(random):
     )
 
 
-def _workloads(random, pool):
+def _workloads(random, pool, fault_seconds):
     def workload(name, replicas, cpu, **more):
-        starts_at = random.choice((0, 0, random.uniform(0, FAULT_SECONDS / 2)))
+        starts_at = random.choice((0, 0, random.uniform(0, fault_seconds / 2)))
         return Workload(f"{pool}-{name}", pool, replicas, cpu, starts_at, **more)
 
     budget = random.choice((None, 1, 2))

@@ -11,6 +11,8 @@ from multiprocessing import Pool
 from tests.simulation.run import Run
 from tests.simulation.scenario import draw
 
+_KINDS = {"persistent": "persistent_faults", "large": "list_seconds"}
+
 
 def play(seed):
     """Returns the seed, its violation if any, its counts and its CPU seconds."""
@@ -35,13 +37,11 @@ def main():
     parser.add_argument("--seeds", type=int, default=20_000, help="how many")
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    parser.add_argument(
-        "--persistent", action="store_true", help="skip the seeds that have no persistent fault"
-    )
+    parser.add_argument("--only", choices=_KINDS, help="skip the seeds that are not of this kind")
     arguments = parser.parse_args()
     seeds = range(arguments.first, arguments.first + arguments.seeds)
-    if arguments.persistent:
-        seeds = [seed for seed in seeds if draw(seed).persistent_faults]
+    if arguments.only:
+        seeds = [seed for seed in seeds if getattr(draw(seed), _KINDS[arguments.only])]
     totals, failed, cpu = Counter(), 0, 0.0
     with Pool(arguments.jobs, initializer=_prepare_worker) as pool:
         for done, (seed, violation, counts, seconds) in enumerate(pool.imap(play, seeds), start=1):
