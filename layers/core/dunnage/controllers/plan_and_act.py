@@ -5,8 +5,9 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from dunnage.controllers.launch.rounds import LastRound, provision
-from dunnage.controllers.lifecycle.delivery import forget_harmful_shortfalls, judge_deliveries
+from dunnage.controllers.lifecycle.delivery import judge_deliveries
 from dunnage.controllers.lifecycle.disputes import believe_the_scheduler, record_disputes
+from dunnage.controllers.lifecycle.shortfalls import retest_shortfalls
 from dunnage.controllers.lifecycle.zones import remember_impaired_zones
 from dunnage.controllers.new_counters import fill_new_counters
 from dunnage.controllers.pod_events import events_for_waiting_pods
@@ -80,7 +81,7 @@ def serve_pods(
     last = provision(state, report, reader)
     report.events += events_for_waiting_pods(state, last.situation, last.plan)
     record_disputes(report, last.situation, last.plan)
-    forget_harmful_shortfalls(state, report, last.plan)
+    retest_shortfalls(state, report, last.situation, last.plan)
     # The fingerprint shows neither a class that has been mended nor a pool handed over.
     if not last.is_launched or (cluster.pending and (reader.failures or cluster.rivals)):
         report.plan_again_at(state.now)
