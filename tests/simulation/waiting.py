@@ -27,7 +27,9 @@ class WaitChecker:
         """Looks at the pending pods. A change in the faults in force restarts their clocks."""
         now, faults = self._world.clock.elapsed, self._faults
         is_dead_zone = {fault.kind for fault in faults.in_force} == {"dead zone"}
-        longest = LONGEST_WAIT_FOR_A_DEAD_ZONE if is_dead_zone else LONGEST_WAIT
+        # At a cap, a slot is free only once a listing has shown its instance ended.
+        is_prompt = self._scenario.profile.lag <= 20 and self._world.ec2.linger_seconds > 60
+        longest = LONGEST_WAIT_FOR_A_DEAD_ZONE if is_dead_zone and is_prompt else LONGEST_WAIT
         earlier, self._since = self._since, {}
         if self._incidents.is_paused or self._world.outages.down:
             return

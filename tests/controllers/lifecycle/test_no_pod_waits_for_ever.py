@@ -2,10 +2,11 @@
 
 import pytest
 
+from dunnage.model.labels import ZONE
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.account.machines import Impairment
 from dunnage_sandbox.timeline import Killed
-from tests.controllers.worlds import configure, runs_all, slots, world_of
+from tests.controllers.worlds import ZONE_A, ZONE_B, configure, runs_all, slots, world_of
 
 MINUTE = 60
 
@@ -51,3 +52,14 @@ def test_a_launch_in_doubt_in_a_zone_that_cannot_be_listed_keeps_its_slot_but_no
     world.cluster.apply(m.deployment("web", 1))
     assert runs_all(world, within=25 * MINUTE)
     assert slots(world) == len(world.ec2.live()) == 2
+
+
+def test_a_dead_zone_stays_avoided_when_a_zone_that_was_blamed_by_chance_works():
+    world = world_of(m.node_pool(allowed={ZONE: [ZONE_A, ZONE_B]}), types=["m5.large"])
+    unlucky = first_launch(world)
+    dead_zone = ZONE_B if unlucky.zone == ZONE_A else ZONE_A
+    world.kubelets.fail_zone(dead_zone)
+    world.ec2.end(unlucky.id)
+    assert runs_all(world, within=20 * MINUTE)
+    world.cluster.apply(m.deployment("more", 4, alone=True))
+    assert runs_all(world, within=5 * MINUTE)

@@ -111,11 +111,20 @@ def cleared_by(claim: Claim, known: Sequence[Suspect]) -> list[Suspect]:
 
     If one zone that had failed now works, zones were not the cause, and so all are cleared. The
     same goes for the other traits with few values. Types have many, and are cleared one by one.
+    A zone that failed after all the others is kept, because it may have a fault of its own.
     """
     traits = claim.traits
     own = [suspect for suspect in known if suspect.covers(claim.node_class, traits)]
     innocent = {suspect.trait for suspect in own}.difference(_OF_THE_TYPE)
-    return [suspect for suspect in known if suspect in own or suspect.trait in innocent]
+    places = [suspect for suspect in known if suspect.trait in (Trait.ZONE, Trait.SUBNET)]
+    last_failure = max((place.failed_at for place in places), default=None)
+    latest = [place for place in places if place.failed_at == last_failure]
+    kept = [] if any(place in own for place in latest) else latest
+    return [
+        suspect
+        for suspect in known
+        if suspect in own or (suspect.trait in innocent and suspect not in kept)
+    ]
 
 
 def failures_differ(claim: Claim, known: Iterable[Suspect]) -> bool:
