@@ -1,10 +1,11 @@
-"""Prints each released name that is missing, or that takes other arguments than it did.
+"""Prints each released name that is missing, or whose arguments or value have changed.
 
 It runs in a process of its own, since importing by a released path adapts classes in place.
 """
 
 import inspect
 import re
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -14,16 +15,28 @@ RELEASED = Path(__file__).with_name("released.txt")
 
 
 def fault_of(line):
-    module, dotted, arguments = re.fullmatch(r"(.*):([\w.]*)(?:\((.*)\))?", line).groups()
+    parts = re.fullmatch(r"([\w.]*):([\w.]*)(?:\((.*)\)| == (.*))?", line)
+    module, dotted, arguments, value = parts.groups()
     try:
-        found = import_module(module)
+        member = import_module(module)
         for name in filter(None, dotted.split(".")):
-            if inspect.isclass(found) and not hasattr(found, name) and _sets(found, name):
+            if inspect.isclass(member) and not hasattr(member, name) and _sets(member, name):
                 return ""
-            found = getattr(found, name)
+            member = getattr(member, name)
     except (ImportError, AttributeError) as error:
         return str(error)
-    return "" if arguments is None else _other_arguments(found, arguments.split())
+    if dotted and dotted.partition(".")[0] not in _star_import(module):
+        return "`import *` leaves it out"
+    if value is not None:
+        return "" if str(member.value) == value else f"its value is {member.value}"
+    return "" if arguments is None else _other_arguments(member, arguments.split())
+
+
+@cache
+def _star_import(module):
+    names = {}
+    exec(f"from {module} import *", names)
+    return names
 
 
 def _sets(owner, attribute):
@@ -42,7 +55,7 @@ def _other_arguments(function, released):
     parameters = [
         parameter
         for parameter in inspect.signature(inspect.unwrap(function)).parameters.values()
-        if parameter.name not in ("self", "cls")
+        if parameter.name not in ("self", "cls", "_cls")
         and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
     ]
     if released[:1] == ["turn"] and hasattr(function, "__wrapped__"):

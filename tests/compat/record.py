@@ -1,5 +1,8 @@
 """Prints the public names of a source tree, with each callable's arguments, one a line.
 
+The fields of a dataclass or named tuple are given as its constructor's arguments, and the members
+of an enum with their values.
+
 At a release: python -m tests.compat.record > tests/compat/released.txt
 """
 
@@ -31,9 +34,31 @@ def _defined(statements, prefix):
             case ast.ClassDef(name=name) if _is_public(name):
                 yield prefix + name
                 yield from _defined(statement.body, f"{prefix}{name}.")
+                yield from _generated(statement, f"{prefix}{name}.")
             case ast.Assign(targets=[target]) | ast.AnnAssign(target=target):
                 names = (node.id for node in ast.walk(target) if isinstance(node, ast.Name))
                 yield from (prefix + name for name in names if _is_public(name))
+
+
+def _generated(definition, prefix):
+    """Yields the constructor of a dataclass or named tuple, or the values of an enum."""
+    heading = " ".join(map(ast.unparse, definition.decorator_list + definition.bases))
+    if "Enum" in heading:
+        for member in definition.body:
+            if isinstance(member, ast.Assign) and isinstance(member.value, ast.Constant):
+                yield f"{prefix}{ast.unparse(member.targets[0])} == {member.value.value}"
+    elif "NamedTuple" in heading or ("dataclass" in heading and not definition.bases):
+        fields = [field for field in definition.body if isinstance(field, ast.AnnAssign)]
+        words = " ".join(filter(None, map(_as_argument, fields)))
+        yield f"{prefix}{'__new__' if definition.bases else '__init__'}({words})"
+
+
+def _as_argument(field):
+    value = ast.unparse(field.value) if field.value else ""
+    if "init=False" in value or "ClassVar" in ast.unparse(field.annotation):
+        return ""
+    has_default = "default" in value if value.startswith("field(") else bool(value)
+    return field.target.id + "=" * has_default
 
 
 def _attributes(constructor, prefix):

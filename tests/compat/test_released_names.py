@@ -35,6 +35,9 @@ def test_every_released_name_imports_and_takes_its_released_arguments():
         "dunnage.model.caps:summed(other)",
         "dunnage.model.caps:summed()",
         "dunnage.model.caps:summed(parts=)",
+        "dunnage.model.claims:State.HELD == kept",
+        "dunnage.model.outage:Outage.__init__(ended_at began_at)",
+        "dunnage.model.supply:Build.__new__(instance_type class_digest image disk_gib=)",
     ],
 )
 def test_the_check_notices_what_is_not_as_released(line):

@@ -66,7 +66,8 @@ def test_only_what_was_in_flight_is_launched_or_terminated(moment):
     ledger = Ledger(world.table)
     assert {claim.instance_id for claim in ledger.having(State.READY)} == {m.id for m in live}
     assert slots(world) == len(world.cluster.nodes) == len(live)
-    assert not (ledger.orders or ledger.miscounted() or read_status(world.table).problems)
+    assert (ledger.orders, ledger.miscounted()) == ({}, {})
+    assert not read_status(world.table).problems
 
 
 def test_a_replacement_that_was_held_at_the_cap_stays_within_it():

@@ -65,23 +65,30 @@ class _ForwardingLoader(SourceFileLoader):
     """Loads a module that has moved, as an empty one that looks each name up on demand."""
 
     def exec_module(self, module: ModuleType) -> None:
-        names = vars(import_module(current_module(module.__name__))).keys() | {
-            key.partition(":")[2] for key in NAMES if key.startswith(f"{module.__name__}:")
-        }
-        vars(module)["__all__"] = sorted(name for name in names if not name.startswith("_"))
+        import_module(current_module(module.__name__))
         vars(module)["__getattr__"] = partial(_released, module.__name__)
 
 
 @cache
 def _released(module: str, name: str) -> Any:
+    if name == "__all__":
+        return _public_names(module)
     key = f"{module}:{name}"
     target = NAMES.get(key, f"{current_module(module)}:{name}")
     if target != key and not name.startswith("__"):
-        found = resolve_name(target)
+        member = resolve_name(target)
         # A submodule is left to the import system, which asks for it by its released path.
-        if not isinstance(found, ModuleType):
-            return with_released_signature(found)
+        if not isinstance(member, ModuleType):
+            return with_released_signature(member)
     raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+
+def _public_names(module: str) -> list[str]:
+    """Returns what `from module import *` gives: today's public names and the released ones."""
+    members = vars(import_module(current_module(module)))
+    names = {name for name, member in members.items() if not isinstance(member, ModuleType)}
+    names |= {key.partition(":")[2] for key in NAMES if key.startswith(f"{module}:")}
+    return sorted(name for name in names if not name.startswith("_"))
 
 
 def _alias(owner: type, released: str, current: str) -> None:

@@ -12,11 +12,11 @@ from dunnage.compat.renamed import ARGUMENTS
 _OF_A_TURN = {"PassState": "state", "PassReport": "report"}
 
 
-def with_released_signature(found: Any) -> Any:
+def with_released_signature(member: Any) -> Any:
     """Returns a function's adapter, a class with its methods adapted in place, or a constant."""
-    if isinstance(found, type):
-        return _adapted_class(found) if found.__module__.startswith("dunnage") else found
-    return _adapted(found) if isinstance(found, FunctionType) else found
+    if isinstance(member, type):
+        return _adapted_class(member) if member.__module__.startswith("dunnage") else member
+    return _adapted(member) if isinstance(member, FunctionType) else member
 
 
 def renamed_keywords(function: Callable[..., Any]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Refreshing the catalog. Only a complete one replaces what is stored."""
+"""Refreshes the catalog of instance types and prices. Only a complete one replaces what is stored."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +18,10 @@ def refresh(
     clock: Clock,
     check_time: Callable[[], None],
 ) -> Catalog:
-    """Raises AwsError, or whatever `check_time` does, and then has stored nothing."""
+    """Fetches the region's catalog, stores it and returns it.
+
+    If it raises AwsError, or whatever `check_time` does, it has stored nothing.
+    """
     document = fetch_catalog(client("ec2"), client("pricing"), region, clock.now(), check_time)
     catalog = parse_catalog(document)
     Catalogs(table).put(document)

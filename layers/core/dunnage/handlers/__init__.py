@@ -1,1 +1,1 @@
-"""Lambda entry points: parse the event, wire the clients, call one controller."""
+"""The Lambda handlers. Each parses its event, wires the clients and calls one controller."""

@@ -1,4 +1,4 @@
-"""The catalog function."""
+"""Handles the catalog function, which refreshes instance types and prices on a schedule."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,7 @@ _MILLISECONDS_TO_STORE = 15_000
 
 
 def handle(event: Mapping[str, Any], context: Context, outside: Dependencies) -> None:
-    """A refresh that fails raises, so that Lambda counts an error."""
+    """Refreshes the catalog. A failure is raised, so that Lambda counts an error."""
     environment = Environment.read(outside.env)
 
     def check_time() -> None:

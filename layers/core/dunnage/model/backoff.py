@@ -1,4 +1,4 @@
-"""The back-off that bounds launches for pods that new nodes keep leaving unschedulable.
+"""Defines the back-off that bounds launches for pods that new nodes keep leaving unschedulable.
 
 It needs no diagnosis. A workload may have two rounds of launches that fail it. From then on it gets
 single trial nodes, until one of them takes its pods or its pool or class is changed.
@@ -18,7 +18,7 @@ FREE_ROUNDS = 2
 FIRST_TRIAL_AFTER = timedelta(minutes=5)
 # At most five trials in any hour, and a mended cause is found well within half an hour.
 TRIAL_EVERY = timedelta(minutes=13)
-# Longer than a workload can wait for its turn at a trial.
+# Longer than a workload can wait for a trial, when several share one cause.
 FORGOTTEN_AFTER = timedelta(hours=3)
 
 
@@ -55,12 +55,12 @@ class Backoff:
     finding: str
     remedy: str
     example: str  # one of its pods as namespace/name, or else what its node was launched for
-    rounds: int = 1  # of launches that have failed in a row
+    rounds: int = 1  # how many rounds of launches have failed in a row
     failed_at: datetime = EPOCH  # when the last round was found to have failed
     launched_at: datetime = EPOCH  # when the last round, or trial, was claimed
     # The pools that failed it, each with a digest of its own and its class's documents.
     pools: Mapping[str, str] = field(default_factory=dict, hash=False)
-    retry_at: datetime | None = None  # a trial ahead of its turn, since its cause may have gone
+    retry_at: datetime | None = None  # when an early trial is due, since its cause may have gone
 
     @property
     def is_in_force(self) -> bool:
@@ -73,6 +73,7 @@ class Backoff:
 
     @property
     def forgotten_at(self) -> datetime:
+        """When the back-off is dropped, if nothing fails or is launched for it until then."""
         return max(self.failed_at, self.launched_at) + FORGOTTEN_AFTER
 
 

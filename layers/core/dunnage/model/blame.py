@@ -1,4 +1,4 @@
-"""What a failed launch is blamed on, so that the next launch can differ from it."""
+"""Defines what a failed launch is blamed on, so that the next launch can differ from it."""
 
 import re
 from collections.abc import Mapping
@@ -49,10 +49,11 @@ class Suspect:
 
     @property
     def forgotten_at(self) -> datetime:
+        """When the count of failures is dropped, so that the next failure counts as the first."""
         return (self.until or self.failed_at) + _REMEMBERED_FOR
 
     def covers(self, node_class: str, traits: Traits) -> bool:
-        """Whether a launch of this class with these traits would have the suspected value."""
+        """Returns whether a launch of this class with these traits has the suspected value."""
         return self.node_class in ("", node_class) and traits.get(self.trait) == self.value
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""The instance types that EC2 sells in one region, and their prices."""
+"""Defines the instance types that EC2 sells in one region, and their prices."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""A claim: one node's slot under the caps, from before its launch until EC2 has ended it."""
+"""Defines the claim, which is the ledger's record of one node, and the ways in which it ends."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,6 +11,8 @@ from dunnage.model.resources import NOTHING, Resources
 
 
 class State(StrEnum):
+    """The stage that a claim has reached, in the order that it passes through them."""
+
     HELD = "held"  # has taken over the slot of a node that it replaces at a cap
     RESERVED = "reserved"
     LAUNCHED = "launched"
@@ -45,7 +47,7 @@ class Reason(StrEnum):
 
 
 class Notice(StrEnum):
-    """Word from outside the reconciler that a node must go. Later members outrank earlier ones."""
+    """Word from AWS or an operator that a node must go. Later members outrank earlier ones."""
 
     REBALANCE = "rebalance"
     OPERATOR = "operator"
@@ -102,6 +104,8 @@ class Departure:
 
 @dataclass(frozen=True, slots=True)
 class Claim:
+    """One node's slot under the caps, from before its launch until EC2 has ended it."""
+
     id: str
     pool: str
     node_class: str
@@ -119,7 +123,7 @@ class Claim:
 
     charges: Charges = field(default_factory=dict, hash=False)
     launch: str = ""
-    why: str = ""  # it was launched
+    why: str = ""  # the reason for its launch
     labels: Mapping[str, str] = field(default_factory=dict, hash=False)  # pinned by its launch
     bought_for: Mapping[str, int] = field(default_factory=dict, hash=False)  # shape digest: pods
     awaits: tuple[str, ...] = ()  # extended resources that must show before it counts as ready
@@ -172,6 +176,6 @@ class Claim:
         )
 
     def charged(self, charges: Charges) -> "Claim":
-        """The claim with these charges, and the one for its own Elastic IP."""
+        """Returns the claim with these charges, and the one for its own Elastic IP."""
         own = {Cap(address=self.address): 1} if self.address else {}
         return replace(self, charges={**charges, **own})

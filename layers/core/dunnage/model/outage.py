@@ -1,4 +1,4 @@
-"""Time in which Dunnage could not act, and which therefore counts toward no deadline."""
+"""Defines an outage: time in which Dunnage could not act, and which counts toward no deadline."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta

@@ -1,4 +1,4 @@
-"""A plan: what to launch, what to remove, and what to tell the pods that get nothing."""
+"""Defines a plan: what to launch, what to remove, and what to tell the pods that get nothing."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -28,7 +28,10 @@ class KubeletSizing:
 
 @dataclass(frozen=True, slots=True)
 class Option:
-    """One way to fill a launch. Options with equal disk, image and kubelet share a template."""
+    """An instance type that can fill a launch, with the disk and image that it would get.
+
+    Options with equal disk, image and kubelet share a launch template.
+    """
 
     instance_type: InstanceType
     price: float  # of the instance alone
@@ -41,6 +44,7 @@ class Option:
 
     @property
     def hourly_cost(self) -> float:
+        """The price of the instance and its disks, in dollars an hour."""
         return self.price + self.disk.hourly_cost
 
 
@@ -65,21 +69,27 @@ class Launch:
 
     @property
     def planned(self) -> Option:
+        """The option that the plan expects Fleet to pick, and is costed by."""
         return self.options[0]
 
     @property
     def charges(self) -> Charges:
+        """What it reserves of each cap: the most that any of its options would take."""
         return largest(option.charges for option in self.options)
 
 
 @dataclass(frozen=True, slots=True)
 class Placement:
+    """A pod that fits a node which exists or is on its way, and so needs no launch."""
+
     pod: Pod
     node: str  # a node's name, or the id of a claim that has no node yet
 
 
 @dataclass(frozen=True, slots=True)
 class Removal:
+    """A node that the plan drains and terminates, and the reason for that."""
+
     node: str
     claim: str
     reason: Reason
@@ -100,6 +110,8 @@ class Obstacle(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Unplaced:
+    """A pod that gets no node, with the cause in words for its owner."""
+
     pod: Pod
     reason: Obstacle
     message: str
@@ -107,6 +119,8 @@ class Unplaced:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """The launches and removals that a situation calls for, and where each waiting pod goes."""
+
     launches: tuple[Launch, ...] = ()
     placed: tuple[Placement, ...] = ()
     removals: tuple[Removal, ...] = ()
@@ -117,4 +131,5 @@ class Plan:
 
     @property
     def hourly_cost(self) -> float:
+        """The cost of all the launches, in dollars an hour. Removals are not subtracted."""
         return sum(launch.planned.hourly_cost for launch in self.launches)

@@ -1,4 +1,4 @@
-"""Everything that a plan depends on."""
+"""Defines the input of the planner."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -14,6 +14,8 @@ from dunnage.model.supply import Supply
 
 @dataclass(frozen=True, slots=True)
 class Situation:
+    """Everything that a plan depends on, as read at one moment."""
+
     now: datetime
     cluster: Cluster
     config: Config
@@ -26,12 +28,13 @@ class Situation:
     usable_since: datetime = EPOCH
 
     def limit(self, cap: Cap) -> int | None:
+        """Returns a cap's limit, or None if it has none. Elastic IPs are limited by supply."""
         if not cap.addresses:
             return self.config.limit(cap)
-        found = self.supply.classes.get(cap.addresses)
-        return None if found is None or found.addresses is None else len(found.addresses)
+        supply = self.supply.classes.get(cap.addresses)
+        return None if supply is None or supply.addresses is None else len(supply.addresses)
 
     def room(self, cap: Cap) -> int | None:
-        """What may still be reserved on a counter; None when it has no limit."""
+        """Returns how much of a cap may still be reserved, or None if it has no limit."""
         limit = self.limit(cap)
         return None if limit is None else max(0, limit - self.used.get(cap, 0))

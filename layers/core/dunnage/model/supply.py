@@ -1,4 +1,4 @@
-"""What AWS can deliver right now, as far as discovery and experience tell."""
+"""Defines what AWS can deliver, as far as discovery and earlier launches tell."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -27,6 +27,8 @@ class ClusterInfo:
 
 @dataclass(frozen=True, slots=True)
 class Subnet:
+    """A subnet that a node class may launch into."""
+
     id: str
     zone: str
     free_addresses: int | None = None  # None when not known
@@ -34,6 +36,8 @@ class Subnet:
 
 @dataclass(frozen=True, slots=True)
 class Image:
+    """An AMI that a node class may boot."""
+
     id: str
     requirements: Requirements = UNCONSTRAINED  # on the labels of the types that can run it
     name: str = ""
@@ -51,7 +55,7 @@ class Reservation:
 
 @dataclass(frozen=True, slots=True)
 class ClassSupply:
-    """What a class's selectors found."""
+    """The subnets, images and other resources that a node class's selectors found."""
 
     subnets: tuple[Subnet, ...]
     images: tuple[Image, ...] = (Image(""),)  # best first: a type runs the first that it matches
@@ -60,11 +64,13 @@ class ClassSupply:
     reservations: tuple[Reservation, ...] = ()
 
     def image_for(self, type_labels: Mapping[str, str]) -> Image | None:
-        return next((i for i in self.images if i.requirements.matches(type_labels)), None)
+        """Returns the best image that an instance type with these labels can run, if any."""
+        suitable = (image for image in self.images if image.requirements.matches(type_labels))
+        return next(suitable, None)
 
 
 class Stock(NamedTuple):
-    """Offerings that can run out together. Any field may be ANY."""
+    """A set of offerings that can run out together. Any field may be ANY."""
 
     instance_type: str
     zone: str
@@ -75,13 +81,15 @@ class Stock(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Shortage:
+    """EC2's refusal of some offerings, which are left out of plans until a given time."""
+
     code: str  # EC2's error code
     until: datetime
-    strikes: int = 1
+    strikes: int = 1  # refusals in a row, each of which lengthens the wait
 
 
 class Build(NamedTuple):
-    """Nodes of one build offer the same amount of a resource."""
+    """What fixes the allocatable memory or storage of a node, so that one tells of the others."""
 
     class_digest: str
     instance_type: str
@@ -121,6 +129,7 @@ class Supply:
     at_risk: frozenset[Stock] = frozenset()
 
     def shortage(self, stock: Stock) -> Shortage | None:
+        """Returns the shortage that covers an offering, if there is one."""
         if not self.shortages:
             return None
         for covering in (
