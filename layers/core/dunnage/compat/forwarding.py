@@ -54,6 +54,8 @@ class _CompletingLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
         vars(module)["__getattr__"] = partial(_released, module.__name__)
+        if "__all__" in vars(module):
+            vars(module)["__all__"] = [*module.__all__, *_names_moved_from(module.__name__)]
         for key, members in MEMBERS:
             module_name, _, class_name = key.partition(":")
             if module_name == module.__name__:
@@ -87,8 +89,11 @@ def _public_names(module: str) -> list[str]:
     """Returns what `from module import *` gives: today's public names and the released ones."""
     members = vars(import_module(current_module(module)))
     names = {name for name, member in members.items() if not isinstance(member, ModuleType)}
-    names |= {key.partition(":")[2] for key in NAMES if key.startswith(f"{module}:")}
-    return sorted(name for name in names if not name.startswith("_"))
+    return sorted(name for name in names.union(_names_moved_from(module)) if name[0] != "_")
+
+
+def _names_moved_from(module: str) -> list[str]:
+    return [key.partition(":")[2] for key in NAMES if key.startswith(f"{module}:")]
 
 
 def _alias(owner: type, released: str, current: str) -> None:

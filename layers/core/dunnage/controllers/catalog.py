@@ -1,4 +1,4 @@
-"""Refreshes the catalog of instance types and prices. Only a complete one replaces what is stored."""
+"""Refreshes the instance types and prices. Only a complete catalog replaces what is stored."""
 
 from collections.abc import Callable
 from typing import Any
