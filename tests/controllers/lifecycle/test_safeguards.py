@@ -8,6 +8,7 @@ from botocore.exceptions import ReadTimeoutError
 from dunnage.ledger.control import Control
 from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.nodes import Nodes
+from dunnage.ledger.status import read_status
 from dunnage.model.claims import Departure, Reason, State
 from dunnage.model.configuration import Pauses
 from dunnage.model.labels import NODE_CLASS, ZONE
@@ -15,6 +16,7 @@ from dunnage.model.taints import DISRUPTED
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.account.machines import Impairment
 from dunnage_sandbox.cluster.reading import node_of, taints_of
+from dunnage_sandbox.dynamodb.client import refusal
 from dunnage_sandbox.joining import Boot
 from tests.controllers.worlds import ZONE_A, before, meddle, runs_all, slots, told, world_of
 
@@ -63,6 +65,22 @@ def test_a_refused_replay_does_not_free_the_slot_that_the_first_request_may_yet_
     assert world.run_until(lambda: world.account.fleet.requests)
     world.run(2 * MINUTE)
     assert claim in Ledger(world.table).claims
+
+
+def test_a_class_whose_breaker_has_opened_gets_one_node_at_its_next_try():
+    world = world_of(m.node_pool(allowed={ZONE: [ZONE_A]}), types=("m5.large",))
+    meddle(
+        world,
+        "create_fleet",
+        before(refusal("create_fleet", "InvalidParameterValue", "No")),
+        times=99,
+    )
+    world.cluster.apply(m.deployment("web", 3, alone=True))
+    assert world.run_until(lambda: read_status(world.table).open_breakers)
+    world.gates.pop()
+    assert world.run_until(world.ec2.live, within=15 * MINUTE)
+    world.run(20)
+    assert len(world.ec2.machines) == 1
 
 
 def test_an_instance_that_ends_while_its_launch_is_open_is_not_bound_to_a_second_claim():
@@ -126,7 +144,7 @@ def test_a_node_that_fails_its_own_pod_stays_for_another_that_it_runs():
     assert world.run_until(lambda: told(world, "DeliveryFailed"))
     world.run(30)
     assert node_of(world.cluster.store["pods"]["default/tolerant"]) == machine.name
-    assert machine.id in {claim.instance_id for claim in Ledger(world.table).having(State.READY)}
+    assert not told(world, "Removing")
 
 
 def test_the_taint_of_a_drain_that_began_after_the_row_was_read_is_not_lifted():
