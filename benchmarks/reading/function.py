@@ -8,16 +8,18 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from multiprocessing.connection import Connection
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import boto3
+from botocore.awsrequest import AWSResponse, HTTPHeaders
 
 from dunnage.handlers.dependencies import Dependencies
 from dunnage.handlers.live import SessionClients
 from dunnage.handlers.reconciler import handle
 from dunnage.kube.https import connect
 
-TIMEOUT_SECONDS = 300
+TIMEOUT_SECONDS = 600
 
 
 class Invocation:
@@ -42,23 +44,36 @@ class Invocation:
 class Forwarded:
     """An AWS client whose calls the benchmark's own process answers.
 
-    `unused` is a real client, which is held so that its memory counts.
+    `real` is a real client, which is held so that its memory counts. It sends nothing, but it
+    decodes each list of instances from XML as bulky as EC2's.
     """
 
     parent: Connection
     clock: Invocation
     service: str
-    unused: object
+    real: Any
 
     def __getattr__(self, operation: str) -> Callable[..., Any]:
         def call(**arguments: Any) -> Any:
             self.parent.send((self.clock.now(), self.service, operation, arguments))
-            reply = self.parent.recv()
+            reply, xml = self.parent.recv()
             if isinstance(reply, Exception):
                 raise reply
+            if xml:
+                reply["Reservations"][0]["Decoded"] = self._decoded(xml)  # held while the page is
             return reply
 
         return call
+
+    def _decoded(self, xml: bytes) -> Any:
+        def answer(**_: Any) -> AWSResponse:
+            return AWSResponse("", 200, HTTPHeaders(), SimpleNamespace(stream=lambda: [xml]))
+
+        self.real.meta.events.register("before-send", answer)
+        try:
+            return self.real.describe_instances()["Reservations"]
+        finally:
+            self.real.meta.events.unregister("before-send", answer)
 
 
 def peak_mb() -> float:

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -66,8 +67,11 @@ class StandIn(ThreadingHTTPServer):
         match resource:
             case "nodes":
                 return nodes, self._node
-            case "pods" if selector.startswith("spec.nodeName!="):  # the list of finished pods
+            case "pods" if selector.startswith("spec.nodeName!="):  # finished or tied pods: none
                 return 0, self._pod
+            case "pods" if on_node := re.match(r"spec.nodeName=node-(\d+)", selector):
+                first = self.pending + int(on_node[1]) * PODS_A_NODE
+                return PODS_A_NODE, lambda slot: self._pod(first + slot)
             case "pods":
                 running = 0 if "spec.nodeName=," in selector else nodes * PODS_A_NODE
                 return self.pending + running, self._pod
