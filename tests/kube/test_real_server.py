@@ -1,8 +1,10 @@
 """Tests reading and acting on a real API server, with only what rbac.yaml grants."""
 
+import ssl
+import time
 from base64 import b64encode
 from contextlib import closing
-from dataclasses import replace
+from http.client import HTTPSConnection
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,7 @@ from tests.kube.builders import UNSCHEDULABLE, thing
 pytestmark = pytest.mark.control_plane
 
 RBAC = Path(__file__).parents[2] / "rbac.yaml"
+FLOW_CONTROL = "flowcontrol.apiserver.k8s.io/v1"
 FUNCTIONS = ("reconciler", "watcher")
 
 
@@ -192,55 +195,69 @@ def test_events_are_accepted_once_and_found_again(plane, transport, monkeypatch)
     assert len(list(lists.Listing(transport, "/api/v1/events", "source=dunnage"))) == 2
 
 
+def classed_under(plane, function, path="/api/v1/nodes"):
+    """Returns the names of the flow schema and priority level that the server gives a request."""
+    bearer = {"Authorization": f"Bearer {plane.token(function)}"}
+    with urllib3.PoolManager(ca_cert_data=plane.certificate) as pool:
+        headers = pool.request("GET", plane.endpoint + path, headers=bearer).headers
+    names = {
+        raw["metadata"]["uid"]: raw["metadata"]["name"]
+        for resource in ("flowschemas", "prioritylevelconfigurations")
+        for raw in plane.api.items(f"/apis/{FLOW_CONTROL}/{resource}")
+    }
+    return [names[headers[f"X-Kubernetes-PF-{of}-UID"]] for of in ("FlowSchema", "PriorityLevel")]
+
+
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_our_requests_are_classed_under_our_flow_schema(plane, function):
-    def uid_of(resource):
-        items = plane.api.items(f"/apis/flowcontrol.apiserver.k8s.io/v1/{resource}")
-        return next(raw["metadata"]["uid"] for raw in items if raw["metadata"]["name"] == "dunnage")
-
-    def classed_under(path):
-        bearer = {"Authorization": f"Bearer {plane.token(function)}"}
-        headers = pool.request("GET", plane.endpoint + path, headers=bearer).headers
-        return [headers[f"X-Kubernetes-PF-{kind}-UID"] for kind in ("FlowSchema", "PriorityLevel")]
-
-    ours = [uid_of("flowschemas"), uid_of("prioritylevelconfigurations")]
-    with urllib3.PoolManager(ca_cert_data=plane.certificate) as pool:
-        wait_for(lambda: classed_under("/api/v1/nodes") == ours, "the flow schema", seconds=20)
-        assert classed_under("/api/v1/namespaces/default/pods") == ours
+    wait_for(lambda: classed_under(plane, function) == ["dunnage"] * 2, "the schema", seconds=20)
+    assert classed_under(plane, function, "/api/v1/namespaces/default/pods") == ["dunnage"] * 2
 
 
+@pytest.fixture
+def one_seat(plane):
+    """Puts our requests in a priority level that serves one at a time and refuses the rest."""
+
+    def move_to(level):
+        spec = {"priorityLevelConfiguration": {"name": level}}
+        plane.api.send("PATCH", f"/apis/{FLOW_CONTROL}/flowschemas/dunnage", {"spec": spec})
+        wait_for(lambda: classed_under(plane, "reconciler")[1] == level, level, seconds=20)
+
+    limited = {
+        "nominalConcurrencyShares": 0,
+        "borrowingLimitPercent": 0,
+        "limitResponse": {"type": "Reject"},
+    }
+    spec = {"type": "Limited", "limited": limited}
+    kind = "PriorityLevelConfiguration"
+    plane.api.create([thing(kind, "one-seat", apiVersion=FLOW_CONTROL, spec=spec)])
+    move_to("one-seat")
+    yield
+    move_to("dunnage")
+
+
+@pytest.mark.usefixtures("one_seat")
 def test_a_write_that_priority_and_fairness_turns_away_is_sent_again(plane, transport):
-    path = "/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas/dunnage"
-    closed = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0}
-    limited = closed | {"limitResponse": {"type": "Reject"}}
-    level = thing(
-        "PriorityLevelConfiguration",
-        "closed",
-        apiVersion="flowcontrol.apiserver.k8s.io/v1",
-        spec={"type": "Limited", "limited": limited},
-    )
-    plane.api.create([level])
     run(plane, "throttled")
     (pod,) = Reader(transport).pods_on("throttled")
-    waits = []
+    context, waits = ssl.create_default_context(cadata=plane.certificate), []
+    with closing(HTTPSConnection("127.0.0.1", plane.port, context=context)) as unfinished:
+        # The server asks for a request's body once the request has the seat.
+        unfinished.putrequest("POST", "/api/v1/namespaces/default/events")
+        unfinished.putheader("Authorization", f"Bearer {plane.token('reconciler')}")
+        unfinished.putheader("Content-Length", "2")
+        unfinished.putheader("Expect", "100-continue")
+        time.sleep(0.2)  # the last request's seat is freed just after its reply
+        unfinished.endheaders()
+        assert b"100 Continue" in unfinished.sock.recv(1024)
 
-    def move_to(name):
-        plane.api.send("PATCH", path, {"spec": {"priorityLevelConfiguration": {"name": name}}})
+        def wait(seconds):
+            waits.append(seconds)
+            unfinished.close()
+            time.sleep(seconds)
 
-    def is_throttled():
-        impatient = retrying(transport, can_wait=lambda seconds: False)
-        error = Actions(impatient).request_eviction(replace(pod, name="absent"))
-        return error is not None and error.retry_after is not None
-
-    def wait(seconds):
-        waits.append(seconds)
-        move_to("dunnage")
-        wait_for(lambda: not is_throttled(), "the level to open", seconds=20)
-
-    move_to("closed")
-    wait_for(is_throttled, "the level to close", seconds=20)
-    assert Actions(retrying(transport, wait)).evict(pod) == ""
-    assert len(waits) == 1
+        assert Actions(retrying(transport, wait)).evict(pod) == ""
+    assert waits
     assert Reader(transport).pods_on("throttled")[0].terminating
 
 
