@@ -118,3 +118,10 @@ def test_a_karpenter_pool_is_a_rival_until_it_is_stopped_and_its_nodes_have_arri
         thing("NodeClaim", "coming", {"labels": {"karpenter.sh/nodepool": "stopping"}}),
     )
     assert [rival.name for rival in server.read().rivals] == ["live", "stopping"]
+
+
+def test_one_node_is_read_by_name():
+    server = Server(node("a"), node("b"))
+    assert Reader(server).node("b") == server.read().nodes[1]
+    with pytest.raises(KubeError, match="not found"):
+        Reader(server).node("c")

@@ -4,6 +4,7 @@ import ssl
 import time
 from base64 import b64encode
 from contextlib import closing
+from datetime import UTC, datetime
 from http.client import HTTPSConnection
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import yaml
 
 from dunnage.kube import lists
 from dunnage.kube.actions import Actions
-from dunnage.kube.arrivals import JOINED_NODES, Arrivals
+from dunnage.kube.arrivals import JOINED_NODES, UNSCHEDULABLE_PODS, Arrivals
 from dunnage.kube.events import Events, Note
 from dunnage.kube.https import connect
 from dunnage.kube.reader import Reader
@@ -269,3 +270,13 @@ def test_the_watcher_sees_a_node_join_and_can_change_nothing(plane):
         wait_for(lambda: "new" in list(arrivals.poll()), "the node", seconds=20)
     with pytest.raises(KubeError, match="forbidden"):
         Actions(transport).delete_node(Reader(transport).nodes()[0])
+
+
+def test_a_new_watcher_finds_a_pod_that_was_refused_lately_under_an_old_transition_time(plane):
+    plane.api.create([manifests.pod("ungated")])
+    refusal = UNSCHEDULABLE | {"lastTransitionTime": "2020-01-01T00:00:00Z"}
+    path = "/api/v1/namespaces/default/pods/ungated/status"
+    plane.api.send("PATCH", path, {"status": {"conditions": [refusal]}})
+    transport, horizon = transport_of(plane, "watcher"), datetime(2021, 1, 1, tzinfo=UTC)
+    with closing(Arrivals(transport, UNSCHEDULABLE_PODS, horizon, lambda: None)) as arrivals:
+        assert "ungated" in list(arrivals.poll())

@@ -127,6 +127,18 @@ def test_a_pod_that_came_between_two_watchers_is_noticed(server):
     assert watch(server) == [(1, "unschedulable pods: 1")]
 
 
+@pytest.mark.parametrize(
+    ("subresource", "why"), [("status", "unschedulable pods"), ("", "joined nodes")]
+)
+def test_an_old_object_that_began_to_wait_between_two_watchers_is_noticed(server, subresource, why):
+    server.put(pending(), node(taints=JOINING))
+    server.clock.sleep(3600)
+    writes = [{"time": server.clock.now().isoformat(), "subresource": subresource}]
+    for raw in (server.store["pods"]["default/web"], server.store["nodes"]["node-1"]):
+        server.store.patch(raw, {"metadata": {"managedFields": writes}})
+    assert [reason for _, reason in watch(server)] == [f"{why}: 1"]
+
+
 def test_an_old_pod_whose_gate_lifts_is_news(server):
     created = (server.clock.now() - timedelta(hours=1)).isoformat()
     server.put(pending("web", {"creationTimestamp": created}, schedulingGates=[{"name": "quota"}]))

@@ -9,7 +9,7 @@ from dunnage.kube.lists import NODES, PODS, UNBOUND, Listing
 from dunnage.kube.metadata import condition
 from dunnage.kube.nodes import NODE
 from dunnage.kube.pods import is_unschedulable
-from dunnage.kube.rules import timestamp
+from dunnage.kube.rules import fields, list_of, text, timestamp
 from dunnage.kube.shapes import POD
 from dunnage.kube.transport import Json, KubeError, Stream, Transport
 from dunnage.model.labels import INSTANCE_PREFIX
@@ -37,27 +37,47 @@ def _time(value: str) -> datetime:
         return EPOCH
 
 
+def _write_times(raw: Json, subresource: str) -> list[str]:
+    """Returns when each writer last changed an object's status, or with "" the rest of it."""
+    writes = raw["metadata"].get("managedFields") or ()
+    return [
+        write["time"]
+        for write in writes
+        if write.get("time") and write.get("subresource", "") == subresource
+    ]
+
+
 def _unschedulable_since(pod: Json) -> datetime | None:
     if not is_unschedulable(pod):
         return None
     since = condition(pod["status"], "PodScheduled").get("lastTransitionTime")
-    return _time(since or pod["metadata"]["creationTimestamp"])
+    # The condition keeps its time when a gate is lifted or a nomination is withdrawn.
+    times = [since or pod["metadata"]["creationTimestamp"], *_write_times(pod, "status")]
+    return max(map(_time, times))
 
 
 def _unregistered_since(node: Json) -> datetime | None:
     taints = node.get("spec", {}).get("taints") or ()
     if not any(taint["key"] in (UNREGISTERED.key, KARPENTER_UNREGISTERED.key) for taint in taints):
         return None
-    return _time(node["metadata"]["creationTimestamp"])
+    # It cannot be registered until it has been given its provider id.
+    return max(map(_time, [node["metadata"]["creationTimestamp"], *_write_times(node, "")]))
 
 
+_WRITE = fields({"time": text, "subresource": text})
+_WRITES = fields({"metadata": fields({"managedFields": list_of(_WRITE)})})
 UNSCHEDULABLE_PODS = WatchTarget(
-    "unschedulable pods", PODS, UNBOUND, _unschedulable_since, projection=Projection(POD)
+    "unschedulable pods", PODS, UNBOUND, _unschedulable_since, projection=Projection(POD, _WRITES)
 )
 # A node gets its instance family as a label when it is registered, so the list leaves out every
 # node that Dunnage or Karpenter has put into service.
 JOINED_NODES = WatchTarget(
-    "joined nodes", NODES, "", _unregistered_since, f"!{INSTANCE_PREFIX}family", Projection(NODE)
+    "joined nodes",
+    NODES,
+    "",
+    _unregistered_since,
+    f"!{INSTANCE_PREFIX}family",
+    Projection(NODE, _WRITES),
 )
 
 
@@ -126,7 +146,7 @@ class Arrivals:
         yield from (raw["metadata"]["name"] for raw in listing.next_page() if self._is_new(raw))
         if listing.has_more:
             return
-        # After the first list, age is ignored: a pod keeps its timestamp when its gate is lifted.
+        # After the first list, age is ignored: whatever has not been seen waiting is news.
         self._horizon = self._listing = None
         query = {
             name: value for name, value in listing.watch_query.items() if name != "labelSelector"
