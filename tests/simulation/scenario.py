@@ -35,9 +35,24 @@ INCIDENTS = (
     "drain",
 )
 LONGEST_LAG = 240
-# The share of seeds whose incidents and call faults stop after 150 seconds rather than 600.
-SHORT_SHARE = 0.7
+SHORT_SHARE = 0.75
 LARGE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Size:
+    """How much happens in a seed. Most are short, so that a soak tries more races for its time."""
+
+    fault_seconds: float
+    pools: tuple[tuple[str, ...], ...]  # to choose from
+    incidents: tuple[int, int]  # the fewest and the most
+    watcher_share: float
+    wind_down_share: float
+
+
+_ALONE = (("solo",), ("solo",), ("shared",))
+SHORT = Size(150, (*_ALONE, ("shared",), ("gpu",)), (1, 3), 0.04, 0.05)
+FULL = Size(600, (*_ALONE, ("solo", "shared"), ("shared", "gpu")), (2, 6), 0.1, 0.2)
 
 
 @dataclass(frozen=True)
@@ -142,15 +157,15 @@ def subnets():
     return list(Account(Timeline(), catalog()).network.subnets)
 
 
-def draw(seed):
+def draw(seed, size=None):
+    """Returns a seed's scenario, of the given size or else of one that the seed decides."""
     random = Random(seed)
-    is_short = random.random() < SHORT_SHARE
-    fault_seconds, most_incidents = (150, 3) if is_short else (600, 6)
-    pools = random.choice((["solo"], ["solo"], ["shared"], ["solo", "shared"], ["shared", "gpu"]))
+    size = size or (SHORT if random.random() < SHORT_SHARE else FULL)
+    fault_seconds, pools = size.fault_seconds, random.choice(size.pools)
     kinds = ["scale", *random.sample(INCIDENTS, 4)]
     incidents = [
         (random.uniform(0, fault_seconds), random.choice(kinds))
-        for _ in range(random.randint(most_incidents // 3, most_incidents))
+        for _ in range(random.randint(*size.incidents))
     ]
     bought_as = (("on-demand",), ("spot", "on-demand"))
     return Scenario(
@@ -165,8 +180,8 @@ def draw(seed):
         incidents=tuple(sorted(incidents)),
         expire_after="8m" if random.random() < 0.1 else "Never",
         addresses=random.randint(1, 3) if "solo" in pools and random.random() < 0.15 else 0,
-        has_watcher=random.random() < 0.1,
-        winds_down=random.random() < 0.2,
+        has_watcher=random.random() < size.watcher_share,
+        winds_down=random.random() < size.wind_down_share,
         persistent_faults=draw_faults(random, {pool: TYPES[pool] for pool in pools}, ZONES),
         list_seconds=random.choice((1, 20, 70)) if random.random() < LARGE_SHARE else None,
     )

@@ -13,7 +13,7 @@ from dunnage.ledger.table import Condition
 from dunnage.model.backoff import Backoff
 from tests.simulation.persistent_faults import PersistentFault
 from tests.simulation.run import Run
-from tests.simulation.scenario import LONGEST_LAG, FaultProfile, Scenario, Workload, draw
+from tests.simulation.scenario import FULL, LONGEST_LAG, FaultProfile, Scenario, Workload, draw
 
 ALWAYS = Condition("attribute_exists(#id) OR attribute_not_exists(#id)")
 MOST_SEEDS = 300
@@ -68,7 +68,7 @@ def test_the_simulation_catches_a_missing_safeguard(mutate):
         mutate(patch)
         for seed in range(MOST_SEEDS):
             scenario = replace(
-                draw(seed), profile=fault_profile, persistent_faults=(), list_seconds=None
+                draw(seed, FULL), profile=fault_profile, persistent_faults=(), list_seconds=None
             )
             violation = Run(scenario).inject_faults()
             if violation and violation.rule in rules:

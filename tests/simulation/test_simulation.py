@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 
 from tests.simulation.faults import CALL_FAULTS, EVENT_FAULTS
-from tests.simulation.scenario import INCIDENTS
+from tests.simulation.persistent_faults import PERSISTENT_FAULTS
+from tests.simulation.scenario import INCIDENTS, draw
 from tests.simulation.soak import play, report
 
-SEEDS = 300
-AT_A_TIME = 100
+SEEDS = 240
+AT_A_TIME = 120
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, AT_A_TIME))
@@ -24,8 +25,20 @@ def test_caps_hold_and_nothing_leaks_whatever_fails(first):
         if violation:
             failures.append(report(seed, violation))
     assert not failures, "\n".join(failures)
-    expected = {*CALL_FAULTS, *EVENT_FAULTS, *INCIDENTS, "instances", "evictions"}
+    expected = {*CALL_FAULTS, *EVENT_FAULTS, *INCIDENTS, "large cluster", "instances", "evictions"}
     assert expected <= set(totals)
+
+
+@pytest.mark.parametrize("kind", PERSISTENT_FAULTS)
+def test_launches_stay_bounded_and_pods_run_under_each_persistent_fault(kind):
+    seed = next(
+        seed
+        for seed in range(SEEDS, 10_000)
+        for fault in draw(seed).persistent_faults
+        if fault.kind == kind and 20 * 60 <= fault.seconds <= 45 * 60
+    )
+    _, violation, _, _ = play(seed)
+    assert violation is None, report(seed, violation)
 
 
 def test_a_seed_replays_call_for_call_in_another_process():

@@ -14,11 +14,10 @@ from dunnage.controllers.lifecycle.failures import (
 )
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
-from dunnage.model.backoff import TRIAL_EVERY, Cause, Diagnosis, workload_of
+from dunnage.model.backoff import Cause, Diagnosis
 from dunnage.model.blame import Trait
 from dunnage.model.claims import LEAVING, Claim, Reason, State
 from dunnage.model.nodes import Node
-from dunnage.model.plan import Obstacle, Plan
 from dunnage.model.situation import Situation
 from dunnage.planning.feedback.delivery import DeliveryJudge, Verdict
 from dunnage.planning.feedback.diagnosis import Comparison
@@ -39,25 +38,6 @@ def judge_deliveries(state: PassState, report: PassReport, situation: Situation)
                     report.plan_again_at(verdict.open_until)
                 else:
                     _close(state, report, situation, claim, node, verdict)
-
-
-def forget_harmful_shortfalls(state: PassState, report: PassReport, plan: Plan) -> None:
-    """Forgets a shortfall that has left a failed workload too large for every type for a while.
-
-    No node would be launched to show that the cause has gone. The back-off bounds the new tries.
-    """
-    too_large = (left.pod for left in plan.unplaced if left.reason is Obstacle.TOO_LARGE)
-    backoffs = filter(None, map(state.feedback.backoffs.get, set(map(workload_of, too_large))))
-    pools = {name for backoff in backoffs for name in backoff.pools} & state.config.pools.keys()
-    for name in sorted(pools):
-        digest = state.config.classes[state.config.pools[name].node_class].digest
-        if shortfall := state.feedback.shortfalls.get(digest):
-            is_outdated = state.applied and state.applied.applied_at > shortfall.learned_at
-            due = state.now if is_outdated else shortfall.learned_at + TRIAL_EVERY
-            report.plan_again_at(due)
-            if state.now >= due:
-                state.feedback.set_shortfall(digest, None)
-                report.again_in(0)
 
 
 def count_lost_claims(state: PassState, report: PassReport) -> None:
