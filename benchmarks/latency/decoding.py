@@ -36,7 +36,7 @@ from dunnage_sandbox.delays import Delays
 from dunnage_sandbox.lambdas import TABLE
 from dunnage_sandbox.world import World
 
-MEMORY_MB = {"reconciler": 1769, "watcher": 256, "interruption": 512}  # as in template.yaml
+MEMORY_MB = {"reconciler": 1769, "watcher": 256, "interruption": 1024}  # as in template.yaml
 _MB_OF_ONE_CPU = 1769
 
 

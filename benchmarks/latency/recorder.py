@@ -3,16 +3,20 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
+from unittest import mock
 
 from dunnage.kube.admission import Admission
 from dunnage.kube.pods import PodParser
 from dunnage.ledger.nodes import Nodes
 from dunnage.model.backoff import workload_of
+from dunnage.model.plan import Plan
 from dunnage.model.taints import UNREGISTERED
+from dunnage.planning.provisioning import Provisioner
 from dunnage_sandbox.cluster.reading import has_condition, node_of, taints_of
 from dunnage_sandbox.cluster.store import Change
 from dunnage_sandbox.gates import Call, Invocation
@@ -28,6 +32,7 @@ class WaitingPod:
     refused_at: float
     settled_at: float = math.inf  # when it was bound or deleted
     node: str = ""
+    had_room: bool | None = None  # whether its first plan put it on a node that was already bought
 
 
 @dataclass
@@ -106,6 +111,23 @@ class Recorder:
                 name = self._world.ec2.machines[instance_id].name
                 self._read_demand(instance_id, self.nodes.setdefault(name, NewNode(called_at)))
         return reply
+
+    @contextmanager
+    def following_plans(self) -> Iterator[None]:
+        """Returns a context in which each pod's first plan is noted. No call shows it."""
+        make_plan = Provisioner.plan
+
+        def plan(provisioner: Provisioner) -> Plan:
+            made = make_plan(provisioner)
+            with_room = [(placed.pod, True) for placed in made.placed]
+            bought_for = [(pod, False) for launch in made.launches for pod in launch.pods]
+            for pod, had_room in (*with_room, *bought_for):
+                if (waiting := self.pods.get(pod.name)) and waiting.had_room is None:
+                    waiting.had_room = had_room
+            return made
+
+        with mock.patch.object(Provisioner, "plan", plan):
+            yield
 
     def warn(self, instance_id: str) -> None:
         """Sends a spot interruption warning, and notes when."""

@@ -71,7 +71,8 @@ class Steady:
     """The waits, in seconds, under steady churn and then a wave of spot warnings."""
 
     refused: int  # pods
-    to_fleet: list[float]
+    to_fleet: list[float]  # of the pods that no node already bought had room for
+    with_later_calls: list[float]  # also of the pods that had such room, and lost it to others
     ready_to_open: list[float]
     joined_to_open: list[float]
     to_eviction: list[float]
@@ -124,14 +125,14 @@ def _run_counting_reviews(world: World, seconds: float) -> int:
     return len(times - {EPOCH}) - 1
 
 
-def _settled_waits(world: World, recorder: Recorder) -> tuple[int, list[float]]:
-    """Returns how many pods have been refused so far and, once they have settled, their waits."""
+def _settled_waits(world: World, recorder: Recorder) -> dict[str, float]:
+    """Runs until the pods that have been refused so far are served, and returns their waits."""
     pods, end = list(recorder.pods.values()), world.clock.elapsed + _TO_SETTLE
     while True:
         waits = waits_for_fleet(list(recorder.pods.values()), recorder.nodes)
-        measured = [waits[pod.name] for pod in pods if pod.name in waits]
-        if math.inf not in measured or world.clock.elapsed >= end:
-            return len(pods), measured
+        measured = {pod.name: waits[pod.name] for pod in pods if pod.name in waits}
+        if math.inf not in measured.values() or world.clock.elapsed >= end:
+            return measured
         world.run(5)
 
 
@@ -139,9 +140,10 @@ def steady(world: World, seconds: float, wave: int = WAVE) -> Steady:
     """Runs churn for this long, and then warns `wave` of the first nodes at once."""
     first, recorder = world.ec2.live(), Recorder(world)
     Churn(world)
-    reviews = _run_counting_reviews(world, seconds)
-    ready = [node for node in recorder.nodes.values() if node.ready_at]
-    refused, to_fleet = _settled_waits(world, recorder)
+    with recorder.following_plans():
+        reviews = _run_counting_reviews(world, seconds)
+        ready = [node for node in recorder.nodes.values() if node.ready_at]
+        refused, waits = len(recorder.pods), _settled_waits(world, recorder)
     running = [machine for machine in first if machine.state == "running"]
     for machine in Random(0).sample(running, wave):
         recorder.warn(machine.id)
@@ -150,7 +152,8 @@ def steady(world: World, seconds: float, wave: int = WAVE) -> Steady:
             world.run(1)
     return Steady(
         refused=refused,
-        to_fleet=to_fleet,
+        to_fleet=[wait for name, wait in waits.items() if not recorder.pods[name].had_room],
+        with_later_calls=list(waits.values()),
         ready_to_open=[max(node.opened_at - (node.ready_at or 0), 0) for node in ready],
         joined_to_open=[node.opened_at - (node.joined_at or 0) for node in ready],
         to_eviction=recorder.waits_for_eviction(),
@@ -188,7 +191,7 @@ def never_quiet(world: World, seconds: float) -> NeverQuiet:
     ended_at, nodes = world.clock.elapsed, len(recorder.nodes)
     return NeverQuiet(
         nodes=nodes,
-        to_fleet=_settled_waits(world, recorder)[1],
+        to_fleet=list(_settled_waits(world, recorder).values()),
         to_eviction=recorder.waits_for_eviction(),
         metrics_gap=longest_gap(recorder.metrics_at, began_at, ended_at),
         passes_gap=longest_gap(recorder.passes_at, began_at, ended_at),
