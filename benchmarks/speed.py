@@ -104,22 +104,22 @@ def variety() -> Iterator[Ratio]:
 
 def command() -> Iterator[Ratio]:
     """Compares the whole `dunnage plan` command with parsing its input."""
-    size = 20_000
+    size, catalog = 20_000, CATALOG_FILE if CATALOG_FILE.exists() else None
     for workload in (web, five_way):
         with TemporaryDirectory() as folder:
             pools, dump = Path(folder, "pools.json"), Path(folder, "pods.json")
-            _write_list(pools, configuration(_POOL) + daemon_sets())
-            _write_list(dump, [as_listed(pod) for pod in draw(workload, size, 0)])
+            write_list(pools, configuration(_POOL) + daemon_sets())
+            write_list(dump, [as_listed(pod) for pod in draw(workload, size, 0)])
             kb_a_pod = dump.stat().st_size / size / 1000
             yield Ratio(
                 f"`dunnage plan`, {size:,} {_name(workload)} pods of {kb_a_pod:.1f} KB",
-                _median(partial(_plan_command, pools, dump, size)),
+                _median(partial(plan_command, [pools, dump], size, catalog)),
                 "`json.load`",
                 _median(partial(_json_load, dump)),
             )
 
 
-def _write_list(path: Path, items: list[dict[str, object]]) -> None:
+def write_list(path: Path, items: list[dict[str, object]]) -> None:
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
 
 
@@ -128,13 +128,13 @@ def _json_load(dump: Path) -> float:
     return float(subprocess.check_output([sys.executable, "-c", _LOAD, dump]))
 
 
-def _plan_command(pools: Path, dump: Path, size: int) -> float:
+def plan_command(files: list[Path], size: int, catalog: Path | None) -> float:
     """Returns the CPU seconds of the whole process, from its start to the plan's last byte."""
-    arguments = ["plan", "-f", str(pools), "-f", str(dump), "-o", "json"]
-    if CATALOG_FILE.exists():
-        arguments += ["--catalog", str(CATALOG_FILE)]
+    arguments = ["plan", *(f"-f{file}" for file in files), "-o", "json"]
+    if catalog:
+        arguments += ["--catalog", str(catalog)]
     # An installed command has its bytecode. Here the first run writes it, which the median hides.
-    env = os.environ | {"PYTHONPYCACHEPREFIX": str(dump.parent), "PYTHONDONTWRITEBYTECODE": ""}
+    env = os.environ | {"PYTHONPYCACHEPREFIX": str(files[0].parent), "PYTHONDONTWRITEBYTECODE": ""}
     before = _seconds_of_children()
     printed = subprocess.check_output([sys.executable, "-m", "dunnage_cli", *arguments], env=env)
     seconds = _seconds_of_children() - before

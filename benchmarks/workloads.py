@@ -67,6 +67,24 @@ def web(random: Random) -> Iterator[Json]:
             yield made
 
 
+def highly_available(random: Random) -> Iterator[Json]:
+    """Yields Deployments of 6 replicas, each with its own zone spread and host anti-affinity."""
+    for index in count():
+        name = f"service-{index}"
+        labels = {"app": name}
+        millicores = random.choice([100, 250, 500, 1000, 2000])
+        app = container("app", millicores, random.choice([128, 256, 512, 1024, 2048, 4096]))
+        spec = {
+            "topologySpreadConstraints": _spread(ZONE, labels),
+            "affinity": _affinity("podAntiAffinity", HOSTNAME, labels),
+        }
+        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name}
+        for replica in range(6):
+            made = pod(f"{name}-{replica}", labels, app, **spec)
+            made["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+            yield made
+
+
 def ci(random: Random) -> Iterator[Json]:
     """Yields jobs on seven sizes of runner, each with ephemeral storage and a helper container."""
     runners = [(1, 2, 2), (2, 4, 5), (2, 8, 5), (4, 8, 10), (4, 16, 10), (8, 16, 20), (8, 32, 40)]
