@@ -71,7 +71,10 @@ def _requirements(random: Random) -> Iterator[Json]:
     for key, values in choices.items():
         allowed = random.sample(values, random.randint(1, len(values)))
         yield {"key": key, "operator": "In", "values": allowed}
-    for name, operator, bounds in (("generation", "Gt", "2345"), ("cpu", "Lt", ("17", "65", "200"))):
+    for name, operator, bounds in (
+        ("generation", "Gt", "2345"),
+        ("cpu", "Lt", ("17", "65", "200")),
+    ):
         key = labels.INSTANCE_PREFIX + name
         yield {"key": key, "operator": operator, "values": [random.choice(bounds)]}
 

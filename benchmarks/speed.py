@@ -136,9 +136,12 @@ def plan_command(files: list[Path], size: int, catalog: Path | None) -> float:
     # An installed command has its bytecode. Here the first run writes it, which the median hides.
     env = os.environ | {"PYTHONPYCACHEPREFIX": str(files[0].parent), "PYTHONDONTWRITEBYTECODE": ""}
     before = _seconds_of_children()
-    printed = subprocess.check_output([sys.executable, "-m", "dunnage_cli", *arguments], env=env)
+    line = [sys.executable, "-m", "dunnage_cli", *arguments]
+    run = subprocess.run(line, env=env, capture_output=True, text=True, check=False)
     seconds = _seconds_of_children() - before
-    _check_placed(sum(len(launch["pods"]) for launch in json.loads(printed)["launches"]), size)
+    if run.returncode:
+        raise SystemExit(run.stderr)
+    _check_placed(sum(len(launch["pods"]) for launch in json.loads(run.stdout)["launches"]), size)
     return seconds
 
 

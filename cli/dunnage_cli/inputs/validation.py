@@ -19,6 +19,7 @@ from dunnage.kube.manifests import KINDS, BadManifests, cluster_from
 from dunnage.model.catalog import Catalog
 from dunnage.model.cluster import Cluster
 from dunnage.model.configuration import Config
+from dunnage.model.pools import Pool
 from dunnage.model.supply import ClassSupply
 from dunnage.planning.disks_warnings import disk_warnings
 from dunnage_cli.inputs.catalogs import builtin_catalog, names_of_all_types, read_catalog
@@ -170,11 +171,25 @@ def _class_faults(entry: Entry, config: Config, catalog: Catalog | None) -> list
     if faults:
         return faults
     pools = [pool for pool in config.pools.values() if pool.node_class == node_class.name]
-    faults = [Fault(cause, path_of(field)) for field, cause in check_user_data(node_class, pools)]
-    types = (
-        {instance_type for pool in pools for instance_type in allowed_types(pool, catalog)}
-        if catalog
-        else set()
-    )
+    too_long = check_user_data(node_class, _longest(pools))
+    faults = [Fault(cause, path_of(field)) for field, cause in too_long]
+    types = set().union(*(allowed_types(pool, catalog) for pool in pools)) if catalog else set()
     warnings = (Fault(cause, path_of(field)) for field, cause in disk_warnings(node_class, types))
     return faults + [replace(fault, warning=True) for fault in warnings]
+
+
+def _longest(pools: Iterable[Pool]) -> list[Pool]:
+    """Returns, of the pools with the same label keys and taint count, the one with the most text.
+
+    User data is slow to render, and theirs is the longest.
+    """
+    alike: dict[object, list[tuple[int, Pool]]] = {}
+    for pool in pools:
+        pinned = {
+            key: max(allowed.values, key=len, default="")
+            for key, allowed in pool.requirements.terms
+        }
+        labels, taints = pinned | dict(pool.labels), pool.taints + pool.startup_taints
+        length = len("".join([pool.name, *labels.values(), *map(str, taints)]))
+        alike.setdefault((frozenset(labels), len(taints)), []).append((length, pool))
+    return [max(group, key=lambda entry: entry[0])[1] for group in alike.values()]

@@ -13,6 +13,7 @@ from dunnage.config.parsing import dig
 from dunnage.config.placeholders import is_unfilled
 from dunnage.config.schema.node_labels import FAMILY, OF_TYPE, WELL_KNOWN
 from dunnage.config.schema.values import quantity
+from dunnage.config.type_filter import types_allowed
 from dunnage.model import caps, labels
 from dunnage.model.catalog import Catalog, InstanceType
 from dunnage.model.node_classes import NodeClass
@@ -36,12 +37,9 @@ _FULL_CATALOG = "give --catalog a full one, which `dunnage snapshot` saves"
 
 def allowed_types(pool: Pool, catalog: Catalog) -> list[InstanceType]:
     """Returns the catalog's instance types that meet the pool's requirements, in any zone."""
-    terms = [(key, allowed) for key, allowed in pool.requirements.terms if key in OF_TYPE]
-    return [
-        instance_type
-        for instance_type in catalog.types.values()
-        if all(allowed.allows(instance_type.labels.get(key)) for key, allowed in terms)
-    ]
+    terms = (term for term in pool.requirements.terms if term[0] in OF_TYPE)
+    names = set(catalog.types).intersection(*(types_allowed(*term, catalog) for term in terms))
+    return [instance_type for name, instance_type in catalog.types.items() if name in names]
 
 
 @dataclass(frozen=True)
@@ -199,17 +197,18 @@ class PoolCheck:
                 unknown = catalog.approximate and key != labels.ZONE
                 yield Fault(cause, self._place_of(key), warning=unknown)
                 return
-        offered = [
-            catalog.offerings.get((instance_type.name, zone))
+        offered = (
+            offering
             for instance_type in self._types
             for zone in zones
-        ]
+            if (offering := catalog.offerings.get((instance_type.name, zone)))
+        )
         place, capacity_types = (
             self._place_of(labels.CAPACITY_TYPE),
             requirements.get(labels.CAPACITY_TYPE),
         )
         has_reservations = not self.node_class or bool(self.node_class.reservation_terms)
-        if not any(offered):
+        if not (first := next(offered, None)):
             yield Fault(f"none of its types is offered in {', '.join(zones)}", _REQUIREMENTS)
         elif capacity_types.allows(labels.ON_DEMAND) or (
             capacity_types.allows(labels.RESERVED) and has_reservations
@@ -218,13 +217,13 @@ class PoolCheck:
         elif not capacity_types.allows(labels.SPOT):
             cause = "allows neither on-demand nor spot, and its class selects no reservation"
             yield Fault(cause, place)
-        elif not any(offering and offering.spot for offering in offered):
+        elif not (first.spot or any(offering.spot for offering in offered)):
             cause = "allows only spot, for which the catalog has no prices"
             yield Fault(cause, place, warning=True)
 
     def _architectures(self) -> Iterator[Fault]:
         """Yields a fault if the pool names types or architectures that no image runs on."""
-        if self.supply is None:
+        if self.supply is None or any(not image.requirements.terms for image in self.supply.images):
             return
         imageless = [
             instance_type

@@ -16,7 +16,7 @@ from dunnage.model.quantity import GIB, MIB
 from dunnage.model.resources import CPU, MEMORY, PODS, STORAGE, Resources
 from dunnage.model.situation import Situation
 from dunnage.model.supply import Build, Subnet
-from dunnage.planning.allocatable_reserves import RESERVED_STORAGE, reserves_of
+from dunnage.planning.allocatable_reserves import RESERVED_STORAGE, Reserves, reserves_of
 from dunnage.planning.disks import size_disk, spare_slots
 
 _HYPERVISOR_SHARE = 0.075
@@ -34,6 +34,27 @@ class Machine:
     allocatable: Resources
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _KubeletRules:
+    """All of a class that bears on a `Machine`. Classes that agree in it share one object."""
+
+    family: Family
+    reserves: Reserves
+    max_pods: int | None
+    pods_per_core: int | None
+
+
+_shared_rules = lru_cache(maxsize=256)(_KubeletRules)
+
+
+@lru_cache(maxsize=256)
+def _rules_of(node_class: NodeClass) -> _KubeletRules:
+    kubelet = kubelet_settings(node_class)
+    return _shared_rules(
+        node_class.family, reserves_of(node_class), kubelet.max_pods, kubelet.pods_per_core
+    )
+
+
 def machine_of(
     situation: Situation, node_class: NodeClass, instance_type: InstanceType
 ) -> Machine | None:
@@ -48,7 +69,7 @@ def machine_of(
     observed = situation.supply.observed.get(Build(node_class.digest, instance_type.name, image))
     with_memory = partial(
         _machine,
-        node_class,
+        _rules_of(node_class),
         instance_type,
         image,
         settings.reserved_enis,
@@ -153,17 +174,17 @@ def _estimated_storage(node_class: NodeClass, disk: Disk) -> int:
 
 @lru_cache(maxsize=16384)
 def _machine(
-    node_class: NodeClass,
+    rules: _KubeletRules,
     instance_type: InstanceType,
     image: str,
     reserved_enis: int,
     prefix_delegation: bool,
     observed_memory: int | None,
 ) -> Machine:
-    reserves = reserves_of(node_class)
-    pods = _pod_slots(node_class, instance_type, reserved_enis, prefix_delegation)
+    reserves = rules.reserves
+    pods = _pod_slots(rules, instance_type, reserved_enis, prefix_delegation)
     # Amazon Linux reserves memory by the interfaces' limit, whatever maxPods is.
-    counted = pods if node_class.family is Family.BOTTLEROCKET else _addresses(instance_type) + 2
+    counted = pods if rules.family is Family.BOTTLEROCKET else _addresses(instance_type) + 2
     usual = {
         CPU: _reserved_millicores(instance_type.vcpus),
         MEMORY: (255 + 11 * counted) * MIB,
@@ -210,12 +231,11 @@ def _addresses(instance_type: InstanceType, reserved_enis: int = 0) -> int:
 
 
 def _pod_slots(
-    node_class: NodeClass, instance_type: InstanceType, reserved_enis: int, prefix_delegation: bool
+    rules: _KubeletRules, instance_type: InstanceType, reserved_enis: int, prefix_delegation: bool
 ) -> int:
-    kubelet = kubelet_settings(node_class)
     addresses = _addresses(instance_type, reserved_enis)
-    if kubelet.max_pods is not None:
-        slots = min(kubelet.max_pods, INT32_MAX)  # a stored class's user data may say more
+    if rules.max_pods is not None:
+        slots = min(rules.max_pods, INT32_MAX)  # a stored class's user data may say more
     elif not addresses:
         slots = 0
     elif prefix_delegation and (instance_type.nitro or instance_type.metal):
@@ -223,6 +243,6 @@ def _pod_slots(
         slots = min(addresses * _ADDRESSES_PER_PREFIX + 2, recommended)
     else:
         slots = addresses + 2  # aws-node and kube-proxy use the host's address
-    if kubelet.pods_per_core:
-        return min(slots, kubelet.pods_per_core * instance_type.vcpus)
+    if rules.pods_per_core:
+        return min(slots, rules.pods_per_core * instance_type.vcpus)
     return slots

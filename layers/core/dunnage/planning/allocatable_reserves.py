@@ -1,7 +1,7 @@
 """Works out the resources that kubelet keeps back from pods."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import lru_cache
 
@@ -23,7 +23,8 @@ class Reserve:
 
     def left_of(self, capacity: int) -> int:
         """Returns the bytes of `capacity` that remain for pods."""
-        return max(0, capacity - self.amount - math.ceil(capacity * self.share))
+        rest = capacity * (self.share.denominator - self.share.numerator) // self.share.denominator
+        return max(0, rest - self.amount)
 
     def capacity_for(self, wanted: int) -> int:
         """Returns the least capacity that leaves `wanted` bytes for pods."""
@@ -37,7 +38,7 @@ class Reserve:
 class Reserves:
     """The reserves that a class fixes. The default for cpu and memory depends on the type."""
 
-    kube: dict[str, int]  # what the user set, which may be 0
+    kube: dict[str, int] = field(hash=False)  # what the user set, which may be 0
     system: Resources
     memory_eviction: Reserve
     storage: Reserve  # kubeReserved, systemReserved and the eviction threshold together

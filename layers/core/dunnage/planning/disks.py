@@ -55,7 +55,11 @@ def size_disk(
 
 def largest_disk(node_class: NodeClass, instance_type: InstanceType) -> Disk:
     """Returns the largest disk that the class allows on the type."""
-    sizes = _range(node_class, instance_type)
+    return _largest(_range(node_class, instance_type))
+
+
+@lru_cache(maxsize=4096)
+def _largest(sizes: _Range) -> Disk:
     if sizes.most_gib <= sizes.least.filesystem_gib:
         return sizes.least
     disk = _grown(sizes.layout, sizes.most_gib, sizes.least.striped)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from operator import sub
 
 from dunnage.model import labels
@@ -102,18 +102,20 @@ def existing_nodes(
         for claim in situation.claims
         if claim.state is not State.READY or claim.id in as_planned
     }
+    room_of = cache(lambda allocatable, limits: axes.room(allocatable, dict(limits)))
     for node in sorted(cluster.nodes, key=lambda node: node.name):
         if node.instance_id is None or node.instance_id not in unsettled:
-            existing = ExistingNode(
+            pods = _occupants(cluster, node)
+            room = room_of(node.allocatable, node.attachment_limits)
+            yield ExistingNode(
                 node.name,
                 {labels.HOSTNAME: node.name, **node.labels, labels.NODE_NAME: node.name},
                 node.taints,
-                axes.room(node.allocatable, dict(node.attachment_limits)),
-                (),
+                tuple(map(sub, room, axes.total(pod.shape for pod in pods))) if pods else room,
+                pods,
                 selector_index,
                 node.ready and not (node.cordoned or node.is_fargate or _is_shut(cluster, node)),
             )
-            yield existing.joined_by(_occupants(cluster, node), axes)
     for claim in sorted(situation.claims, key=lambda claim: claim.id):
         if claim.id in as_planned:
             yield _awaited(situation, axes, selector_index, claim)

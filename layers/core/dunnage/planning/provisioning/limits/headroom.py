@@ -1,16 +1,20 @@
 """Tracks what a plan may still buy: the room under each cap, reservation and subnet."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from copy import copy
 from functools import cache, partial
 
+import numpy as np
+
 from dunnage.model.caps import MEASURES, NODES, Cap, Charges, node_charges
 from dunnage.model.catalog import InstanceType
 from dunnage.model.claims import ARRIVING, State
+from dunnage.model.labels import POOL
 from dunnage.model.supply import Stock, Subnet
-from dunnage.planning.provisioning.offerings.bitsets import Bits, ThresholdIndex, members
+from dunnage.planning.provisioning.offerings.bitsets import Bits
+from dunnage.planning.provisioning.offerings.columns import Thresholds
 from dunnage.planning.provisioning.offerings.enumerate import LaunchTarget
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
 
@@ -51,9 +55,8 @@ class CapHeadroom:
         self.charges_of = cache(self._offering_charges)
         self._by_charge = cache(self._index_charges)
         self._sized = [cap for cap in self._base if cap.measure in MEASURES[1:]]
-        self._fewest_addresses = ThresholdIndex(
-            (addresses_for(node_type.instance_type, 1), subset)
-            for node_type, subset in index.node_types.items()
+        self._fewest_addresses = index.node_types.thresholds(
+            lambda node_type: addresses_for(node_type.instance_type, 1)
         )
 
     def fork(self) -> "CapHeadroom":
@@ -83,13 +86,19 @@ class CapHeadroom:
     def affordable(self) -> Bits:
         """Returns the offerings in stock of which one more fits the caps, on its least disk."""
         index, offerings = self.index, 0
-        for target, sold in index.targets.items():
+        targets_by_addresses = defaultdict(set)
+        for target in index.targets:
             for subnet in target.subnets:
                 if not self.short_of(self._charges_of_target(target, subnet)):
-                    free = self.room(Cap(ADDRESSES, subnet=subnet.id))
-                    offerings |= sold & ~self._fewest_addresses.above(free)
+                    targets_by_addresses[self.room(Cap(ADDRESSES, subnet=subnet.id))].add(target)
+        for free, targets in targets_by_addresses.items():
+            offerings |= index.of_targets(targets.__contains__) & ~self._fewest_addresses.above(
+                free
+            )
         for cap in self._sized:
-            offerings &= ~self._by_charge(cap).above(self.room(cap))
+            if too_large := self._by_charge(cap.measure).above(self.room(cap)):
+                counted = index.by_value(POOL)[cap.pool] if cap.pool else index.all
+                offerings &= ~(too_large & counted)
         return offerings & index.in_stock
 
     def subnets(self, offering: int) -> list[Subnet]:
@@ -137,12 +146,15 @@ class CapHeadroom:
         return self.index.situation.config.settings.slot_value * scarcity + penalty * used
 
     def _target_charges(self, target: LaunchTarget, subnet: Subnet) -> dict[Cap, int]:
-        charges = self._charges(target, subnet, None, 0.0, 0)
+        charges = self.limited(self._charges(target, subnet, None, 0.0, 0))
         if target.reservation:
             charges[Cap(RESERVED + target.reservation.id)] = 1
         return charges
 
     def _offering_charges(self, offering: int) -> dict[Cap, int]:
+        return self.limited(self._all_charges(offering))
+
+    def _all_charges(self, offering: int) -> Charges:
         _, price, target, node_type = self.index.offerings[offering]
         cost = price + node_type.disk_cost
         return self._charges(
@@ -156,9 +168,9 @@ class CapHeadroom:
         instance_type: InstanceType | None,
         cost: float,
         gib: int,
-    ) -> dict[Cap, int]:
+    ) -> Charges:
         node_class = self.index.situation.config.classes[target.pool.node_class]
-        charges = node_charges(
+        return node_charges(
             pool=target.pool.name,
             zone=target.zone,
             subnet=subnet.id,
@@ -167,14 +179,19 @@ class CapHeadroom:
             disk_gib=gib,
             addresses=node_class.name if node_class.address_terms else "",
         )
-        return self.limited(charges)
 
-    def _index_charges(self, cap: Cap) -> ThresholdIndex:
-        """Indexes the offerings by what each would charge to this cap."""
-        counted = self.index.of_targets(lambda target: cap.pool in ("", target.pool.name))
-        return ThresholdIndex(
-            (self.charges_of(offering).get(cap, 0), 1 << offering) for offering in members(counted)
-        )
+    def _index_charges(self, measure: str) -> Thresholds:
+        """Indexes the offerings by what each would charge to its pool's cap on this measure."""
+        offerings = self.index.offerings
+        # Offerings with the same node type and price charge the same.
+        _, price_rank = np.unique(offerings.prices, return_inverse=True)
+        kinds = price_rank * len(offerings.node_types) + offerings.node_types.positions
+        _, examples, positions = np.unique(kinds, return_index=True, return_inverse=True)
+        amounts = [
+            self._all_charges(offering).get(Cap(measure, offerings[offering].target.pool.name), 0)
+            for offering in examples.tolist()
+        ]
+        return Thresholds(amounts, positions)
 
 
 def _rooms(index: OfferingIndex) -> dict[Cap, int]:

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from dunnage.config.type_filter import types_meeting
 from dunnage.model import labels
 from dunnage.model.catalog import InstanceType
 from dunnage.model.disks import Disk
@@ -18,6 +22,7 @@ from dunnage.model.situation import Situation
 from dunnage.model.supply import ClassSupply, Reservation, Subnet
 from dunnage.planning.allocatable import attachment_limit, machine_of, storage_allocatable
 from dunnage.planning.disks import largest_disk, largest_request, size_disk
+from dunnage.planning.provisioning.offerings.columns import Partition
 from dunnage.planning.provisioning.offerings.min_values import is_type_label, type_labels
 from dunnage.planning.provisioning.offerings.open_labels import pins_for
 from dunnage.planning.provisioning.vectors import EBS_DRIVER, STORAGE_AXIS, Axes, Vector
@@ -73,32 +78,89 @@ class Offering(NamedTuple):
         return {**self.target.labels, **self.node_type.labels}
 
 
+class _Sold(NamedTuple):
+    """The offerings of one launch target, as arrays."""
+
+    target: LaunchTarget
+    node_types: NDArray[np.intp]  # positions in a list that all targets share
+    prices: NDArray[np.float64]
+
+
+class OfferingTable:
+    """Offerings, numbered from the cheapest up. They are kept as arrays until one is looked up."""
+
+    def __init__(self, sold: Sequence[_Sold], node_types: Sequence[NodeType]) -> None:
+        targets = [part.target for part in sold]
+        target = np.repeat(np.arange(len(sold)), [len(part.prices) for part in sold] or 0)
+        node_type = np.concatenate([np.empty(0, np.intp), *(part.node_types for part in sold)])
+        prices = np.concatenate([np.empty(0), *(part.prices for part in sold)])
+        costs = prices + np.array([kind.disk_cost for kind in node_types])[node_type]
+        costs += np.array([where.pool.node_cost for where in targets])[target]
+        costs *= np.array([RESERVED_SHARE if where.reservation else 1 for where in targets])[target]
+        order = np.argsort(costs, kind="stable")
+        self.costs, self.prices = costs[order], prices[order]
+        self.targets = Partition(targets, target[order])
+        self.node_types = Partition(node_types, node_type[order])
+        self._targets, self._node_types = list(self.targets), list(self.node_types)
+        self._made: list[Offering | None] = [None] * len(order)
+
+    def __len__(self) -> int:
+        return len(self._made)
+
+    def __iter__(self) -> Iterator[Offering]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, number: int) -> Offering:
+        offering = self._made[number]
+        if offering is None:
+            offering = self._made[number] = Offering(
+                self.costs.item(number),
+                self.prices.item(number),
+                self._targets[self.targets.positions[number]],
+                self._node_types[self.node_types.positions[number]],
+            )
+        return offering
+
+
 def enumerate_offerings(
     situation: Situation, axes: Axes, shapes: Sequence[PodShape]
-) -> list[Offering]:
+) -> OfferingTable:
     """Returns every offering, cheapest first, whether or not it is in stock and within the caps."""
-    offerings: list[Offering] = []
-    node_types: dict[tuple[str, str], NodeType | None] = {}
-    types = [
-        (instance_type, type_labels(instance_type))
-        for _, instance_type in sorted(situation.catalog.types.items())
-    ]
+    catalog = situation.catalog
+    names = sorted(catalog.types)
+    node_types: list[NodeType] = []
+
+    @cache
+    def position_of(node_class: str, name: str) -> int:
+        """Returns where the class's node type is in `node_types`, or -1 if it has none."""
+        node_type = _node_type(situation, axes, node_class, catalog.types[name])
+        if node_type is None:
+            return -1
+        node_types.append(node_type)
+        return len(node_types) - 1
+
+    @cache
+    def prices_in(zone: str, capacity_type: str) -> NDArray[np.float64]:
+        """Returns the price of each type in `names`, or NaN where it is not sold."""
+        return np.array([catalog.price(name, zone, capacity_type) for name in names], dtype=float)
+
+    sold = []
     for _, pool in sorted(situation.config.pools.items()):
         if pool.node_class not in situation.supply.classes:
             continue
-        on_type = Requirements(tuple(t for t in pool.requirements.terms if is_type_label(t[0])))
-        allowed = []
-        for instance_type, described in types:
-            if on_type.matches(described):
-                key = pool.node_class, instance_type.name
-                if key not in node_types:
-                    node_types[key] = _node_type(situation, axes, pool, instance_type)
-                if node_type := node_types[key]:
-                    allowed.append(node_type)
-        for target in launch_targets(situation, pool, shapes, len(allowed)):
-            offerings += _sold_in(situation, target, allowed)
-    offerings.sort(key=lambda offering: offering.cost)
-    return offerings
+        allowed = types_meeting(pool.requirements, catalog)
+        positions = np.array(
+            [position_of(pool.node_class, name) if name in allowed else -1 for name in names],
+            dtype=np.intp,
+        )
+        is_usable = positions >= 0
+        for target in launch_targets(situation, pool, shapes, int(is_usable.sum())):
+            prices = prices_in(target.zone, target.capacity_type)
+            is_sold = is_usable & ~np.isnan(prices)
+            if target.reservation:
+                is_sold &= np.array(names, dtype=str) == target.reservation.instance_type
+            sold.append(_Sold(target, positions[is_sold], prices[is_sold]))
+    return OfferingTable(sold, node_types)
 
 
 def launch_targets(
@@ -136,23 +198,11 @@ def _capacity_types(supply: ClassSupply, zone: str) -> list[tuple[str, Reservati
     return [*reserved, (labels.SPOT, None), (labels.ON_DEMAND, None)]
 
 
-def _sold_in(
-    situation: Situation, target: LaunchTarget, node_types: list[NodeType]
-) -> Iterator[Offering]:
-    reserved = target.reservation
-    for node_type in node_types:
-        name = node_type.instance_type.name
-        price = situation.catalog.price(name, target.zone, target.capacity_type)
-        if price is not None and (reserved is None or reserved.instance_type == name):
-            cost = price + node_type.disk_cost + target.pool.node_cost
-            yield Offering(cost * RESERVED_SHARE if reserved else cost, price, target, node_type)
-
-
 def _node_type(
-    situation: Situation, axes: Axes, pool: Pool, instance_type: InstanceType
+    situation: Situation, axes: Axes, class_name: str, instance_type: InstanceType
 ) -> NodeType | None:
-    """Returns the type as the pool's class boots it, or None if it has no image or disk for it."""
-    node_class = situation.config.classes[pool.node_class]
+    """Returns the type as the class boots it, or None if it has no image or disk for it."""
+    node_class = situation.config.classes[class_name]
     machine = machine_of(situation, node_class, instance_type)
     disks = _disks(node_class, instance_type)
     if machine is None or disks is None:

@@ -1,23 +1,20 @@
 """Indexes the offerings by label, room and cost, so that a query is a few bitwise ANDs."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from operator import add, sub
+
+import numpy as np
 
 from dunnage.model import labels
 from dunnage.model.pods import Pod, PodShape
 from dunnage.model.requirements import Requirements, ValueSet
 from dunnage.model.situation import Situation
-from dunnage.model.supply import Stock
+from dunnage.model.supply import ANY, Stock
 from dunnage.model.taints import Toleration, untolerated
-from dunnage.planning.provisioning.offerings.bitsets import (
-    Bits,
-    ThresholdIndex,
-    grouped,
-    lowest,
-    members,
-    union,
-)
+from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, members, union
+from dunnage.planning.provisioning.offerings.columns import Partition, Thresholds, flags_of
 from dunnage.planning.provisioning.offerings.enumerate import (
     LaunchTarget,
     NodeType,
@@ -38,6 +35,14 @@ def images_of(shape: PodShape, sizes: Mapping[str, int]) -> Images:
     return {image: sizes[image] for image in shape.images if image in sizes}
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _Space:
+    """The room of a node type after some daemons, and the bytes of their requests and images."""
+
+    room: Vector
+    overhead: tuple[int, int]
+
+
 class OfferingIndex:
     """Every offering of a situation, numbered from the cheapest up.
 
@@ -50,12 +55,7 @@ class OfferingIndex:
         self.axes = axes
         self.offerings = enumerate_offerings(situation, axes, shapes)
         self.all: Bits = (1 << len(self.offerings)) - 1
-        self.targets = grouped(
-            (offering.target, 1 << number) for number, offering in enumerate(self.offerings)
-        )
-        self.node_types = grouped(
-            (offering.node_type, 1 << number) for number, offering in enumerate(self.offerings)
-        )
+        self.targets, self.node_types = self.offerings.targets, self.offerings.node_types
         self.by_value = cache(self._by_value)
         self.matching = cache(self._matching)
         self.tolerating = cache(self._tolerating)
@@ -69,43 +69,34 @@ class OfferingIndex:
         self.metal = self.of_node_types(lambda node_type: node_type.instance_type.metal)
         self.reserved = self.of_targets(lambda target: target.reservation is not None)
         self._fixed_disk = self.of_node_types(lambda node_type: not node_type.byte_cost)
-        weights = grouped((target.pool.weight, bits) for target, bits in self.targets.items())
+        weights = self.targets.by(lambda target: target.pool.weight)
         self.by_weight = [weights[weight] for weight in sorted(weights, reverse=True)]
         self.in_stock = self._in_stock()
-        self.zones = dict(
-            sorted(grouped((target.zone, bits) for target, bits in self.targets.items()).items())
-        )
-        self.costs = ThresholdIndex(
-            (offering.cost, 1 << number) for number, offering in enumerate(self.offerings)
-        )
+        self.zones = dict(sorted(self.targets.by(lambda target: target.zone).items()))
+        self.costs = Thresholds(self.offerings.costs, np.arange(len(self.offerings)))
 
         self.daemons = [(pod, self.admitting(pod.shape)) for pod in situation.cluster.daemons]
-        self.room: list[Vector] = [axes.zero] * len(self.offerings)
+        spaces = self._spaces()
+        space_of = np.fromiter(spaces, dtype=object, count=len(spaces))[spaces.positions]
+        self.room: list[Vector] = [space.room for space in space_of]
         # The bytes of storage requests, and of images, that each offering's daemons take.
-        self.overhead: list[tuple[int, int]] = [(0, 0)] * len(self.offerings)
-        rooms = list(self._rooms())
-        self.by_room = [
-            ThresholdIndex((room[axis], bits) for room, bits in rooms)
-            for axis in range(len(axes.names))
-        ]
-        self.bootable = union(bits for room, bits in rooms if min(room) >= 0)
-        self._disks = ThresholdIndex(
-            (node_type.max_disk_bytes, bits) for node_type, bits in self.node_types.items()
-        )
-        self.included_bytes = ThresholdIndex(
-            (node_type.included_bytes, bits) for node_type, bits in self.node_types.items()
-        )
+        self.overhead: list[tuple[int, int]] = [space.overhead for space in space_of]
+        rooms = np.reshape([space.room for space in spaces], (-1, len(axes.names)))
+        self.by_room = [Thresholds(amounts, spaces.positions) for amounts in rooms.T]
+        self.bootable = spaces.where(lambda space: min(space.room) >= 0)
+        self._disks = self.node_types.thresholds(lambda node_type: node_type.max_disk_bytes)
+        self.included_bytes = self.node_types.thresholds(lambda node_type: node_type.included_bytes)
         self.suspects = SuspectIndex(
             situation.supply.suspects, self.targets, self.node_types, self.meeting_min_values
         )
 
     def of_targets(self, test: Callable[[LaunchTarget], bool]) -> Bits:
         """Returns the offerings whose launch target passes the test."""
-        return union(bits for target, bits in self.targets.items() if test(target))
+        return self.targets.where(test)
 
     def of_node_types(self, test: Callable[[NodeType], bool]) -> Bits:
         """Returns the offerings whose node type passes the test."""
-        return union(bits for node_type, bits in self.node_types.items() if test(node_type))
+        return self.node_types.where(test)
 
     def admitting(self, shape: PodShape) -> Bits:
         """Returns the offerings whose labels and taints let the pod on."""
@@ -138,8 +129,9 @@ class OfferingIndex:
     def meeting_min_values(self, bits: Bits) -> Bits:
         """Returns these offerings, less the targets in which they are too few for `minValues`."""
         if bits & self.with_min_values:
-            for target, sold in self.targets.items():
-                if target.pool.min_values and not target.reservation and bits & sold:
+            for target in self.targets:
+                sold = self.targets[target] if target.pool.min_values else 0
+                if bits & sold and not target.reservation:
                     types = (
                         self.offerings[number].node_type.instance_type
                         for number in members(bits & sold)
@@ -183,18 +175,17 @@ class OfferingIndex:
         roomy = self.by_room[CPU_AXIS].at_least(cores) & self.by_room[MEMORY_AXIS].at_least(memory)
         return roomy & self.costs.at_least(self.offerings[offering].cost)
 
-    def _by_value(self, key: str) -> dict[str | None, Bits]:
+    def _by_value(self, key: str) -> Mapping[str | None, Bits]:
         """Returns the offerings that have each value of a label. None stands for its absence."""
         if key in (labels.HOSTNAME, labels.NODE_NAME):
             return {"a name that is not yet known": self.all}
         if is_type_label(key):
-            return grouped(
-                (node_type.labels.get(key), bits) for node_type, bits in self.node_types.items()
-            )
-        return grouped((target.labels.get(key), bits) for target, bits in self.targets.items())
+            return self.node_types.by(lambda node_type: node_type.labels.get(key))
+        return self.targets.by(lambda target: target.labels.get(key))
 
     def _offerings_allowing(self, key: str, allowed: ValueSet) -> Bits:
-        return union(bits for value, bits in self.by_value(key).items() if allowed.allows(value))
+        by_value = self.by_value(key)
+        return union(by_value[value] for value in by_value if allowed.allows(value))
 
     def _matching(self, requirements: Requirements) -> Bits:
         bits = self.all
@@ -214,45 +205,61 @@ class OfferingIndex:
                 and not pauses.stops_launches(target.pool.name)
             )
         )
-        if supply.shortages:
-            for number, (_, _, target, node_type) in enumerate(self.offerings):
-                stock = node_type.instance_type.name, target.zone, target.capacity_type
-                if all(
-                    supply.shortage(Stock(*stock, subnet.id, target.pool.name))
-                    for subnet in target.subnets
-                ):
-                    bits &= ~(1 << number)
-        return bits
+        return bits & ~self._short() if supply.shortages else bits
 
-    def _rooms(self) -> Iterator[tuple[Vector, Bits]]:
-        """Fills `room` and `overhead`, and yields each room after daemons with its offerings."""
-        shortfalls = self.situation.supply.shortfalls
+    def _short(self) -> Bits:
+        """Returns the offerings that a shortage covers in every one of their subnets."""
+        supply = self.situation.supply
+        named = {stock.instance_type for stock in supply.shortages}
+        # Types that no shortage names all fare alike, so they are asked about once.
+        types = self.node_types.by(
+            lambda node_type: name if (name := node_type.instance_type.name) in named else ANY
+        )
+
+        def is_short(name: str, target: LaunchTarget) -> bool:
+            stock = name, target.zone, target.capacity_type
+            return all(
+                supply.shortage(Stock(*stock, subnet.id, target.pool.name))
+                for subnet in target.subnets
+            )
+
+        return union(
+            bits & self.of_targets(partial(is_short, name)) for name, bits in types.items()
+        )
+
+    def _spaces(self) -> Partition[_Space]:
+        """Partitions the offerings by their node type and the daemons that would run on them."""
+        node_types, sizes = list(self.node_types), self.situation.cluster.image_sizes
+        spaces: list[_Space] = []
+        positions = np.zeros(len(self.offerings), dtype=np.intp)
         for daemons, running in self._by_daemons():
             expected = self.axes.total(pod.shape for pod in daemons)
-            sizes = self.situation.cluster.image_sizes
             images = {
                 image: size
                 for pod in daemons
                 for image, size in images_of(pod.shape, sizes).items()
             }
-            image_bytes = sum(images.values())
-            for node_type, bits in self.node_types.items():
-                if bits := bits & running:
-                    taken = expected
-                    if shortfalls and (shortfall := shortfalls.get(node_type.node_class.digest)):
-                        taken = tuple(map(add, taken, self.axes.taken_by(shortfall.daemons)))
-                    overhead = int(taken[STORAGE_AXIS]), image_bytes
-                    room = list(map(sub, node_type.room, taken))
-                    if node_type.byte_cost:
-                        room[STORAGE_AXIS] -= min(overhead[1], max(0, room[STORAGE_AXIS]))
-                    # A daemon that wants a device which the type lacks takes nothing from it.
-                    free = tuple(
-                        spare if offered else 0.0
-                        for spare, offered in zip(room, node_type.room, strict=True)
-                    )
-                    for number in members(bits):
-                        self.room[number], self.overhead[number] = free, overhead
-                    yield free, bits
+            runs = flags_of(running, len(positions))
+            present, among = np.unique(self.node_types.positions[runs], return_inverse=True)
+            positions[runs] = len(spaces) + among
+            spaces += (
+                self._space(node_types[position], expected, sum(images.values()))
+                for position in present.tolist()
+            )
+        return Partition(spaces, positions)
+
+    def _space(self, node_type: NodeType, taken: Vector, image_bytes: int) -> _Space:
+        """Returns what is left of a node type beside daemons with these requests and images."""
+        if shortfall := self.situation.supply.shortfalls.get(node_type.node_class.digest):
+            taken = tuple(map(add, taken, self.axes.taken_by(shortfall.daemons)))
+        room = list(map(sub, node_type.room, taken))
+        if node_type.byte_cost:
+            room[STORAGE_AXIS] -= min(image_bytes, max(0, room[STORAGE_AXIS]))
+        # A daemon that wants a device which the type lacks takes nothing from it.
+        free = [
+            spare if offered else 0.0 for spare, offered in zip(room, node_type.room, strict=True)
+        ]
+        return _Space(tuple(free), (int(taken[STORAGE_AXIS]), image_bytes))
 
     def _by_daemons(self) -> Iterable[tuple[tuple[Pod, ...], Bits]]:
         """Partitions the offerings by the set of daemons that would run on them."""

@@ -1,20 +1,12 @@
 """Checks a pool's `minValues`, which says how varied the types of one launch must be."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
 
-from dunnage.model import labels
+from dunnage.config.type_filter import is_type_label as is_type_label
+from dunnage.config.type_filter import type_labels as type_labels
 from dunnage.model.catalog import InstanceType
 from dunnage.model.plan import Option
 from dunnage.model.pools import Pool
-
-
-@lru_cache(maxsize=4096)
-def type_labels(instance_type: InstanceType) -> Mapping[str, str]:
-    """Returns the node labels that depend only on the instance type."""
-    own = {labels.INSTANCE_TYPE: instance_type.name, labels.ARCH: instance_type.arch}
-    aliases = {old: own[new] for old, new in labels.ALIASES.items() if new in own}
-    return {**instance_type.labels, **own, **aliases}
 
 
 def varied_enough(pool: Pool, types: Iterable[InstanceType]) -> list[InstanceType] | None:
@@ -38,9 +30,3 @@ def varied_enough(pool: Pool, types: Iterable[InstanceType]) -> list[InstanceTyp
 def meets_min_values(pool: Pool, options: Sequence[Option]) -> bool:
     """Returns whether a launch with these options meets the pool's `minValues`."""
     return varied_enough(pool, (option.instance_type for option in options)) is not None
-
-
-def is_type_label(key: str) -> bool:
-    """Returns whether a node label depends only on the instance type."""
-    key = labels.ALIASES.get(key, key)
-    return key in (labels.INSTANCE_TYPE, labels.ARCH) or key.startswith(labels.INSTANCE_PREFIX)

@@ -1,13 +1,16 @@
 """Steers launches away from the types, zones and other values that failed launches had."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
 from dunnage.model.blame import BROAD_TRAITS, Suspect, Trait, Traits, type_traits
-from dunnage.planning.provisioning.offerings.bitsets import Bits, grouped
+from dunnage.planning.provisioning.offerings.bitsets import Bits
+from dunnage.planning.provisioning.offerings.columns import Partition
 from dunnage.planning.provisioning.offerings.enumerate import LaunchTarget, NodeType
 
 _Value = tuple[str, Trait, str]  # a class, or "" for every class; a trait; its value
+_Holder = LaunchTarget | NodeType
 
 
 class SuspectIndex:
@@ -20,8 +23,8 @@ class SuspectIndex:
     def __init__(
         self,
         suspects: Sequence[Suspect],
-        targets: Mapping[LaunchTarget, Bits],
-        node_types: Mapping[NodeType, Bits],
+        targets: Partition[LaunchTarget],
+        node_types: Partition[NodeType],
         meeting_min_values: Callable[[Bits], Bits],
     ) -> None:
         self._meeting_min_values = meeting_min_values
@@ -30,11 +33,14 @@ class SuspectIndex:
             if suspect.trait is Trait.SUBNET:
                 key = suspect.node_class, suspect.value
                 self._subnet_suspicion.setdefault(key, len(suspects) - position)
-        having = grouped(self._values(targets, node_types)) if suspects else {}
+        holders: dict[_Value, set[_Holder]] = defaultdict(set)
+        for value, holder in self._values(targets, node_types) if suspects else ():
+            holders[value].add(holder)
         narrow: list[Bits] = []
         broad: list[Bits] = []
         for suspect in suspects:
-            if covered := having.get((suspect.node_class, suspect.trait, suspect.value)):
+            if having := holders.get((suspect.node_class, suspect.trait, suspect.value)):
+                covered = targets.where(having.__contains__) | node_types.where(having.__contains__)
                 (broad if suspect.trait in BROAD_TRAITS else narrow).append(covered)
         self._covers_any = bool(narrow or broad)
         self.avoid_narrow = cache(lambda offerings: self._avoid(narrow, offerings))
@@ -68,12 +74,12 @@ class SuspectIndex:
         return offerings, suspicion
 
     def _values(
-        self, targets: Mapping[LaunchTarget, Bits], node_types: Mapping[NodeType, Bits]
-    ) -> Iterator[tuple[_Value, Bits]]:
-        for node_type, offerings in node_types.items():
+        self, targets: Iterable[LaunchTarget], node_types: Iterable[NodeType]
+    ) -> Iterator[tuple[_Value, _Holder]]:
+        for node_type in node_types:
             traits = {**type_traits(node_type.instance_type.name), Trait.IMAGE: node_type.image}
-            yield from _keyed(node_type.node_class.name, traits, offerings)
-        for target, offerings in targets.items():
+            yield from _keyed(node_type.node_class.name, traits, node_type)
+        for target in targets:
             node_class = target.pool.node_class
             # A launch can take any of the zone's subnets, so the least suspected one counts.
             _, subnet = min(
@@ -86,10 +92,10 @@ class SuspectIndex:
                 Trait.CAPACITY_TYPE: target.capacity_type,
                 Trait.POOL: target.pool.name,
             }
-            yield from _keyed(node_class, traits, offerings)
+            yield from _keyed(node_class, traits, target)
 
 
-def _keyed(node_class: str, traits: Traits, offerings: Bits) -> Iterator[tuple[_Value, Bits]]:
+def _keyed(node_class: str, traits: Traits, holder: _Holder) -> Iterator[tuple[_Value, _Holder]]:
     for trait, value in traits.items():
-        yield (node_class, trait, value), offerings
-        yield ("", trait, value), offerings
+        yield (node_class, trait, value), holder
+        yield ("", trait, value), holder

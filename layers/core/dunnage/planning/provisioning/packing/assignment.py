@@ -11,7 +11,7 @@ import numpy as np
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest
 from dunnage.planning.provisioning.packing.bins import Bin
 from dunnage.planning.provisioning.packing.patterns import Pattern
-from dunnage.planning.provisioning.packing.problem import Problem
+from dunnage.planning.provisioning.packing.problem import Problem, SizeClass
 from dunnage.planning.provisioning.pod_groups import PodBatch
 
 # How many batches of one size class may refuse a node before its places for that class stay empty.
@@ -34,11 +34,13 @@ def assign_pods(
     # Pods with per-node limits are assigned first, and to the nodes with the fewest pods.
     queues = [
         (
-            deque(batch for batch in size.batches if batch.group.constraints.hostname_limits),
+            _limited(size, remaining),
             deque(batch for batch in size.batches if not batch.group.constraints.hostname_limits),
         )
         for size in problem.sizes
     ]
+    # A sum of limits can be reached only while each of its batches still has pods.
+    taking_turns = {batch for size in problem.sizes if size.is_summed for batch in size.batches}
 
     def fill(
         bin_: Bin, offering: int, queue: deque[PodBatch], places: int, max_refusals: int
@@ -56,6 +58,8 @@ def assign_pods(
                 places -= count
                 if not remaining[batch]:
                     queue.popleft()
+                elif batch in taking_turns:
+                    queue.rotate(-1)
             else:
                 queue.rotate(-1)
                 refusals += 1
@@ -70,18 +74,21 @@ def assign_pods(
             bin_ = Bin(index, index.all)
             for limited, unlimited, places in wanted:
                 if limited:
-                    places = fill(
-                        bin_,
-                        offering,
-                        limited,
-                        places,
-                        MAX_REFUSALS // 6 if unlimited else MAX_REFUSALS,
-                    )
+                    max_refusals = MAX_REFUSALS // 6 if unlimited else MAX_REFUSALS
+                    places = fill(bin_, offering, limited, places, max_refusals)
                 if places:
                     fill(bin_, offering, unlimited, places, MAX_REFUSALS)
             if bin_.batches:
                 filled[number].append((bin_, offering))
     return chain.from_iterable(filled)
+
+
+def _limited(size: SizeClass, remaining: Mapping[PodBatch, int]) -> deque[PodBatch]:
+    """Returns the batches that have per-node limits, the largest first if those are summed."""
+    batches = [batch for batch in size.batches if batch.group.constraints.hostname_limits]
+    if size.is_summed:
+        batches.sort(key=remaining.__getitem__, reverse=True)
+    return deque(batches)
 
 
 def cost_of(bin_: Bin, surcharge: Surcharge) -> float:

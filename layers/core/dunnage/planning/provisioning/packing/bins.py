@@ -171,6 +171,11 @@ class Bin:
 
         The result may be too large for any offering.
         """
+        # Most refusals are found here, before the cost of adding any pod.
+        if self.occupancy.ceilings and not all(
+            self.occupancy.space_for(batch.group.constraints, 1) for batch in other.batches
+        ):
+            return None
         both = self.copy()
         both.offerings &= other.offerings
         for batch, count in other.batches.items():

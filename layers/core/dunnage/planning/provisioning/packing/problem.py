@@ -2,25 +2,31 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dunnage.planning.provisioning.offerings.bitsets import Bits, grouped, lowest, union
+from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, union
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
 from dunnage.planning.provisioning.packing.lp import Flags, Floats, dual_prices
 from dunnage.planning.provisioning.pod_groups import PodBatch
-from dunnage.planning.provisioning.topology.constraints import PodConstraints, Rule, TopologyGroup
+from dunnage.planning.provisioning.topology.constraints import PodConstraints, Rule
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS, Vector
 
 # With more size classes than this, near ones are merged.
 MAX_SIZES = 160
+# With more than this before merging, a problem is varied, and the search spends less on it.
+VARIED_SIZES = 320
 # A per-node limit is left to the assignment step if another limit needs this many times as many
 # nodes.
 MINOR_LIMIT_RATIO = 4
+# If there are too many size classes and more per-node limits than this, the limits are summed.
+MAX_LIMITS = 32
+
+_Limit = Rule | bool | None  # True stands for any of the limits that are summed
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -31,8 +37,9 @@ class SizeClass:
     pods: int
     need: Vector  # the mean of its pods' requests
     offerings: Bits
-    limit_group: TopologyGroup | None  # it counts pods of which one node takes at most `limit`
+    limit_group: Hashable  # one node takes at most `limit` pods of the classes that share it
     limit: float
+    is_summed: bool = False  # whether `limit` is the sum of its batches' separate limits
 
 
 class Problem:
@@ -52,17 +59,14 @@ class Problem:
         relaxed: bool = False,
     ) -> None:
         self.index = index
-        self.sizes = _sizes(counts, offerings, relaxed)
+        self.sizes, unmerged = _sizes(counts, offerings, relaxed)
+        self.is_varied = unmerged > VARIED_SIZES
         self.need: Floats = np.array([size.need for size in self.sizes])
         self.counts: Floats = np.array([size.pods for size in self.sizes], dtype=float)
         total = self.counts @ self.need
         allowed_sets = {size.offerings for size in self.sizes}
         if relaxed:  # the index is ordered by cost to a plan, which is not always the billed cost
-            allowed_sets.update(
-                grouped(
-                    (target.pool.node_cost, sold) for target, sold in index.targets.items()
-                ).values()
-            )
+            allowed_sets.update(index.targets.by(lambda target: target.pool.node_cost).values())
             allowed_sets.add(index.all & ~index.reserved)
         wanted = union(size.offerings for size in self.sizes)
         self.offerings = undominated(
@@ -80,7 +84,7 @@ class Problem:
             for subset in {size.offerings for size in self.sizes}
         }
         self.allowed: Flags = np.array([admitted[size.offerings] for size in self.sizes]).T
-        limit_groups: dict[TopologyGroup | None, int] = {}
+        limit_groups: dict[Hashable, int] = {}
         self.limit_group = np.array(
             [limit_groups.setdefault(size.limit_group, len(limit_groups)) for size in self.sizes]
         )
@@ -146,12 +150,13 @@ def undominated(
 
 def _sizes(
     counts: Mapping[PodBatch, int], offerings: Mapping[PodBatch, Bits], relaxed: bool
-) -> list[SizeClass]:
-    """Sorts batches into size classes, and merges near ones while there are too many."""
+) -> tuple[list[SizeClass], int]:
+    """Returns the size classes, merged while they are too many, and their number before that."""
     limit_groups = _limit_groups(counts, relaxed)
-    exact: dict[tuple[Vector, Bits, Rule | None], list[PodBatch]] = defaultdict(list)
-    for batch in counts:
-        exact[batch.group.need, offerings[batch], limit_groups.get(batch)].append(batch)
+    exact = _exact_sizes(counts, offerings, limit_groups)
+    unmerged = len(exact)
+    if unmerged > MAX_SIZES and len(set(limit_groups.values())) > MAX_LIMITS:
+        exact = _exact_sizes(counts, offerings, dict.fromkeys(limit_groups, True))
     parts = [(batches, subset, rule) for (_, subset, rule), batches in exact.items()]
     ratio = 1.1
     while len(parts) > MAX_SIZES and ratio < 4:
@@ -162,17 +167,35 @@ def _sizes(
         need = batches[0].group.need
         if any(batch.group.need != need for batch in batches):
             need = tuple(np.average([batch.group.need for batch in batches], 0, pods).tolist())
-        limit_group, limit = (rule.topology_group, rule.limit) if rule else (None, math.inf)
-        sizes.append(SizeClass(batches, sum(pods), need, subset, limit_group, limit))
-    return sizes
+        size = partial(SizeClass, batches, sum(pods), need, subset)
+        if isinstance(rule, Rule):
+            sizes.append(size(rule.topology_group, rule.limit))
+        elif rule:
+            rules = {limit_groups[batch] for batch in batches}
+            sizes.append(size(batches[0], sum(rule.limit for rule in rules), is_summed=True))
+        else:
+            sizes.append(size(None, math.inf))
+    return sizes, unmerged
+
+
+def _exact_sizes(
+    batches: Iterable[PodBatch],
+    offerings: Mapping[PodBatch, Bits],
+    limits: Mapping[PodBatch, _Limit],
+) -> dict[tuple[Vector, Bits, _Limit], list[PodBatch]]:
+    """Groups the batches whose requests, offerings and per-node limit are equal."""
+    exact = defaultdict(list)
+    for batch in batches:
+        exact[batch.group.need, offerings[batch], limits.get(batch)].append(batch)
+    return exact
 
 
 def _rounded_together(
-    exact: Mapping[tuple[Vector, Bits, Rule | None], list[PodBatch]], ratio: float, relaxed: bool
-) -> list[tuple[list[PodBatch], Bits, Rule | None]]:
+    exact: Mapping[tuple[Vector, Bits, _Limit], list[PodBatch]], ratio: float, relaxed: bool
+) -> list[tuple[list[PodBatch], Bits, _Limit]]:
     """Merges size classes within `ratio` of each other, if the largest offerings suit both."""
     steps = np.log1p([need for need, _, _ in exact]) // math.log(ratio)
-    near: dict[object, tuple[list[PodBatch], Bits, Rule | None]] = {}
+    near: dict[object, tuple[list[PodBatch], Bits, _Limit]] = {}
     for step, ((_, subset, rule), batches) in zip(steps.tolist(), exact.items(), strict=True):
         key = *step, subset.bit_length(), batches[0].group.shape.node_terms, rule
         joined, shared, _ = near.get(key, ([], subset, rule))

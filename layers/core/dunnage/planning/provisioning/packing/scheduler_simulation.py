@@ -24,6 +24,7 @@ from dunnage.planning.provisioning.vectors import CPU_AXIS, MEMORY_AXIS, STORAGE
 # Arrival orders are added until this many nodes are simulated at once, which costs little more than
 # one.
 NODES_AT_ONCE = 4000
+VARIED_NODES_AT_ONCE = 1000
 MAX_ORDERS = 24
 # kube-scheduler spreads the pods of these by node and zone, unless they have spreads of their own.
 SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
@@ -61,7 +62,8 @@ class _Nodes:
 
     def __init__(self, problem: Problem, packings: Sequence[Sequence[Bin]]) -> None:
         index, width = problem.index, max(map(len, packings))
-        self.orders = min(MAX_ORDERS, max(1, NODES_AT_ONCE // (width * len(packings))))
+        at_once = VARIED_NODES_AT_ONCE if problem.is_varied else NODES_AT_ONCE
+        self.orders = min(MAX_ORDERS, max(1, at_once // (width * len(packings))))
         self.order, self.packing = np.arange(self.orders), np.arange(len(packings))
         self.axes = sorted({CPU_AXIS, MEMORY_AXIS, *problem.binding.tolist()})
         self.offering = np.zeros((len(packings), width), dtype=int)

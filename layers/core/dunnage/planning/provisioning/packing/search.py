@@ -29,14 +29,17 @@ MIN_PODS_TO_SIMULATE = 12
 MAX_COST_RATIO = 1.15
 # With more pods than this, the scheduler is simulated on a sample.
 SAMPLE_PODS = 2500
+# A sample of a varied problem is a poor guide, so it is taken only with more pods than this.
+VARIED_SAMPLE_FROM = 2 * SAMPLE_PODS
 # With more than MANY_PODS there is no simulation if per-node limits call for this share of the
 # nodes, since the nodes then cannot be fewer and larger.
 MANY_PODS, SET_BY_LIMITS = 300, 0.75
 # Charges on each node for the room that kube-scheduler will leave unused on it, in multiples of a
 # large pod's price.
 SMALL_PENALTY, MEDIUM_PENALTY, LARGE_PENALTY, FEWEST_NODES = 0.3, 1.0, 3.0, 100.0
-# How many types are each tried alone.
+# How many types are each tried alone: as a rule, and for a varied problem.
 SOLE_TYPES = 4
+VARIED_SOLE_TYPES = 2
 # A node that is less full than this is the tail of a packing.
 FULL = 0.75
 # With no more nodes than this, each is also tried a size larger.
@@ -91,7 +94,7 @@ def _best_after_scheduling(packer: Packer) -> list[Bin]:
         return packer.bins(TIGHT)
     if pods > MANY_PODS and (bins := _set_by_limits(packer)):
         return bins
-    if pods > SAMPLE_PODS:
+    if pods > (VARIED_SAMPLE_FROM if problem.is_varied else SAMPLE_PODS):
         return packer.bins(_best_strategy(packer.of(_sample(packer.counts, SAMPLE_PODS / pods))))
     bins = packer.bins(_best_strategy(packer))
     if pods < MIN_PODS_TO_SIMULATE or not 1 < len(bins) <= FEW_NODES:
@@ -110,7 +113,8 @@ def _set_by_limits(packer: Packer) -> list[Bin] | None:
     kube-scheduler fills like nodes best, so those are taken if they come near the lower bound.
     """
     problem = packer.problem
-    if not problem.min_nodes:
+    total, largest = problem.counts @ problem.need, np.maximum(problem.room.max(axis=0), 1e-9)
+    if not problem.min_nodes or problem.min_nodes < SET_BY_LIMITS * (total / largest).max():
         return None
     alike = PackingStrategy(0.0, frozenset(_best_single_types(packer, 1)[:2]), FULL, is_quick=True)
     bound = problem.dual_prices @ problem.counts
@@ -169,6 +173,11 @@ def _cheapest(packer: Packer, packings: Sequence[Sequence[Bin]]) -> int:
 
 def _strategies(packer: Packer) -> Iterator[PackingStrategy]:
     """Yields the tightest strategy, then those with larger nodes and with fewer types."""
+    if packer.problem.is_varied:
+        yield from (TIGHT, PackingStrategy(MEDIUM_PENALTY), PackingStrategy(LARGE_PENALTY))
+        for node_type in _best_single_types(packer, 1)[:VARIED_SOLE_TYPES]:
+            yield PackingStrategy(SMALL_PENALTY, frozenset([node_type]), FULL)
+        return
     yield from (
         TIGHT,
         PackingStrategy(SMALL_PENALTY),

@@ -85,11 +85,8 @@ class Packer:
     def patterns(self, strategy: PackingStrategy) -> list[Pattern]:
         """Returns the patterns that the strategy leads to."""
         strategy = strategy._replace(keep_type_from=None)
-        prices, tries = (
-            (self.problem.dual_prices, 1)
-            if strategy.is_quick
-            else (self.corrected_prices, OTHER_TRIES)
-        )
+        prices = self.problem.dual_prices if strategy.is_quick else self.corrected_prices
+        tries = 1 if strategy.is_quick or self.problem.is_varied else OTHER_TRIES
         if strategy not in self._patterns:
             terms = self._terms(strategy, prices)
             self._patterns[strategy], _ = refined(self.problem, terms, prices, tries)

@@ -51,7 +51,7 @@ class Topology:
                 self._rules[shape] = tuple(self._rules_of(shape))
         # Anti-affinity works both ways: that of a running pod keeps newcomers away too.
         for node in nodes if picked else ():
-            for key, selector in sorted(node.residents.anti_affinities):
+            for key, selector in sorted(node.residents.anti_affinities) if node.pods else ():
                 if selector in picked:
                     self._topology_group(Kind.ANTI_AFFINITY, key, [selector])
         self.occupancies = self.recount()
@@ -88,7 +88,7 @@ class Topology:
             group.counts, group.forbidden, group.discouraged = ({}, set(), set())
         if not self._topology_groups:
             return [NodeOccupancy() for _ in self._nodes]
-        occupancies = [self._count(node) for node in self._nodes]
+        occupancies = [self._count(node) if node.pods else NodeOccupancy() for node in self._nodes]
         for group in self.topology_groups:
             if group.kind is Kind.SPREAD and group.key == HOSTNAME:
                 counts = [
