@@ -42,9 +42,17 @@ def test_launches_stay_bounded_and_pods_run_under_each_persistent_fault(kind):
 
 
 def test_a_seed_replays_call_for_call_in_another_process():
+    busy = next(
+        scenario
+        for scenario in map(draw, range(10_000))
+        if len(scenario.capacity_types) > 1
+        and scenario.list_seconds
+        and set(CALL_FAULTS) <= set(scenario.profile.faults)
+    )
+
     def replayed(hash_seed):
         return subprocess.run(
-            [sys.executable, "-m", "tests.simulation.replay", "3"],
+            [sys.executable, "-m", "tests.simulation.replay", str(busy.seed)],
             cwd=Path(__file__).parents[2],
             env=os.environ | {"PYTHONHASHSEED": hash_seed},
             capture_output=True,
