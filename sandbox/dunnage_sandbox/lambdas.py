@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from types_boto3_dynamodb import DynamoDBClient
 
 TABLE = "dunnage-ledger"
-TIMEOUTS = {"reconciler": 300, "watcher": 70, "interruption": 30, "catalog": 300}
+TIMEOUTS = {"reconciler": 300, "watcher": 70, "interruption": 120, "catalog": 300}
 
 _PERIODS = {"reconciler": 60, "watcher": 60, "catalog": 3 * 3600}
 _QUEUE_SECONDS = 0.1

@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,6 +8,9 @@ from dunnage.aws.discovery import Discovery
 from dunnage.aws.errors import AwsError
 from dunnage.aws.instances import Instances
 from dunnage.model.node_classes import SelectorTerm
+from dunnage_sandbox.account.account import Account
+from dunnage_sandbox.timeline import Timeline
+from dunnage_sandbox.workers import TimelineWorkers
 from tests.aws.builders import launched, node_class, stranger, supply, tagged
 from tests.builders import ZONE_A, ZONE_B, ZONES
 
@@ -127,3 +131,24 @@ def test_terms_that_classes_share_are_looked_up_once(account, ec2):
         discovery.supply(replace(node_class(), name=name))
 
     assert calls == {"DescribeSubnets": 1, "DescribeSecurityGroups": 1, "DescribeImages": 1}
+
+
+def test_lookups_are_made_side_by_side_and_one_that_fails_affects_only_its_class():
+    clock = Timeline()
+    account = Account(clock)
+
+    def slow(method):
+        return lambda **request: (clock.sleep(1), method(**request))[1]
+
+    ec2, ssm = account.client("ec2"), account.client("ssm")
+    names = ("describe_subnets", "describe_security_groups", "describe_images")
+    slow_ec2 = SimpleNamespace(**{name: slow(getattr(ec2, name)) for name in names})
+    sound, unsound = node_class(), node_class(subnet_terms=(tagged(no="such"),))
+    discovery = Discovery(slow_ec2, ssm, account.cluster, clock.now())
+
+    discovery.look_up([unsound, sound], TimelineWorkers(clock), lambda: None)
+
+    assert discovery.supply(sound) == supply(account)
+    with pytest.raises(AwsError, match="subnetSelectorTerms"):
+        discovery.supply(unsound)
+    assert clock.elapsed == 1

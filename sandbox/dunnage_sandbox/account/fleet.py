@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, Literal, NoReturn
 
@@ -29,6 +29,7 @@ class Choice:
     instance_type: str
     subnet: str
     priority: float
+    override: Item = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +106,7 @@ class Fleet:
                 override["InstanceType"],
                 override["SubnetId"],
                 override.get("Priority", 0),
+                override,
             )
             for config in configs
             for override in config["Overrides"]
@@ -141,7 +143,7 @@ class Fleet:
 
         reply: Item = {"FleetId": fleet_id, "Instances": [], "Errors": []}
         for choice in self.prefer(sorted(choices, key=rank)):
-            data = self._templates.data[choice.template]
+            data = self._templates.overridden(choice.template, choice.override)
             tags = self._tags(choice, request) | {"aws:ec2:fleet-id": fleet_id}
             override = {"InstanceType": choice.instance_type, "SubnetId": choice.subnet}
             about = {
@@ -172,7 +174,9 @@ class Fleet:
             return _NO_SPOT_ROLE, "The service-linked role for spot instances cannot be created."
         if self.policy.denies(name):
             return _DENIED, "You are not authorized to perform this operation."
-        if fault := self._templates.fault(choice.template, self._market.types[name]):
+        if fault := self._templates.fault(
+            choice.template, self._market.types[name], choice.override
+        ):
             return fault
         if self._network.subnets[choice.subnet].free < 1:
             return "InsufficientFreeAddressesInSubnet", f"{choice.subnet} has no free addresses."

@@ -60,9 +60,30 @@ class Templates:
         reply: Item = self._ec2.delete_launch_template(**request)
         return reply
 
-    def fault(self, name: str, description: Mapping[str, Any]) -> tuple[str, str] | None:
+    def overridden(self, name: str, override: Mapping[str, Any]) -> Item:
+        """Returns a template's data with the image and volumes of a Fleet override.
+
+        A mapping for a device that the template has is merged with it, field by field.
+        """
+        data = dict(self.data[name])
+        if "ImageId" in override:
+            data["ImageId"] = override["ImageId"]
+        if "BlockDeviceMappings" in override:
+            volumes: dict[str, Item] = {}
+            for mapping in (*data.get("BlockDeviceMappings", ()), *override["BlockDeviceMappings"]):
+                volumes.setdefault(mapping["DeviceName"], {}).update(mapping["Ebs"])
+            data["BlockDeviceMappings"] = [
+                {"DeviceName": device, "Ebs": ebs} for device, ebs in volumes.items()
+            ]
+        return data
+
+    def fault(
+        self, name: str, description: Mapping[str, Any], override: Mapping[str, Any] | None = None
+    ) -> tuple[str, str] | None:
         """Returns EC2's code and message if this type cannot be launched from this template."""
-        data = self.data[name]
+        data = self.overridden(name, override or {})
+        if "ImageId" not in data:
+            return "MissingParameter", "The request must contain the parameter ImageId"
         image = self._images.kept.get(data["ImageId"])
         if image is None:
             return "InvalidAMIID.NotFound", f"The image id '[{data['ImageId']}]' does not exist"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from datetime import datetime
-from functools import cache, cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from dunnage.aws.calls import pages, where
 from dunnage.aws.images import find_images
@@ -12,6 +14,7 @@ from dunnage.aws.instances import Instances
 from dunnage.aws.selectors import filters, nothing_found
 from dunnage.model.node_classes import NodeClass, SelectorTerm
 from dunnage.model.supply import ClassSupply, ClusterInfo, Image, Reservation, Subnet
+from dunnage.model.workers import SERIAL, T, Workers, run_all
 
 if TYPE_CHECKING:
     from types_boto3_ec2 import EC2Client
@@ -31,21 +34,43 @@ class Discovery:
         self, ec2: EC2Client, ssm: SSMClient, cluster: ClusterInfo, now: datetime | None = None
     ) -> None:
         self._ec2, self._ssm, self._cluster, self._now = ec2, ssm, cluster, now
-        self._subnets = cache(self._find_subnets)
-        self._images = cache(self._find_images)
-        self._security_groups = cache(self._find_security_groups)
-        self._addresses = cache(self._find_addresses)
-        self._reservations = cache(self._find_reservations)
+        self._lookups: dict[tuple[Callable[[Terms], Any], Terms], Future[Any]] = {}
+
+    def look_up(
+        self, classes: Iterable[NodeClass], workers: Workers, check_time: Callable[[], object]
+    ) -> None:
+        """Makes the calls for all these classes side by side, so that `supply` needs none."""
+        wanted = (
+            lookup
+            for node_class in classes
+            for lookup in (
+                (self._find_images, node_class.image_terms),
+                (self._find_subnets, node_class.subnet_terms),
+                (self._find_security_groups, node_class.security_group_terms),
+                (self._find_addresses, node_class.address_terms),
+                (self._find_reservations, node_class.reservation_terms),
+            )
+            if lookup[1] and lookup not in self._lookups
+        )
+        lookups = list(dict.fromkeys(wanted))
+        calls = [partial(find, terms) for find, terms in lookups]
+        self._lookups.update(zip(lookups, run_all(workers, calls, check=check_time), strict=True))
 
     def supply(self, node_class: NodeClass) -> ClassSupply:
         """Returns what the class's selectors match. Raises `AwsError` if a needed one is empty."""
         return ClassSupply(
-            subnets=self._subnets(node_class.subnet_terms),
-            images=self._images(node_class.image_terms),
-            security_groups=self._security_groups(node_class.security_group_terms),
-            addresses=self._addresses(node_class.address_terms),
-            reservations=self._reservations(node_class.reservation_terms),
+            subnets=self._once(self._find_subnets, node_class.subnet_terms),
+            images=self._once(self._find_images, node_class.image_terms),
+            security_groups=self._once(self._find_security_groups, node_class.security_group_terms),
+            addresses=self._once(self._find_addresses, node_class.address_terms),
+            reservations=self._once(self._find_reservations, node_class.reservation_terms),
         )
+
+    def _once(self, find: Callable[[Terms], T], terms: Terms) -> T:
+        if (find, terms) not in self._lookups:
+            self._lookups[find, terms] = SERIAL.start(partial(find, terms))
+        lookup: Future[T] = self._lookups[find, terms]
+        return lookup.result()
 
     def _find_images(self, terms: Terms) -> tuple[Image, ...]:
         return find_images(self._ec2, self._ssm, terms, self._cluster.version, self._now)

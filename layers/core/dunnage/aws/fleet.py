@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, cast
 
@@ -11,7 +11,8 @@ from botocore.exceptions import NoCredentialsError, ParamValidationError
 
 from dunnage.aws.calls import THROTTLING_CODES, call, http_status
 from dunnage.aws.errors import AwsError
-from dunnage.aws.tags import class_tags, tagging
+from dunnage.aws.tags import class_tags, disk_tags, tagging
+from dunnage.model.disks import Disk
 from dunnage.model.labels import SPOT, TAG_LAUNCH, TAG_POOL
 from dunnage.model.node_classes import NodeClass
 
@@ -38,6 +39,11 @@ class FleetOrder:
     capacity_type: str
     count: int
     choices: tuple[tuple[str, str], ...]  # template name and instance type, best first
+    # What each instance type's template leaves to the request, such as the image.
+    overrides: Mapping[str, FleetLaunchTemplateOverridesRequestTypeDef] = field(
+        default_factory=dict, hash=False
+    )
+    disk: Disk | None = None  # of every choice, if the templates leave it to the request
 
 
 class Trouble(StrEnum):
@@ -148,21 +154,8 @@ class Doubt(AwsError):  # noqa: N818
     """
 
 
-def fleet_request(order: FleetOrder) -> dict[str, Any]:
+def fleet_request(order: FleetOrder) -> CreateFleetRequestTypeDef:
     """Returns CreateFleet's arguments in the form that is stored, so that a replay is identical."""
-    return dict(_request(order))
-
-
-def requested_types(request: Mapping[str, Any]) -> list[str]:
-    """Returns the instance types that a stored request offers to Fleet, in the request's order."""
-    return [
-        override["InstanceType"]
-        for config in cast("CreateFleetRequestTypeDef", request)["LaunchTemplateConfigs"]
-        for override in config["Overrides"]
-    ]
-
-
-def _request(order: FleetOrder) -> CreateFleetRequestTypeDef:
     spot = order.capacity_type == SPOT
     overrides: dict[str, list[FleetLaunchTemplateOverridesRequestTypeDef]] = {}
     for rank, (template, instance_type) in enumerate(order.choices):
@@ -170,6 +163,7 @@ def _request(order: FleetOrder) -> CreateFleetRequestTypeDef:
             "InstanceType": cast("InstanceTypeType", instance_type),
             "SubnetId": order.subnet,
         }
+        override.update(order.overrides.get(instance_type, {}))
         if not spot:
             override["Priority"] = rank
         overrides.setdefault(template, []).append(override)
@@ -196,7 +190,7 @@ def _request(order: FleetOrder) -> CreateFleetRequestTypeDef:
         ],
         "TagSpecifications": [
             tagging("fleet", tags),
-            tagging("instance", tags),
+            tagging("instance", tags | (disk_tags(order.disk) if order.disk else {})),
             tagging("volume", tags),
         ],
     }
@@ -208,6 +202,20 @@ def _request(order: FleetOrder) -> CreateFleetRequestTypeDef:
     if order.node_class.fleet_context:
         request["Context"] = order.node_class.fleet_context
     return request
+
+
+def requested_types(request: Mapping[str, Any]) -> list[str]:
+    """Returns the instance types that a stored request offers to Fleet, in the request's order."""
+    return [
+        override["InstanceType"]
+        for config in cast("CreateFleetRequestTypeDef", request)["LaunchTemplateConfigs"]
+        for override in config["Overrides"]
+    ]
+
+
+def requested_count(request: Mapping[str, Any]) -> int:
+    """Returns how many instances a stored request asks for."""
+    return int(request["TargetCapacitySpecification"]["TotalTargetCapacity"])
 
 
 def send(ec2: EC2Client, request: Mapping[str, Any]) -> FleetResult:

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from dunnage.aws.calls import where
-from dunnage.model.labels import TAG_CLUSTER, TAG_NODE_CLASS
+from dunnage.model.disks import Disk
+from dunnage.model.labels import TAG_CLUSTER, TAG_DISK_COST, TAG_DISK_GIB, TAG_NODE_CLASS
 from dunnage.model.node_classes import NodeClass
 
 if TYPE_CHECKING:
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
 def class_tags(cluster_name: str, node_class: NodeClass) -> dict[str, str]:
     """Returns the tags of all that is made for a class. The IAM policy needs the cluster tag."""
     return {**node_class.tags, TAG_CLUSTER: cluster_name, TAG_NODE_CLASS: node_class.name}
+
+
+def disk_tags(disk: Disk) -> dict[str, str]:
+    """Returns the tags from which an instance's disk is known if its row is lost."""
+    return {TAG_DISK_GIB: str(disk.filesystem_gib), TAG_DISK_COST: f"{disk.hourly_cost:.9f}"}
 
 
 def ours(cluster_name: str) -> FilterTypeDef:

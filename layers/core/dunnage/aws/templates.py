@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, cast
 
 from dunnage.aws.calls import call, pages, where
 from dunnage.aws.errors import AwsError
-from dunnage.aws.tags import class_tags, ours, tagging
+from dunnage.aws.tags import class_tags, disk_tags, ours, tagging
 from dunnage.model.disks import Disk, Volume
-from dunnage.model.labels import TAG_DISK_COST, TAG_DISK_GIB
 from dunnage.model.node_classes import NodeClass
 
 if TYPE_CHECKING:
     from types_boto3_ec2 import EC2Client
     from types_boto3_ec2 import type_defs as ec2_types
 
+    _Override = ec2_types.FleetLaunchTemplateOverridesRequestTypeDef
     _Interface = ec2_types.LaunchTemplateInstanceNetworkInterfaceSpecificationRequestTypeDef
 
 _PREFIX = "dunnage-"
@@ -29,6 +29,8 @@ _USUAL_ROOT = "/dev/xvda"
 # Long past the life of any invocation that has made a template and not yet recorded its use.
 _GRACE = timedelta(hours=1)
 _REMOVALS_PER_CALL = 25  # EC2 refills the allowance for changes at about five a second
+# A request repeats the volumes for each of up to 60 types, and is stored in one row.
+_MOST_VOLUMES_IN_REQUEST = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,33 +47,86 @@ class TemplateSpec:
     ipv6: bool = False  # the cluster's address family
 
 
+@dataclass(frozen=True, slots=True)
+class Template:
+    """A launch template, made or not, and what a Fleet request must add to it."""
+
+    name: str
+    data: ec2_types.RequestLaunchTemplateDataTypeDef
+    tags: Mapping[str, str]
+    override: _Override
+
+
+def fits_in_request(disk: Disk) -> bool:
+    """Whether a Fleet request can describe the disk. It has no field for an initialization rate."""
+    has_rate = any(volume.initialization_rate for volume in disk.volumes)
+    return 0 < len(disk.volumes) <= _MOST_VOLUMES_IN_REQUEST and not has_rate
+
+
 class Templates:
     """The cluster's launch templates, for one invocation. They are listed only once."""
 
     def __init__(self, ec2: EC2Client, cluster_name: str) -> None:
         self._ec2 = ec2
         self._cluster_name = cluster_name
-        self._names: dict[TemplateSpec, str] = {}
+        self._needed: set[str] = set()
+        self._created: set[str] = set()
         self._images: dict[str, ec2_types.ImageTypeDef] = {}
 
     def ensure(self, spec: TemplateSpec) -> str:
-        """Returns the name of the template for `spec`, and makes it if it does not exist."""
-        if spec not in self._names:
-            tags = class_tags(self._cluster_name, spec.node_class)
-            data = _template_data(spec, self._volumes(spec), tags)
-            digest = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
-            name = _PREFIX + digest[:32]
-            if name not in self._listed:
-                self._create(name, data, tags)
-            self._names[spec] = name
-        return self._names[spec]
+        """Returns the name of a template that holds all of `spec`, and makes it if need be."""
+        tags = class_tags(self._cluster_name, spec.node_class)
+        template = _named(_template_data(spec, self._volumes(spec), tags), tags, {})
+        if self.missing([template]):
+            self.create(template)
+        return template.name
+
+    def describe(self, spec: TemplateSpec, *, disk_in_request: bool) -> Template:
+        """Returns a template for `spec` without its image, and if asked without its disk.
+
+        Fleet takes those with each instance type, so that one template serves many launches.
+        """
+        tags = class_tags(self._cluster_name, spec.node_class)
+        data = _template_data(spec, self._volumes(spec), tags)
+        override: _Override = {"ImageId": data.pop("ImageId")}
+        if disk_in_request:
+            override["BlockDeviceMappings"] = cast(
+                "list[ec2_types.FleetBlockDeviceMappingRequestTypeDef]",
+                data.pop("BlockDeviceMappings"),
+            )
+            data["TagSpecifications"] = [tagging("network-interface", tags)]
+        return _named(data, tags, override)
+
+    def missing(self, templates: Sequence[Template]) -> list[Template]:
+        """Returns those that are yet to be made. All the given ones then count as in use."""
+        self._needed.update(template.name for template in templates)
+        return [
+            template
+            for template in templates
+            if template.name not in self._listed and template.name not in self._created
+        ]
+
+    def create(self, template: Template) -> None:
+        """Makes a template. Several workers may call this at once."""
+        try:
+            call(
+                self._ec2.create_launch_template,
+                LaunchTemplateName=template.name,
+                LaunchTemplateData=template.data,
+                TagSpecifications=[tagging("launch-template", template.tags)],
+            )
+        except AwsError as error:
+            # Another invocation was first, or the listing lags. The content is the same.
+            if "AlreadyExists" not in error.code:
+                raise
+        self._created.add(template.name)
 
     def remove_unused(self, in_use: Collection[str], now: datetime) -> list[str]:
         """Removes the oldest few templates that are not in use, and returns their names.
 
         A running instance has no need of its template.
         """
-        kept = {*in_use, *self._names.values()}
+        kept = {*in_use, *self._needed}
         unused = [
             name
             for name, created_at in self._listed.items()
@@ -109,21 +164,6 @@ class Templates:
             if template["LaunchTemplateName"].startswith(_PREFIX)
         }
 
-    def _create(
-        self, name: str, data: ec2_types.RequestLaunchTemplateDataTypeDef, tags: Mapping[str, str]
-    ) -> None:
-        try:
-            call(
-                self._ec2.create_launch_template,
-                LaunchTemplateName=name,
-                LaunchTemplateData=data,
-                TagSpecifications=[tagging("launch-template", tags)],
-            )
-        except AwsError as error:
-            # Another invocation was first, or the listing lags. The content is the same.
-            if "AlreadyExists" not in error.code:
-                raise
-
     def _volumes(self, spec: TemplateSpec) -> tuple[Volume, ...]:
         if all(term.alias for term in spec.node_class.image_terms):
             return spec.disk.volumes
@@ -137,6 +177,13 @@ class Templates:
                 raise AwsError("InvalidAMIID.NotFound", f"image {spec.image} does not exist")
             self._images[spec.image] = images[0]
         return _fitted(spec, self._images[spec.image])
+
+
+def _named(
+    data: ec2_types.RequestLaunchTemplateDataTypeDef, tags: Mapping[str, str], override: _Override
+) -> Template:
+    digest = hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
+    return Template(_PREFIX + digest[:32], data, tags, override)
 
 
 def _fitted(spec: TemplateSpec, image: ec2_types.ImageTypeDef) -> tuple[Volume, ...]:
@@ -173,10 +220,6 @@ def _template_data(
             f"the role of class {node_class.name} has no instance profile yet; run `dunnage apply`",
         )
     profile = node_class.instance_profile
-    disk_tags = {
-        TAG_DISK_GIB: str(spec.disk.filesystem_gib),
-        TAG_DISK_COST: f"{spec.disk.hourly_cost:.9f}",
-    }
     metadata_options = {
         "HttpEndpoint": metadata.endpoint,
         "HttpProtocolIpv6": metadata.ipv6,
@@ -197,7 +240,10 @@ def _template_data(
             "ec2_types.LaunchTemplateInstanceMetadataOptionsRequestTypeDef", metadata_options
         ),
         "Monitoring": {"Enabled": node_class.detailed_monitoring},
-        "TagSpecifications": [tagging("instance", disk_tags), tagging("network-interface", tags)],
+        "TagSpecifications": [
+            tagging("instance", disk_tags(spec.disk)),
+            tagging("network-interface", tags),
+        ],
     }
     if spec.user_data:
         data["UserData"] = base64.b64encode(spec.user_data.encode()).decode()

@@ -9,6 +9,7 @@ from typing import Any
 
 from dunnage.aws.eks import describe_cluster
 from dunnage.aws.instances import Instances
+from dunnage.aws.rate_limits import RateLimits
 from dunnage.aws.templates import Templates
 from dunnage.controllers.catalog import refresh
 from dunnage.controllers.telemetry import Telemetry
@@ -44,6 +45,7 @@ class Runtime:
     strikes: dict[Stock, list[str]] = field(default_factory=dict)
     _ids_made: int = 0
     workers: Workers = SERIAL
+    rate_limits: RateLimits = field(default_factory=RateLimits)
 
     @cached_property
     def lease(self) -> Lease:

@@ -1,13 +1,20 @@
 """Reserves slots for planned nodes, and only then asks Fleet to launch them."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from itertools import groupby
 
 from dunnage.aws.errors import AwsError
-from dunnage.aws.fleet import Refusal, refusal_before_sending
+from dunnage.aws.fleet import Refusal, Trouble, refusal_before_sending
+from dunnage.controllers.launch.orders import OrderBuilder
 from dunnage.controllers.launch.refusals import PASSING
-from dunnage.controllers.launch.requests import Batch, order_for, with_address
-from dunnage.controllers.launch.send import KEPT_FOR, attempted, send
+from dunnage.controllers.launch.requests import Batch, with_address
+from dunnage.controllers.launch.send import KEPT_FOR, attempted, settle
+from dunnage.controllers.launch.sender import Reply, Sender
+from dunnage.controllers.launch.window import LaunchWindow
 from dunnage.controllers.lifecycle.failures import count_class_failure
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
@@ -17,6 +24,13 @@ from dunnage.ledger.orders import Order
 from dunnage.model.claims import ARRIVING, Claim
 from dunnage.model.situation import Situation
 
+# Until an offering has given an instance, no more requests than this are under way for it.
+_MOST_UNPROVEN = 3
+_PROVEN_FOR = timedelta(minutes=1)
+_LONGEST_WAIT_SECONDS = 0.5
+
+_Offering = tuple[str, str, str, str]  # class, subnet, capacity type and instance type
+
 
 def authority(state: PassState, situation: Situation) -> Preconditions:
     """Returns what a reservation checks: the lease, the settings and the limits of its plan."""
@@ -24,34 +38,110 @@ def authority(state: PassState, situation: Situation) -> Preconditions:
 
 
 def launch(
-    state: PassState, report: PassReport, situation: Situation, batches: Iterable[Batch]
+    state: PassState,
+    report: PassReport,
+    situation: Situation,
+    batches: Iterable[Batch],
+    window: LaunchWindow | None = None,
 ) -> list[tuple[Claim, Refusal]]:
-    """Launches each batch. Returns a claim and a cause for each that got less than it asked for."""
-    refused: list[tuple[Claim, Refusal]] = []
-    denied: set[tuple[str, str]] = set()  # class and instance type
-    for planned in batches:
-        batch = _within_breaker(state, planned)
-        if batch is None:
-            continue
+    """Launches batches side by side, until `window` closes. They come highest priority first.
+
+    Returns a claim and a cause for each batch that got less than it asked for.
+    """
+    with Sender(state) as sender:
+        launcher = _Launcher(state, report, situation, sender)
+        for _, of_one_priority in groupby(batches, lambda batch: batch.priority):
+            if not launcher.launch_all(list(of_one_priority), window):
+                break
+    return launcher.refused
+
+
+class _Launcher:
+    """Reserves and sends the batches of one plan, leaving out those like any that was refused."""
+
+    def __init__(
+        self, state: PassState, report: PassReport, situation: Situation, sender: Sender
+    ) -> None:
+        self._state, self._report, self._situation, self._sender = state, report, situation, sender
+        self._builder = OrderBuilder(state, situation)
+        self.refused: list[tuple[Claim, Refusal]] = []
+        self._refused_offerings: set[_Offering] = set()
+        self._denied: set[tuple[str, str]] = set()  # class and instance type
+        self._under_way = Counter[_Offering]()
+        self._has_begun = False
+        self._is_throttled = False
+        self._proven = {
+            _offering(claim)
+            for claim in state.ledger.claims.values()
+            if claim.launched_at and state.now - claim.launched_at < _PROVEN_FOR
+        }
+
+    def launch_all(self, waiting: list[Batch], window: LaunchWindow | None) -> bool:
+        """Sends batches of one priority. Returns False if the window or EC2 has ended the round."""
+        while waiting:
+            if self._is_throttled:
+                return False  # or less important launches would use up what EC2 still allows
+            position = next((n for n, batch in enumerate(waiting) if self._is_due(batch)), None)
+            batch = None if position is None else self._allowed(waiting[position])
+            if position is not None and batch is None:
+                del waiting[position]  # The next round plans it afresh.
+                continue
+            seconds = self._sender.delay_for(len(batch.claims)) if batch else _LONGEST_WAIT_SECONDS
+            # However long its plan took, a round sends something.
+            if window and (self._has_begun or seconds) and not window.is_open():
+                return False
+            if position is None or batch is None or seconds:
+                self._sender.wait(min(seconds, _LONGEST_WAIT_SECONDS))
+                self._state.runtime.check_time()
+            else:
+                del waiting[position]
+                self._launch(batch)
+        return True
+
+    def _is_due(self, batch: Batch) -> bool:
+        """Whether a batch need not wait to see what becomes of others like it."""
+        offering = _offering(batch.claims[0])
+        return offering in self._proven or self._under_way[offering] < _MOST_UNPROVEN
+
+    def _allowed(self, batch: Batch) -> Batch | None:
+        return None if self._is_like_refused(batch) else _within_breaker(self._state, batch)
+
+    def _is_like_refused(self, batch: Batch) -> bool:
         first = batch.claims[0]
-        if (first.node_class, first.instance_type) in denied or any(
-            _is_same_offering(first, claim) for claim, _ in refused
-        ):
-            continue  # The next round plans it afresh.
-        order = _prepare_order(state, report, situation, batch)
+        is_denied = (first.node_class, first.instance_type) in self._denied
+        return is_denied or _offering(first) in self._refused_offerings
+
+    def _launch(self, batch: Batch) -> None:
+        state, self._has_begun = self._state, True
+        order = _prepare_order(state, self._report, self._builder, batch)
         if isinstance(order, Refusal):
-            refused.append((first, order))
-            continue
+            self._note_refusal(batch, order)
+            return
         state.runtime.check_time()
         order = attempted(state, order)
-        state.ledger.reserve(order, batch.claims, authority(state, situation))
-        if refusals := send(state, report, order):
-            refused.append((first, refusals[0]))
+        state.ledger.reserve(order, batch.claims, authority(state, self._situation))
+        self._under_way[_offering(batch.claims[0])] += 1
+        self._sender.send(order, partial(self._on_reply, batch, order))
+
+    def _on_reply(self, batch: Batch, order: Order, reply: Reply) -> None:
+        first = batch.claims[0]
+        self._under_way[_offering(first)] -= 1
+        # One that would not have been sent, had an earlier reply come first, adds no evidence.
+        breaker = self._state.learned.breaker(first.node_class, first.class_digest)
+        is_news = not self._is_like_refused(batch) and self._state.now >= breaker.open_until
+        if refusals := settle(self._state, self._report, order, reply, is_news=is_news):
+            self._note_refusal(batch, refusals[0])
+            self._is_throttled |= refusals[0].kind is Trouble.THROTTLED
             if refusals[0].is_denial:
-                denied.update((first.node_class, name) for name in order.variants)
-                _tell_of_denial(report, batch, refusals[0])
-        _tell_pods(state, report, batch)
-    return refused
+                self._denied.update((first.node_class, name) for name in order.variants)
+                _tell_of_denial(self._report, batch, refusals[0])
+        elif not reply.exception():
+            self._proven.add(_offering(first))
+        _tell_pods(self._state, self._report, batch)
+
+    def _note_refusal(self, batch: Batch, refusal: Refusal) -> None:
+        self.refused.append((batch.claims[0], refusal))
+        self._refused_offerings.add(_offering(batch.claims[0]))
 
 
 def hold(
@@ -67,7 +157,7 @@ def hold(
         if not free:
             return False
         successor = with_address(successor, leaving.address if leaving.address in free else free[0])
-    order = _prepare_order(state, report, situation, batch)
+    order = _prepare_order(state, report, OrderBuilder(state, situation), batch)
     if isinstance(order, Refusal):
         return False
     order = replace(order, keep_until=state.now + KEPT_FOR)
@@ -76,10 +166,10 @@ def hold(
 
 
 def _prepare_order(
-    state: PassState, report: PassReport, situation: Situation, batch: Batch
+    state: PassState, report: PassReport, builder: OrderBuilder, batch: Batch
 ) -> Order | Refusal:
     try:
-        return order_for(state, situation, batch)
+        return builder.order_for(batch)
     except AwsError as error:
         refusal = refusal_before_sending(error)
         report.telemetry.warn("Cannot make a launch template", error=str(error))
@@ -108,11 +198,8 @@ def is_on_trial(state: PassState, node_class: str, digest: str) -> bool:
     )
 
 
-def _is_same_offering(claim: Claim, other: Claim) -> bool:
-    return all(
-        getattr(claim, name) == getattr(other, name)
-        for name in ("node_class", "subnet", "capacity_type", "instance_type")
-    )
+def _offering(claim: Claim) -> _Offering:
+    return claim.node_class, claim.subnet, claim.capacity_type, claim.instance_type
 
 
 def _tell_of_denial(report: PassReport, batch: Batch, refusal: Refusal) -> None:

@@ -1,19 +1,12 @@
-"""Turns planned launches into Fleet requests and the claims that they will fill."""
+"""Groups planned launches into batches, with the claims that Fleet will fill."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
-from dunnage.aws.fleet import FleetOrder, fleet_request
-from dunnage.aws.templates import TemplateSpec
-from dunnage.bootstrap.boot import Boot
-from dunnage.bootstrap.user_data import user_data
 from dunnage.controllers.state import PassState
 from dunnage.ledger.ledger import batch_size
-from dunnage.ledger.orders import Order, Variant
-from dunnage.model import labels
 from dunnage.model.backoff import static_workload, workload_of
 from dunnage.model.caps import largest
 from dunnage.model.claims import Claim, State
@@ -31,12 +24,20 @@ class Batch:
     launches: tuple[Launch, ...]
     claims: tuple[Claim, ...]
 
+    @property
+    def priority(self) -> float:
+        """The priority of its most important pod."""
+        return max(map(_priority, self.launches))
+
 
 def batches(state: PassState, situation: Situation, launches: Iterable[Launch]) -> Iterator[Batch]:
-    """Groups like launches into batches, and names their claims for drains to wait for."""
+    """Groups like launches into batches, and names their claims for drains to wait for.
+
+    The batch with the pod of highest priority comes first.
+    """
     kinds: dict[Hashable, list[Launch]] = {}
     denied = {suspect.node_class for suspect in situation.supply.suspects if suspect.is_denied}
-    for launch in launches:
+    for launch in sorted(launches, key=_priority, reverse=True):
         pool = situation.config.pools[launch.pool]
         if pool.node_class in denied and not pool.min_values:
             # One denied alternative can fail the whole request, without being named.
@@ -45,25 +46,27 @@ def batches(state: PassState, situation: Situation, launches: Iterable[Launch]) 
     choices = cache(lambda name: traits_with_a_choice(situation, situation.config.pools[name]))
     taken = {claim.address for claim in state.ledger.claims.values()}
     taken |= state.ledger.set_aside_addresses
+
+    def addresses_of(launch: Launch) -> tuple[str, ...] | None:
+        return situation.supply.classes[situation.config.pools[launch.pool].node_class].addresses
+
+    chunks: list[list[Launch]] = []
     for alike in kinds.values():
-        node_class = situation.config.pools[alike[0].pool].node_class
-        addresses = situation.supply.classes[node_class].addresses
-        could_vary = choices(alike[0].pool)
-        size = batch_size(alike[0].charges, own_counters=int(addresses is not None))
-        for start in range(0, len(alike), size):
-            launch_id = state.runtime.new_id()
-            chunk = alike[start : start + size]
-            claims = [
-                _claim(state, situation, launch_id, number, launch, could_vary)
-                for number, launch in enumerate(chunk)
-            ]
-            if addresses is not None and not chunk[0].takes_slot_of:
-                # Classes may share addresses, so there can be fewer left than the plan counted.
-                free = [address for address in addresses if address not in taken]
-                claims = list(map(with_address, claims, free))
-                taken.update(claim.address for claim in claims)
-            if claims:
-                yield Batch(launch_id, tuple(chunk[: len(claims)]), tuple(claims))
+        size = batch_size(alike[0].charges, own_counters=int(addresses_of(alike[0]) is not None))
+        chunks += (alike[start : start + size] for start in range(0, len(alike), size))
+    for chunk in sorted(chunks, key=lambda chunk: _priority(chunk[0]), reverse=True):
+        launch_id, could_vary = state.runtime.new_id(), choices(chunk[0].pool)
+        claims = [
+            _claim(state, situation, launch_id, number, launch, could_vary)
+            for number, launch in enumerate(chunk)
+        ]
+        if (addresses := addresses_of(chunk[0])) is not None and not chunk[0].takes_slot_of:
+            # Classes may share addresses, so there can be fewer left than the plan counted.
+            free = [address for address in addresses if address not in taken]
+            claims = list(map(with_address, claims, free))
+            taken.update(claim.address for claim in claims)
+        if claims:
+            yield Batch(launch_id, tuple(chunk[: len(claims)]), tuple(claims))
 
 
 def with_address(claim: Claim, address: str) -> Claim:
@@ -71,62 +74,29 @@ def with_address(claim: Claim, address: str) -> Claim:
     return replace(claim, address=address).charged(claim.charges)
 
 
-def order_for(state: PassState, situation: Situation, batch: Batch) -> Order:
-    """Returns a batch's order, after making any launch template it lacks. Raises AwsError."""
-    launch = batch.launches[0]
-    node_class = situation.config.classes[batch.claims[0].node_class]
-    token = f"dunnage-{batch.id}"
-    options = _with_fallback(launch)
-    templates = {option: _template(state, situation, launch, option) for option in options}
-
-    def request(choices: Sequence[Option]) -> Mapping[str, Any]:
-        return fleet_request(
-            FleetOrder(
-                cluster_name=state.runtime.cluster_name,
-                launch_id=batch.id,
-                token=token,
-                pool=launch.pool,
-                node_class=node_class,
-                subnet=launch.subnet,
-                capacity_type=launch.capacity_type,
-                count=len(batch.claims),
-                choices=tuple((templates[option], option.instance_type.name) for option in choices),
-            )
-        )
-
-    fallback = options[len(launch.options) :]
-    return Order(
-        id=batch.id,
-        token=token,
-        request=request(launch.options),
-        other_request=request(fallback) if fallback else None,
-        variants={option.instance_type.name: _variant(option) for option in options},
-        templates=tuple(sorted(set(templates.values()))),
-    )
+def _priority(launch: Launch) -> float:
+    return max((pod.shape.priority for pod in launch.pods), default=float("-inf"))
 
 
 def _kind(launch: Launch) -> Hashable:
     return (
         (launch.pool, launch.subnet, launch.capacity_type, launch.reservation),
-        (launch.takes_slot_of, _needs_efa(launch), tuple(sorted(launch.labels.items()))),
+        (launch.takes_slot_of, needs_efa(launch), tuple(sorted(launch.labels.items()))),
         tuple((option.instance_type.name, option.disk, option.image) for option in launch.options),
     )
 
 
-def _needs_efa(launch: Launch) -> bool:
+def needs_efa(launch: Launch) -> bool:
+    """Whether a pod of the launch asks for an Elastic Fabric Adapter."""
     return any(EFA in pod.shape.requests for pod in launch.pods)
 
 
-def _with_fallback(launch: Launch) -> tuple[Option, ...]:
+def with_fallback(launch: Launch) -> tuple[Option, ...]:
+    """Returns a launch's options and, last, the type that it may fall back on."""
     types = {option.instance_type.name for option in launch.options}
     if launch.fallback is None or launch.fallback.instance_type.name in types:
         return launch.options
     return (*launch.options, launch.fallback)
-
-
-def _variant(option: Option) -> Variant:
-    disk_gib = option.disk.filesystem_gib
-    return Variant(option.hourly_cost, disk_gib, option.image, option.allocatable, option.charges)
 
 
 def _claim(
@@ -154,7 +124,7 @@ def _claim(
         disk_gib=planned.disk.filesystem_gib,
         image=planned.image,
         allocatable=planned.allocatable,
-        charges=largest(option.charges for option in _with_fallback(launch)),
+        charges=largest(option.charges for option in with_fallback(launch)),
         launch=launch_id,
         why=launch.why,
         labels=launch.labels,
@@ -170,30 +140,3 @@ def _claim(
         for_pending=any(pod.pending for pod in launch.pods),
         is_trial=not situation.supply.backoffs.keys().isdisjoint(demand),
     )
-
-
-def _template(state: PassState, situation: Situation, launch: Launch, option: Option) -> str:
-    state.runtime.check_time()
-    cluster, pool = state.runtime.cluster, situation.config.pools[launch.pool]
-    node_class = situation.config.classes[pool.node_class]
-    # Labels that depend on Fleet's choice come with registration, so types can share a template.
-    ours = {labels.POOL: pool.name, labels.NODE_CLASS: node_class.name}
-    boot = Boot(
-        cluster=cluster,
-        node_class=node_class,
-        labels={**pool.labels, **launch.labels, **ours},
-        taints=pool.taints + pool.startup_taints,
-        kubelet=option.kubelet,
-        disk=option.disk,
-    )
-    spec = TemplateSpec(
-        node_class=node_class,
-        security_groups=situation.supply.classes[node_class.name].security_groups,
-        image=option.image,
-        disk=option.disk,
-        user_data=user_data(boot),
-        reservation=launch.reservation,
-        efa=option.instance_type.extended[EFA] if _needs_efa(launch) else 0,
-        ipv6=":" in cluster.service_cidr,
-    )
-    return state.runtime.templates.ensure(spec)

@@ -1,14 +1,14 @@
 """Plans and launches in rounds, each time without what EC2 refused in the round before."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from itertools import takewhile
+from datetime import timedelta
 
 from dunnage.aws.fleet import Refusal
 from dunnage.controllers.launch.launcher import launch
 from dunnage.controllers.launch.refusals import PASSING, denied_values
-from dunnage.controllers.launch.requests import Batch, batches
+from dunnage.controllers.launch.requests import batches
+from dunnage.controllers.launch.window import LaunchWindow
 from dunnage.controllers.removal.call_off import call_off_if_buying
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.situation import SituationReader
@@ -22,8 +22,8 @@ from dunnage.planning.provisioning import Provisioner
 MOST_ROUNDS = 16
 # A pool may allow thousands of offerings. After this many refused rounds it gives way to others.
 ROUNDS_FOR_A_POOL = 4
-# Fleet takes seconds over each request, and meanwhile no node is registered and no drain moves.
-FOR_LAUNCHES = timedelta(seconds=30)
+# While a pass launches, no node is registered, no drain moves and no new pod is seen.
+FOR_LAUNCHES = timedelta(seconds=6)
 _LONGEST_PAUSE_SECONDS = 8
 
 
@@ -40,24 +40,25 @@ class LastRound:
 def provision(state: PassState, report: PassReport, reader: SituationReader) -> LastRound:
     """Plans and launches until nothing is refused, or the pass's rounds or time for that are up."""
     strikes = state.runtime.strikes
-    pause, rounds, stop_at = 1, 0, None
+    pause, rounds, window = 1, 0, None
     while True:
         state.runtime.check_time()
         for stock, codes in strikes.items():
             if len(codes) >= ROUNDS_FOR_A_POOL:
                 reader.set_aside(stock, codes[-1])
+        planning_since = state.now
         situation = reader.situation()
         provisioner = Provisioner(situation)
         plan = provisioner.plan()
         if call_off_if_buying(state, report, plan):
             continue
-        stop_at = stop_at or state.now + FOR_LAUNCHES
+        window = window or LaunchWindow(state.runtime, FOR_LAUNCHES, state.now - planning_since)
         denied_before = denied_values(state)
-        in_time = _until(state, stop_at, batches(state, situation, plan.launches))
-        refused = launch(state, report, situation, in_time)
+        ordered = batches(state, situation, plan.launches)
+        refused = launch(state, report, situation, ordered, window)
         rounds += 1
         _strike(state, refused, found_new_denial=denied_values(state) > denied_before)
-        if state.now >= stop_at:
+        if window.is_closed or (refused and not window.is_open()):
             report.again_in(0)
             return LastRound(situation, provisioner, plan, is_launched=False)
         if not refused or rounds == MOST_ROUNDS:
@@ -81,7 +82,3 @@ def _strike(
     }
     for stock, code in codes.items():
         state.runtime.strikes.setdefault(stock, []).append(code)
-
-
-def _until(state: PassState, stop_at: datetime, ordered: Iterable[Batch]) -> Iterator[Batch]:
-    return takewhile(lambda _: state.now < stop_at, ordered)

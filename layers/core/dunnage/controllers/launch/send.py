@@ -1,22 +1,29 @@
 """Sends an order to Fleet, and stores what is certain of the outcome."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from dunnage.aws import fleet
-from dunnage.aws.fleet import Doubt, Launched, Refusal, Trouble
+from dunnage.aws.fleet import Doubt, FleetResult, Launched, Refusal, Trouble
 from dunnage.controllers.launch.refusals import learn
 from dunnage.controllers.report import PassReport
+from dunnage.controllers.runtime import Runtime
 from dunnage.controllers.state import PassState
 from dunnage.ledger.orders import Order
 from dunnage.model.claims import Claim, State
 from dunnage.model.pods import EPOCH
+from dunnage.model.workers import fulfil
 
 # AWS does not say how long it remembers a client token. No send may begin later than this.
 TOKEN_LIFE = timedelta(minutes=10)
 MOST_ATTEMPTS = 3
+# An attempt is sent within this time of being recorded, or not at all.
+SEND_WITHIN = timedelta(minutes=5)
+_TO_CONNECT = timedelta(seconds=15)  # from a worker's last look at the clock to its first byte
+_NOT_SENT = Refusal(Trouble.THROTTLED, "NotSent", "the time for sending the request had passed")
 # How long the slot of a node that was replaced at a cap is kept for its replacement.
 KEPT_FOR = timedelta(minutes=30)
 _BETWEEN_TRIES = timedelta(seconds=30)
@@ -34,7 +41,7 @@ def attempted(state: PassState, order: Order) -> Order:
         order,
         attempt=order.attempt + 1,
         first_sent_at=order.first_sent_at or state.now,
-        senders_until=max(order.senders_until or EPOCH, state.runtime.deadline),
+        senders_until=max(order.senders_until or EPOCH, _send_by(state)),
     )
 
 
@@ -42,30 +49,62 @@ def may_send(state: PassState, order: Order) -> bool:
     """Whether an order is due to be sent, or replayed while EC2 still knows its token."""
     if order.first_sent_at is None:
         return state.now >= (order.retry_at or EPOCH)
-    in_time = state.runtime.deadline <= order.first_sent_at + TOKEN_LIFE
+    in_time = _send_by(state) <= order.first_sent_at + TOKEN_LIFE
     return in_time and not order.answered and order.attempt < MOST_ATTEMPTS
+
+
+def record_attempt(state: PassState, order: Order) -> Order | None:
+    """Stores one more attempt at an order and returns it, or None if it may not be sent."""
+    if not may_send(state, order):
+        return None
+    return _record(state, order)
 
 
 def send_again(state: PassState, report: PassReport, order: Order) -> None:
     """Records another attempt at a stored order, and sends it."""
-    recorded = attempted(state, order)
-    if order.keep_until and not order.attempt and not order.refusals:
-        recorded = replace(recorded, keep_until=state.now + KEPT_FOR)
-    send(
-        state,
-        report,
-        state.ledger.revise(order, recorded),
-        others_until=order.senders_until or EPOCH,
-    )
+    send(state, report, _record(state, order), others_until=order.senders_until or EPOCH)
 
 
 def send(
     state: PassState, report: PassReport, order: Order, others_until: datetime = EPOCH
 ) -> tuple[Refusal, ...]:
     """Sends an attempt that has been recorded. Returns the refusals, if they freed any claim."""
+    reply = fulfil(Future[FleetResult](), fleet_call(state.runtime, order))
+    return settle(state, report, order, reply, others_until)
+
+
+def fleet_call(runtime: Runtime, order: Order) -> Callable[[], FleetResult]:
+    """Returns the call that sends a recorded attempt, which a worker may make.
+
+    It sends nothing once `senders_until` is near, since slots are freed on the strength of that.
+    """
+    ec2, request = runtime.client("ec2", retries=False), replayed(order)
+
+    def call() -> FleetResult:
+        latest = min(order.senders_until or EPOCH, runtime.deadline)
+        if runtime.clock.now() + _TO_CONNECT >= latest:
+            return FleetResult(refusals=(_NOT_SENT,))
+        return fleet.send(ec2, request)
+
+    return call
+
+
+def settle(
+    state: PassState,
+    report: PassReport,
+    order: Order,
+    reply: Future[FleetResult],
+    others_until: datetime = EPOCH,
+    *,
+    is_news: bool = True,
+) -> tuple[Refusal, ...]:
+    """Stores the outcome of an attempt. Returns the refusals, if they freed any claim.
+
+    Without `is_news` nothing is learned from refusals, so that one cause is counted once.
+    """
     claim = state.ledger.unbound(order)[0]
     try:
-        result = fleet.send(state.runtime.client("ec2", retries=False), replayed(order))
+        result = reply.result()
     except Doubt as doubt:
         report.telemetry.warn("No answer from Fleet", launch=order.id, error=str(doubt))
         until, error = max(others_until, state.now), str(doubt)[:_MAX_ERROR]
@@ -83,7 +122,8 @@ def send(
         answered = any(refusal.kind is not Trouble.THROTTLED for refusal in result.refusals)
         done = replace(order, answered=answered, senders_until=max(others_until, state.now))
         state.ledger.revise(order, done)
-    learn(state, report, claim, replayed(order), result)
+    if is_news:
+        learn(state, report, claim, replayed(order), result)
     return result.refusals if unfilled and order.attempt == 1 else ()
 
 
@@ -121,6 +161,17 @@ def give_up(state: PassState, report: PassReport, order: Order) -> None:
     state.ledger.revise(order, fresh)
     if not pause:
         report.again_in(0)
+
+
+def _send_by(state: PassState) -> datetime:
+    return min(state.runtime.deadline, state.now + SEND_WITHIN)
+
+
+def _record(state: PassState, order: Order) -> Order:
+    recorded = attempted(state, order)
+    if order.keep_until and not order.attempt and not order.refusals:
+        recorded = replace(recorded, keep_until=state.now + KEPT_FOR)
+    return state.ledger.revise(order, recorded)
 
 
 def _launched(claim: Claim, order: Order, instance: Launched, now: datetime) -> Claim:
