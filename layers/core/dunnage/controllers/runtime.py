@@ -14,6 +14,7 @@ from dunnage.aws.templates import Templates
 from dunnage.controllers.catalog import refresh
 from dunnage.controllers.telemetry import Telemetry
 from dunnage.kube.actions import Actions
+from dunnage.kube.throttling import retrying
 from dunnage.kube.transport import Transport
 from dunnage.ledger.catalogs import Catalogs
 from dunnage.ledger.lease import Lease
@@ -57,7 +58,11 @@ class Runtime:
 
     @cached_property
     def transport(self) -> Transport:
-        return self.connect(self.cluster)
+        return retrying(
+            self.connect(self.cluster),
+            self.clock.sleep,
+            lambda seconds: self.has_time(timedelta(seconds=seconds)),
+        )
 
     @cached_property
     def actions(self) -> Actions:
