@@ -5,6 +5,7 @@ import json
 from dunnage.kube.transport import KubeError
 from dunnage.ledger.status import read_status
 from dunnage.model.labels import CAPACITY_TYPE
+from dunnage.model.workers import SERIAL
 from dunnage.planning.provisioning import Provisioner
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.world import World
@@ -105,7 +106,9 @@ def test_a_crash_in_planning_is_reported_and_stops_no_urgent_drain(monkeypatch):
     assert world.lambdas.invocations[-1].outcome == "failed"
 
 
-def test_a_long_run_of_launches_holds_up_neither_a_spot_drain_nor_the_nodes_that_join():
+def test_a_long_run_of_launches_holds_up_neither_a_spot_drain_nor_the_nodes_that_join(monkeypatch):
+    # One request at a time, so that the run is long.
+    monkeypatch.setattr("dunnage_sandbox.lambdas.TimelineWorkers", lambda *_: SERIAL)
     world, machine = with_a_spot_node()
     meddle(world, "create_fleet", lambda send: (world.clock.sleep(8), send())[1], times=99)
     teams = [f"team-{n}" for n in range(24)]  # a label each, and so a Fleet request each
