@@ -1,6 +1,7 @@
 """Time in which Dunnage or a node could not act is not held against the node."""
 
 import pytest
+from botocore.exceptions import ReadTimeoutError
 
 from dunnage.ledger.launch_history import LaunchHistory
 from dunnage.ledger.status import read_status
@@ -77,3 +78,23 @@ def test_while_create_fleet_fails_status_and_events_name_the_error_and_no_pass_s
     assert sum(metric(world, "Passes")) == 0
     assert runs_all(world, within=20 * MINUTE)
     assert len(world.ec2.machines) == 1
+
+
+def test_launches_in_doubt_are_replayed_side_by_side():
+    world = world_of()
+    tokens, replays = set(), []
+
+    def gate(call, send):
+        if call.operation != "create_fleet":
+            return send()
+        if (token := call.arguments["ClientToken"]) not in tokens:
+            tokens.add(token)
+            raise ReadTimeoutError(endpoint_url="ec2")
+        replays.append(world.clock.elapsed)
+        world.clock.sleep(3)
+        return send()
+
+    world.gates.append(gate)
+    world.cluster.apply(m.deployment("web", 3, alone=True))
+    assert runs_all(world)
+    assert (len(replays), len(set(replays)), len(world.ec2.machines)) == (3, 1, 3)

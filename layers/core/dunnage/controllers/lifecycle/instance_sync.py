@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 
 from dunnage.aws.fleet import Launched
 from dunnage.controllers.instance_listing import LAG as LAG
-from dunnage.controllers.launch.send import bind, give_up, may_send, send_again
+from dunnage.controllers.launch.send import bind, give_up, may_send
+from dunnage.controllers.launch.sender import send_all_again
 from dunnage.controllers.lifecycle.adoption import adopt_orphans, is_adopted
 from dunnage.controllers.lifecycle.delivery import count_if_lost
 from dunnage.controllers.lifecycle.departure import start_departure
@@ -58,12 +59,15 @@ def terminate(state: PassState, report: PassReport) -> None:
 
 def send_open_orders(state: PassState, report: PassReport) -> None:
     """Replays the launches that are in doubt, and sends those that have been handed their slot."""
-    for order in list(state.ledger.orders.values()):
-        for claim in state.ledger.unbound(order)[:1]:
-            is_paused = state.switches.pauses.stops_launches(claim.pool)
-            if claim.state is State.RESERVED and not is_paused and may_send(state, order):
-                state.runtime.check_time()
-                send_again(state, report, order)
+    due = [
+        order
+        for order in state.ledger.orders.values()
+        for claim in state.ledger.unbound(order)[:1]
+        if claim.state is State.RESERVED
+        and not state.switches.pauses.stops_launches(claim.pool)
+        and may_send(state, order)
+    ]
+    send_all_again(state, report, due)
 
 
 def _sync_orders(state: PassState, report: PassReport, listing: Mapping[str, Instance]) -> None:
