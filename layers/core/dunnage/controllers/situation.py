@@ -96,6 +96,7 @@ class SituationReader:
         state, runtime = self._state, self._state.runtime
         ec2, ssm = runtime.client("ec2"), runtime.client("ssm")
         discovery = Discovery(ec2, ssm, runtime.cluster, state.now)
+        discovery.look_up(self._classes, runtime.workers, runtime.check_time)
         self._discovered, self.failures = {}, {}
         for node_class in self._classes:
             try:
