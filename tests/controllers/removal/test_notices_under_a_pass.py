@@ -64,6 +64,7 @@ def test_no_voluntary_drain_starts_over_a_spot_warning():
     drift(world)
     assert world.run_until(lambda: warned and claim_of(world, machine).leaving)
     assert (claim_of(world, machine).leaving.reason, restarts(world)) == (Reason.INTERRUPTED, 0)
+    world.run(10)
     assert len(world.ec2.machines) == 2
 
 

@@ -317,14 +317,14 @@ def test_an_annotation_stops_a_repair_that_has_begun():
 def test_an_unforeseen_error_in_one_drain_is_named_and_holds_up_no_other(monkeypatch):
     world = settled(pool(), m.deployment("web", 2, alone=True))
     faulty, sound = sorted(world.ec2.live(), key=lambda machine: claim_of(world, machine).id)
-    empty = Evictor.empty
+    make_round = Evictor.make_round
 
     def fail_for_one(evictor, node, *arguments, **options):
         if node.name == faulty.name:
             raise OverflowError("date value out of range")
-        return empty(evictor, node, *arguments, **options)
+        return make_round(evictor, node, *arguments, **options)
 
-    monkeypatch.setattr(Evictor, "empty", fail_for_one)
+    monkeypatch.setattr(Evictor, "make_round", fail_for_one)
     world.lambdas.tolerate = lambda error: isinstance(error, OverflowError)
     for machine in (faulty, sound):
         ask_to_drain(world, machine)

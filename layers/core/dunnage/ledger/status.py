@@ -48,6 +48,7 @@ class Status:
     review_error: str = ""
     review_notes: tuple[str, ...] = ()  # the part of `notes` that is about removals
     doubted_zones: Mapping[str, str] = field(default_factory=dict)  # by the last complete listing
+    next_drain: str = ""  # the claim whose drain the last pass had no time left for
 
     def with_set_aside(self, problems: Sequence[str]) -> "Status":
         """Returns the status with the first of a reading's problems, as many as fit the row."""

@@ -1,12 +1,15 @@
 """Labels the Nodes that have joined, opens them to pods, and notes when they are ready."""
 
 from dataclasses import replace
+from functools import partial
 
 from dunnage.controllers.lifecycle.adoption import is_adopted
 from dunnage.controllers.lifecycle.failures import record_success
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
+from dunnage.controllers.tasks import call, run_tasks, save
 from dunnage.model.claims import Claim, State
+from dunnage.model.labels import EXCLUDE_FROM_LOAD_BALANCERS
 from dunnage.model.nodes import Node
 from dunnage.model.removal_policy import is_urgent
 from dunnage.model.resources import MEMORY, STORAGE
@@ -20,12 +23,14 @@ _UNREGISTERED_KEYS = (UNREGISTERED.key, KARPENTER_UNREGISTERED.key)
 
 
 def register(state: PassState, report: PassReport) -> None:
-    """Takes each claim that has a Node as far toward ready as it can go."""
-    for claim in state.ledger.having(State.LAUNCHED, State.REGISTERED, State.READY, State.DRAINING):
-        if node := state.node_of(claim):
-            state.runtime.check_time()
-            with report.isolating(f"register node {node.name}"):
-                _advance(state, report, claim, node)
+    """Takes each claim that has a Node as far toward ready as it can go, side by side."""
+
+    async def advance(claim: Claim, node: Node) -> None:
+        with report.isolating(f"register node {node.name}"):
+            await _advance(state, report, claim, node)
+
+    claims = state.ledger.having(State.LAUNCHED, State.REGISTERED, State.READY, State.DRAINING)
+    run_tasks(state, (advance(claim, node) for claim in claims if (node := state.node_of(claim))))
 
 
 def lacks_address(state: PassState, claim: Claim, node: Node) -> bool:
@@ -46,7 +51,7 @@ def what_it_lacks(state: PassState, claim: Claim, node: Node) -> str:
     return next((f"it offers no {name}" for name in claim.awaits if not node.allocatable[name]), "")
 
 
-def _advance(state: PassState, report: PassReport, claim: Claim, node: Node) -> None:
+async def _advance(state: PassState, report: PassReport, claim: Claim, node: Node) -> None:
     # An adopted node that was registered before is no new node. If it is NotReady, it is repaired
     # like any other, under the guard against outages.
     was_in_service = (
@@ -57,33 +62,36 @@ def _advance(state: PassState, report: PassReport, claim: Claim, node: Node) -> 
         is_doomed = claim.state is State.DRAINING and claim.ready_at is None
         if is_doomed or lacks_address(state, claim, node):
             return
-        node = _open_to_pods(state, claim, node, add_taints=not was_in_service)
+        node = await _open_to_pods(state, claim, node, add_taints=not was_in_service)
     if claim.state is State.LAUNCHED:
         _observe_allocatable(state, claim, node)
         claim = replace(claim, state=State.REGISTERED, node=node.name, registered_at=state.now)
         claim = _as_ready(state, claim, node) if was_in_service else claim
-        claim = state.ledger.save(claim)
+        claim = await save(claim)
         report.claim_event(claim, node, "Registered", claim.why)
     if claim.state is State.REGISTERED and not what_it_lacks(state, claim, node):
         _observe_allocatable(state, claim, node)
         if not claim.demand:
             record_success(state, claim)
-        claim = state.ledger.save(_as_ready(state, claim, node))
+        claim = await save(_as_ready(state, claim, node))
     if claim.state is not State.DRAINING and DISRUPTED in node.taints and not is_urgent(claim):
         # The taint may be newer than the row as read. This write fails if another pass has begun a
         # drain, and brings the notice if the interruption function has.
-        if is_urgent(state.ledger.save(claim)):
+        if is_urgent(await save(claim)):
             return
-        state.runtime.actions.untaint(node, DISRUPTED)
+        await call(partial(state.runtime.actions.untaint, node, DISRUPTED))
         others = tuple(taint for taint in node.taints if taint != DISRUPTED)
-        state.update_node(replace(node, taints=others))
+        # Counted as back in load balancers, so that another drain is sure to take it out.
+        labels = dict(node.labels)
+        labels.pop(EXCLUDE_FROM_LOAD_BALANCERS, None)
+        state.update_node(replace(node, labels=labels, taints=others))
 
 
 def _is_unregistered(node: Node) -> bool:
     return any(taint.key in _UNREGISTERED_KEYS for taint in node.taints)
 
 
-def _open_to_pods(state: PassState, claim: Claim, node: Node, *, add_taints: bool) -> Node:
+async def _open_to_pods(state: PassState, claim: Claim, node: Node, *, add_taints: bool) -> Node:
     """Sets a node's labels and its pool's taints, and lifts the unregistered taint."""
     pool = state.pool_of(claim)
     given = planned_labels(claim, pool, state.runtime.catalog)
@@ -91,7 +99,8 @@ def _open_to_pods(state: PassState, claim: Claim, node: Node, *, add_taints: boo
     added = [
         taint for taint in pool.taints if is_current and add_taints and taint not in node.taints
     ]
-    state.runtime.actions.register(node, given, pool.annotations if is_current else {}, added)
+    annotations = pool.annotations if is_current else {}
+    await call(partial(state.runtime.actions.register, node, given, annotations, added))
     taints = (*(taint for taint in node.taints if taint.key not in _UNREGISTERED_KEYS), *added)
     return state.update_node(replace(node, labels={**node.labels, **given}, taints=taints))
 

@@ -1,45 +1,67 @@
 """Evicts a node's pods, and says when its instance may end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
-from datetime import timedelta
-from functools import cache
+from datetime import datetime, timedelta
+from functools import cache, partial
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import TypeVar
 
 from dunnage.controllers.removal.deadline import suspended
+from dunnage.controllers.removal.eviction_round import (
+    has_come_back,
+    longest_stop,
+    plan_round,
+    take_step,
+)
 from dunnage.controllers.state import PassState
+from dunnage.controllers.tasks import call_all, run_tasks
 from dunnage.kube.transport import KubeError
 from dunnage.model.claims import Departure
 from dunnage.model.labels import DO_NOT_DISRUPT
 from dunnage.model.nodes import Node
-from dunnage.model.pods import Pod
-from dunnage.model.taints import DISRUPTED, untolerated
+from dunnage.model.pods import EPOCH, Pod
+from dunnage.model.workers import fulfil
 from dunnage.planning.removal.blockers import budget_blocker, movable
 
-_CRITICAL = 2_000_000_000  # the priority of system-cluster-critical
-_PAST_GRACE = timedelta(seconds=60)  # a pod that is still there by then has a dead kubelet
+T = TypeVar("T")
+
 _TO_DETACH = timedelta(minutes=5)
 # No answer at all, or one that says that we may not ask.
 _OUR_FAILURES = (0, HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 
-class _Refusal(NamedTuple):
-    """Why a pod stays on the node."""
-
-    why: str
-    is_our_failure: bool = False  # the call failed, and nothing that protects the pod has spoken
-
-
 class Evictor:
-    """Evicts for one pass, in which all drains share one reading of budgets and of attachments."""
+    """Evicts for one pass, in which all drains share each list that spans the cluster."""
 
     def __init__(self, state: PassState) -> None:
         self._state = state
-        self.budgets = cache(state.reader.budgets)
-        self._attached = cache(state.reader.attached_volumes)
+        self.budgets = _read_once(state.reader.budgets)
+        self._attached = _read_once(state.reader.attached_volumes)
+        self._incoming: Callable[[], Mapping[str, tuple[Pod, ...]]] | None = None
+        self._incoming_at = EPOCH
+
+    def incoming(self, node: Node, since: datetime) -> Sequence[Pod]:
+        """Returns the pods that kube-scheduler is putting on a node, read after `since`."""
+        if self._incoming is None or self._incoming_at < since:
+            self._incoming = _read_once(self._state.reader.incoming_by_node)
+            self._incoming_at = self._state.now
+        return self._incoming().get(node.name, ())
 
     def empty(
+        self, node: Node, pods: Sequence[Pod], leaving: Departure, *, spare_bare: bool
+    ) -> Departure:
+        """Acts as `make_round`, for a caller that is not a task."""
+
+        async def task() -> None:
+            nonlocal leaving
+            leaving = await self.make_round(node, pods, leaving, spare_bare=spare_bare)
+
+        run_tasks(self._state, [task()])
+        return leaving
+
+    async def make_round(
         self, node: Node, pods: Sequence[Pod], leaving: Departure, *, spare_bare: bool
     ) -> Departure:
         """Evicts what may be evicted, and returns the departure with what it still waits for.
@@ -47,50 +69,32 @@ class Evictor:
         The result has no blocker once the instance may end, and has its clocks stopped if an
         eviction failed. With `spare_bare`, a pod with no controller stays until the deadline.
         """
-        now = self._state.now
+        runtime, now = self._state.runtime, self._state.now
         if leaving.deadline and now >= leaving.deadline:
             return replace(leaving, blocker="")
-        moving = to_evict(pods, leaving)
-        # Critical pods serve the others, so they go last.
-        has_ordinary = any(_is_ordinary(pod) and not self._is_overdue(pod, leaving) for pod in pods)
-        outcomes = [
-            self._remove(pod, leaving, spare_bare, must_wait=has_ordinary and not _is_ordinary(pod))
-            for pod in moving
-        ]
-        if None in outcomes:
+        steps = plan_round(pods, leaving, now, spare_bare=spare_bare)
+        due = [step for step in steps if not step.stays_because]
+        replies = await call_all(
+            [partial(take_step, runtime.actions, runtime.clock, step) for step in due]
+        )
+        errors = {step.pod.key: reply.result() for step, reply in zip(due, replies, strict=True)}
+        if None in errors.values():
             leaving = replace(leaving, evicted_at=now)
-        refusals = [refusal for refusal in outcomes if refusal]
-        if failure := next((refusal for refusal in refusals if refusal.is_our_failure), None):
-            return replace(suspended(leaving, now), blocker=failure.why, emptied_at=None)
-        if why := refusals[0].why if refusals else self._protection_of_others(pods, leaving):
+        refusals = []
+        for pod, why, _ in steps:
+            if error := errors.get(pod.key):
+                refusals.append(f"pod {pod.key} cannot be evicted: {error}")
+                if self._has_failed(pod, error):
+                    return replace(suspended(leaving, now), blocker=refusals[-1], emptied_at=None)
+            elif why:
+                refusals.append(why)
+        if why := refusals[0] if refusals else self._protection_of_others(pods, leaving):
             return replace(leaving, blocker=why, emptied_at=None)
         now = self._state.now  # grace periods run from the evictions, however long those took
-        leaving = replace(leaving, emptied_at=now if moving else leaving.emptied_at or now)
-        ending = [pod for pod in pods if pod.terminating and not pod.belongs_to_node]
-        return replace(leaving, blocker=self._what_remains(node, moving + ending, leaving))
-
-    def _remove(
-        self, pod: Pod, leaving: Departure, spare_bare: bool, *, must_wait: bool
-    ) -> _Refusal | None:
-        """Evicts a pod, or deletes it near the deadline. Returns None if it is on its way out."""
-        state = self._state
-        state.runtime.check_time()
-        if leaving.deadline:
-            # This is the last pass that can still give it its whole grace period.
-            seconds_left = int((leaving.deadline - state.now).total_seconds())
-            if seconds_left <= pod.grace_seconds + _PAST_GRACE.seconds:
-                state.runtime.actions.delete_pod(pod, max(1, min(seconds_left, pod.grace_seconds)))
-                return None
-        if pod.is_protected(state.now):
-            return _Refusal(f"pod {pod.key} is annotated {DO_NOT_DISRUPT}")
-        if spare_bare and not pod.owner_kind:
-            return _Refusal(f"pod {pod.key} has no controller to recreate it")
-        if must_wait:
-            return _Refusal(f"critical pod {pod.key} goes after the others")
-        error = state.runtime.actions.request_eviction(pod)
-        if error is None:
-            return None
-        return _Refusal(f"pod {pod.key} cannot be evicted: {error}", self._has_failed(pod, error))
+        leaving = replace(leaving, emptied_at=now if steps else leaving.emptied_at or now)
+        ending = [step.pod for step in steps]
+        ending += [pod for pod in pods if pod.terminating and not pod.belongs_to_node]
+        return replace(leaving, blocker=self._what_remains(node, ending, leaving))
 
     def _has_failed(self, pod: Pod, error: KubeError) -> bool:
         """Returns whether an error is a failure of the call, and not a refusal to evict the pod.
@@ -106,44 +110,21 @@ class Evictor:
         for pod in pods:
             if not pod.terminating and pod.is_protected(self._state.now):
                 return f"pod {pod.key} is annotated {DO_NOT_DISRUPT}"
-        returned = [pod for pod in movable(pods) if _has_come_back(pod, leaving)]
+        returned = [pod for pod in movable(pods) if has_come_back(pod, leaving)]
         return budget_blocker(returned, self.budgets(), all_at_once=True) if returned else ""
-
-    def _is_overdue(self, pod: Pod, leaving: Departure) -> bool:
-        began_at = leaving.evicting_since or leaving.since
-        return pod.terminating and self._state.now >= began_at + _longest_stop(pod)
 
     def _what_remains(self, node: Node, ending: Sequence[Pod], leaving: Departure) -> str:
         """Names a pod that is still stopping, or volumes that are still attached, or returns ""."""
         waited = self._state.now - (leaving.emptied_at or self._state.now)
         for pod in ending:
-            if waited < _longest_stop(pod):
+            if waited < longest_stop(pod):
                 return f"pod {pod.key} is shutting down"
         if waited < _TO_DETACH and (volumes := self._attached().get(node.name)):
             return f"{volumes} of its volumes are still attached"
         return ""
 
 
-def to_evict(pods: Sequence[Pod], leaving: Departure) -> list[Pod]:
-    """Returns the pods of a draining node that have yet to be told to go."""
-    return [pod for pod in movable(pods) if not _has_come_back(pod, leaving)]
-
-
-def _longest_stop(pod: Pod) -> timedelta:
-    return timedelta(seconds=pod.grace_seconds) + _PAST_GRACE
-
-
-def _is_ordinary(pod: Pod) -> bool:
-    return not pod.belongs_to_node and pod.shape.priority < _CRITICAL
-
-
-def _has_come_back(pod: Pod, leaving: Departure) -> bool:
-    """Returns whether a pod was recreated on the node in spite of the taint, which it tolerates.
-
-    Evicted, it could land here again and again, so it ends with the node.
-    """
-    is_new = (
-        leaving.evicting_since is not None
-        and pod.created_at >= leaving.evicting_since.replace(microsecond=0)
-    )
-    return is_new and bool(pod.owner_kind) and not untolerated((DISRUPTED,), pod.shape.tolerations)
+def _read_once(read: Callable[[], T]) -> Callable[[], T]:
+    """Returns a function that reads on first use, and then repeats that result or that failure."""
+    reading = cache(lambda: fulfil(Future[T](), read))
+    return lambda: reading().result()
