@@ -77,6 +77,35 @@ subjects:
     kind: Group
     name: dunnage:watcher
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: dunnage:interruption
+rules:
+  # Taint a node that has a spot warning, and evict its pods.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: dunnage:interruption
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: dunnage:interruption
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: dunnage:interruption
+---
 # A share of the API server of our own. In the default level, a spot warning's evictions would queue
 # behind any other client; in the scheduler's, our lists of pods could hold the scheduler up.
 apiVersion: flowcontrol.apiserver.k8s.io/v1

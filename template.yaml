@@ -24,7 +24,12 @@ Metadata:
         Parameters: [VpcId, SubnetIds, ClusterSecurityGroupId]
       - Label: {default: Operation}
         Parameters:
-          [EnableWatcher, ReconcilerMemory, AlarmTopicArn, PendingAlarmSeconds, LogRetentionDays]
+          - EnableWatcher
+          - ReconcilerMemory
+          - ReconcilerTimeout
+          - AlarmTopicArn
+          - PendingAlarmSeconds
+          - LogRetentionDays
 
 Parameters:
   ClusterName:
@@ -106,6 +111,12 @@ Parameters:
     MinValue: 1024
     MaxValue: 10240
     Description: The reconciler's memory in MB. Lambda gives one full vCPU at 1769.
+  ReconcilerTimeout:
+    Type: Number
+    Default: 300
+    MinValue: 120
+    MaxValue: 900
+    Description: The reconciler's timeout in seconds. A review of 150,000 pods needs about 600.
   AlarmTopicArn:
     Type: String
     Default: ""
@@ -201,7 +212,7 @@ Resources:
       Description: Launches, registers, drains and terminates nodes
       CodeUri: functions/reconciler
       MemorySize: !Ref ReconcilerMemory
-      Timeout: 300
+      Timeout: !Ref ReconcilerTimeout
       Role: !GetAtt ReconcilerRole.Arn
       LoggingConfig: {LogGroup: !Ref ReconcilerLogs}
       Environment:
@@ -455,15 +466,19 @@ Resources:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: makefile}
     Properties:
-      Description: Records spot, rebalance, state and health notices
+      Description: Records notices about instances, and starts the drain for a spot warning
       CodeUri: functions/interruption
-      MemorySize: 512
-      Timeout: 30
+      MemorySize: 1024
+      Timeout: 120
       Role: !GetAtt InterruptionRole.Arn
       LoggingConfig: {LogGroup: !Ref InterruptionLogs}
       Environment:
         Variables:
           DUNNAGE_RECONCILER: !Ref Reconciler
+      VpcConfig: !If
+        - InVpc
+        - {SecurityGroupIds: [!Ref FunctionSecurityGroup], SubnetIds: !Ref SubnetIds}
+        - !Ref AWS::NoValue
       # Unlike a tick, a notice comes once: it is retried, and kept if it still fails.
       EventInvokeConfig:
         MaximumEventAgeInSeconds: 3600
@@ -509,6 +524,14 @@ Resources:
       LogGroupName: !Sub /dunnage/${ClusterName}/interruption
       RetentionInDays: !Ref LogRetentionDays
 
+  InterruptionAccess:
+    Type: AWS::EKS::AccessEntry
+    Properties:
+      ClusterName: !Ref ClusterName
+      PrincipalArn: !GetAtt InterruptionRole.Arn
+      Type: STANDARD
+      KubernetesGroups: ["dunnage:interruption"]
+
   InterruptionRole:
     Type: AWS::IAM::Role
     Properties:
@@ -516,6 +539,8 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - {Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}
+      ManagedPolicyArns:
+        - !If [InVpc, !Ref VpcPolicy, !Ref AWS::NoValue]
       Policies:
         - PolicyName: record-notices
           PolicyDocument:
@@ -531,6 +556,16 @@ Resources:
                 Resource: !GetAtt Ledger.Arn
                 Condition:
                   ForAllValues:StringEquals: {"dynamodb:LeadingKeys": [instance, node]}
+              - Sid: ReadTheMode
+                Effect: Allow
+                Action: dynamodb:GetItem
+                Resource: !GetAtt Ledger.Arn
+                Condition:
+                  ForAllValues:StringEquals: {"dynamodb:LeadingKeys": [config, control]}
+              - Sid: FindTheCluster
+                Effect: Allow
+                Action: eks:DescribeCluster
+                Resource: !Sub arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
               - Sid: MarkNodes
                 Effect: Allow
                 Action: dynamodb:PutItem
@@ -1022,6 +1057,8 @@ Outputs:
   WatcherRoleArn:
     Condition: HasWatcher
     Value: !GetAtt WatcherRole.Arn
+  InterruptionRoleArn:
+    Value: !GetAtt InterruptionRole.Arn
   NodeRoleName:
     Description: What to write as an EC2NodeClass's role
     Value: !If [MakesNodeRole, !Ref NodeRole, !Ref NodeRoleName]

@@ -3,5 +3,6 @@
 from functools import partial
 
 from dunnage.handlers import interruption, live
+from dunnage.kube import https
 
-handler = partial(interruption.handle, outside=live.outside())
+handler = partial(interruption.handle, outside=live.outside(https.connect))

@@ -165,5 +165,5 @@ def test_what_the_operator_may_not_see_is_unknown_and_not_a_pass(world, doctor, 
 
     findings = doctor()
 
-    assert len(findings) == 5
+    assert len(findings) == 7
     assert all(detail.startswith("unknown") for detail in findings.values())

@@ -209,8 +209,9 @@ def test_a_rebuild_mends_a_damaged_row_of_every_other_kind(world):
     edit(world.table, "config", "000001", applied_at="today")
     edit(world.table, "control", "status", pending="many")
     edit(world.table, "control", "lease", fence="one")
+    world.table.write(Write("Put", "control", "review", {"fence": "one"}))
     subjects = [finding.subject.split() for finding in check(world)]
     named = sorted(words[0] for words in subjects if "row" in words)
-    assert named == sorted([*kinds, "instance", "config", "control", "control"])
+    assert named == sorted([*kinds, "instance", "config", *["control"] * 3])
     rebuild(world)
     assert check(world) == []

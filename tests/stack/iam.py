@@ -103,7 +103,8 @@ def _creating(action, kind, tags):
 
 
 def _touching(action, kind, name, tags):
-    return Need(action, ec2_arn(kind, name), {f"aws:ResourceTag/{k}": v for k, v in tags.items()})
+    context = {f"aws:ResourceTag/{key}": value for key, value in tags.items()}
+    return Need(action, ec2_arn(kind, name), context)
 
 
 def _on_template(action, name, account):
@@ -117,7 +118,9 @@ def _create_fleet(request, account):
     """An instant fleet runs instances as its caller, who needs all that RunInstances does."""
     yield from _creating("ec2:CreateFleet", "fleet", _tags_for("fleet", request))
     configs = request["LaunchTemplateConfigs"]
-    for config, override in ((c, o) for c in configs for o in c["Overrides"]):
+    for config, override in (
+        (config, override) for config in configs for override in config["Overrides"]
+    ):
         name = config["LaunchTemplateSpecification"]["LaunchTemplateName"]
         data = account.templates.data[name] | override
         for action in ("ec2:CreateFleet", "ec2:RunInstances"):
@@ -126,7 +129,7 @@ def _create_fleet(request, account):
             for kind in _made_by(request):
                 yield from _creating(action, kind, _tags_for(kind, data, request))
         yield from _passing(data["IamInstanceProfile"], account)
-        for key in {m["Ebs"].get("KmsKeyId") for m in data["BlockDeviceMappings"]} - {None}:
+        for key in {disk["Ebs"].get("KmsKeyId") for disk in data["BlockDeviceMappings"]} - {None}:
             for verb in ("CreateGrant", "Decrypt", "GenerateDataKeyWithoutPlaintext"):
                 yield Need(f"kms:{verb}", key, {"kms:ViaService": f"ec2.{REGION}.amazonaws.com"})
 
@@ -144,7 +147,7 @@ def _used_by(data, overrides):
         "security-group": [
             group for interface in data["NetworkInterfaces"] for group in interface["Groups"]
         ],
-        "snapshot": [m["Ebs"].get("SnapshotId") for m in data["BlockDeviceMappings"]],
+        "snapshot": [disk["Ebs"].get("SnapshotId") for disk in data["BlockDeviceMappings"]],
         "capacity-reservation": target.values(),
     }
     return [ec2_arn(kind, name) for kind in names for name in names[kind] if name]

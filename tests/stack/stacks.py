@@ -59,7 +59,10 @@ class Stack:
         self.resources = {
             name: self._resolve(entry["Properties"]) for name, entry in present.items()
         }
-        self.outputs = {k: self._resolve(v["Value"]) for k, v in self._present("Outputs").items()}
+        self.outputs = {
+            name: self._resolve(output["Value"])
+            for name, output in self._present("Outputs").items()
+        }
 
     def of_type(self, kind):
         return {name: entry for name, entry in self.resources.items() if self._types[name] == kind}
@@ -74,7 +77,9 @@ class Stack:
     def statements(self, function):
         """Returns the statements of the role that a function runs as, inline and attached."""
         roles = self.of_type("AWS::IAM::Role")
-        (role,) = (roles[n] for n in roles if self._arn(n) == self.function(function)["Role"])
+        (role,) = (
+            roles[name] for name in roles if self._arn(name) == self.function(function)["Role"]
+        )
         attached = [
             policy
             for name, policy in self.of_type("AWS::IAM::ManagedPolicy").items()
@@ -109,7 +114,9 @@ class Stack:
             case {"Fn::GetAtt": path}:
                 return self._lookup(*path)
             case {"Fn::Sub": text}:
-                return re.sub(r"\$\{(.+?)\}", lambda m: self._lookup(*m[1].split(".")), text)
+                return re.sub(
+                    r"\$\{(.+?)\}", lambda match: self._lookup(*match[1].split(".")), text
+                )
             case {"Fn::If": [condition, then, otherwise]}:
                 return self._resolve(then if self._holds(condition) else otherwise)
             case {"Fn::Join": [separator, parts]}:

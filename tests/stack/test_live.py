@@ -2,6 +2,8 @@
 
 import json
 import runpy
+import subprocess
+import sys
 from base64 import urlsafe_b64decode
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
@@ -73,3 +75,11 @@ def test_a_notice_about_a_stranger_costs_the_deployed_function_one_read(server, 
         "dunnage-ledger",
         {"S": "i-0123456789abcdef0"},
     )
+
+
+def test_the_interruption_function_starts_without_the_planner():
+    script = "import runpy, sys; runpy.run_path(sys.argv[1]); print(*sys.modules)"
+    command = [sys.executable, "-c", script, ROOT / "functions" / "interruption" / "app.py"]
+    loaded = set(subprocess.check_output(command, text=True).split())
+    assert "dunnage.controllers.interruption" in loaded
+    assert not loaded & {"numpy", "highspy", "dunnage.planning.provisioning"}

@@ -59,7 +59,10 @@ def asked():
         world,
         m.node_class(),
         edge_class(world.account),
-        *(m.node_pool(k, class_name=v, allowed={CAPACITY_TYPE: [k]}) for k, v in pools.items()),
+        *(
+            m.node_pool(kind, class_name=name, allowed={CAPACITY_TYPE: [kind]})
+            for kind, name in pools.items()
+        ),
     )
     world.lambdas.invoke("reconciler")  # ahead of the catalog function, so that it fetches its own
     world.run(10)
@@ -150,5 +153,7 @@ def test_only_the_reconciler_may_launch_terminate_or_move_a_counter(asked):
         for _, need in asked
         if need.action in ("ec2:CreateFleet", "ec2:TerminateInstances", "dynamodb:UpdateItem")
     ]
-    able = {f for f in FUNCTIONS for need in weighty if granting(stack.statements(f), need)}
+    able = {
+        name for name in FUNCTIONS for need in weighty if granting(stack.statements(name), need)
+    }
     assert able == {"reconciler"}

@@ -64,7 +64,6 @@ def test_each_role_is_in_the_group_that_the_manifest_binds():
     }
     documents = yaml.safe_load_all((ROOT / "rbac.yaml").read_text())
     bound = {subject["name"] for document in documents for subject in document.get("subjects", ())}
-    bound &= {*groups, "dunnage:reconciler", "dunnage:watcher"}
     assert groups == {name: Stack().function(name.split(":")[1])["Role"] for name in bound}
 
 
@@ -139,6 +138,12 @@ def test_alarms_and_the_dashboard_read_the_metrics_that_are_published():
     assert charted == published
 
 
+def test_the_reconcilers_timeout_is_a_parameter_within_lambdas_limit():
+    parameter = template()["Parameters"]["ReconcilerTimeout"]
+    assert (parameter["MinValue"], parameter["MaxValue"]) == (120, 900)
+    assert Stack(ReconcilerTimeout=600).function("reconciler")["Timeout"] == 600
+
+
 def test_every_alarm_tells_the_topic():
     topic = f"arn:aws:sns:{REGION}:{ACCOUNT}:pager"
     alarms = Stack(AlarmTopicArn=topic).of_type("AWS::CloudWatch::Alarm").values()
@@ -161,7 +166,7 @@ def test_a_given_node_role_is_used_throughout():
 
 def test_only_the_functions_that_call_kubernetes_join_the_vpc():
     stack = Stack(VpcId="vpc-1", SubnetIds="subnet-1,subnet-2", ClusterSecurityGroupId="sg-1")
-    assert [f for f in FUNCTIONS if "VpcConfig" in stack.function(f)] == ["reconciler", "watcher"]
+    assert [name for name in FUNCTIONS if "VpcConfig" not in stack.function(name)] == ["catalog"]
     ingress = stack.resources["ClusterIngress"]
     assert (ingress["GroupId"], ingress["FromPort"], ingress["ToPort"]) == ("sg-1", 443, 443)
     groups = stack.function("watcher")["VpcConfig"]["SecurityGroupIds"]

@@ -186,7 +186,9 @@ def _remains(deployment: Deployment) -> Iterator[Remnant]:
     yield Remnant("table", name, f"aws dynamodb delete-table --table-name {name} {account}")
     kubectl = shlex.join(["kubectl", "delete", "-f", "rbac.yaml", *target.kubectl_options])
     where = "" if target.kubectl_options else f"in cluster {deployment.cluster_name}, "
-    yield Remnant("RBAC", "dunnage:reconciler, dunnage:watcher", where + kubectl)
+    yield Remnant(
+        "RBAC", "dunnage:reconciler, dunnage:watcher, dunnage:interruption", where + kubectl
+    )
     unused = "once no node uses it"
     if profile := outputs.get("NodeInstanceProfileName"):
         yield Remnant("instance profile", profile, f"in IAM, {unused}")

@@ -28,6 +28,11 @@ NEEDS: dict[str, dict[tuple[str, str], tuple[str, ...]]] = {
         ("karpenter.sh", "nodepools"): ("list",),
     },
     "watcher": {("", "nodes"): ("list", "watch"), ("", "pods"): ("list", "watch")},
+    "interruption": {
+        ("", "nodes"): ("get", "patch"),
+        ("", "pods"): ("list",),
+        ("", "pods/eviction"): ("create",),
+    },
 }
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"

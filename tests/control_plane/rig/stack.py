@@ -27,7 +27,9 @@ from tests.control_plane.rig.programs import VERSION
 from tests.control_plane.rig.scheduling import refused
 
 # What the stack's EKS access entries do.
-FUNCTION_USERS = {function: [f"dunnage:{function}"] for function in ("reconciler", "watcher")}
+FUNCTION_USERS = {
+    function: [f"dunnage:{function}"] for function in ("reconciler", "watcher", "interruption")
+}
 
 _ROOT = Path(__file__).parents[3]
 _STEP_SECONDS = 20

@@ -70,6 +70,8 @@ def _control_rows(table: Table, now: datetime) -> Iterator[DamagedRow]:
     if (stored := table.get(*lease.ROW)) and (fault := lease.damaged_lease(stored, now)):
         # There is nothing more to do: a rebuild replaces it when it takes the lease.
         yield DamagedRow(fault, "replace it", lambda: None)
+    if (stored := table.get(*lease.REVIEW_ROW)) and (fault := lease.damaged_lease(stored, now)):
+        yield _to_delete(table, fault)
     catalogs = Catalogs(table)
     catalogs.load()
     yield from (_to_delete(table, row) for row in catalogs.unreadable)

@@ -16,10 +16,12 @@ from dunnage.model.catalog import Catalog
 from dunnage.model.clock import Clock
 from dunnage.model.configuration import BY_REBUILD, EVERY_POOL, Pauses
 
-_LONGEST_INVOCATION = timedelta(minutes=5)
+# Whatever the reconciler's timeout, it sends no request later than this after recording it.
+_LONGEST_SEND = timedelta(minutes=5)
+_FOR_THE_LEASE = timedelta(minutes=16)  # longer than Lambda lets any invocation run
 # After a pause this long, EC2 lists every instance that was ever asked for.
-QUIET_FOR = _LONGEST_INVOCATION + LAG
-_POLL_SECONDS = 7
+QUIET_FOR = _LONGEST_SEND + LAG
+_POLL_SECONDS = 2  # a request for the lease soon lapses
 _MOST_ROUNDS = 15  # each stage of the audit may take one, and a conflict another
 _AGAIN = "launches stay paused; run `dunnage ledger rebuild` again, or `dunnage resume launches`"
 
@@ -73,8 +75,8 @@ def unlisted_zones(findings: list[Finding]) -> str:
 
 
 def _acquire(lease: Lease, clock: Clock) -> None:
-    give_up_at = clock.now() + 2 * _LONGEST_INVOCATION
-    while not lease.acquire():
+    give_up_at = clock.now() + _FOR_THE_LEASE
+    while not lease.acquire(ask_holder=True):
         if clock.now() > give_up_at:
             raise RebuildError(f"the reconciler never gave up the lease; {_AGAIN}")
         clock.sleep(_POLL_SECONDS)

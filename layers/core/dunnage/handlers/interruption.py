@@ -1,16 +1,25 @@
-"""The interruption function. An error is raised, so that Lambda retries and then dead-letters."""
+"""The interruption function: it records notices, and starts the drain for a spot warning.
+
+A failure to record or to wake is raised, so that Lambda retries and then dead-letters. A failure to
+drain is only logged, because the reconciler drains the node too.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
+from dunnage.aws.eks import describe_cluster
+from dunnage.aws.errors import AwsError
 from dunnage.aws.wake import wake
-from dunnage.controllers.interruption import give_notice
+from dunnage.controllers.interruption import drain_at_once, give_notice, needs_first_round
 from dunnage.controllers.telemetry import Telemetry
 from dunnage.handlers.dependencies import Context, Dependencies
 from dunnage.handlers.environment import Environment
-from dunnage.ledger.nodes import Nodes
-from dunnage.ledger.table import Table
-from dunnage.model.claims import Notice, State
+from dunnage.kube.throttling import retrying
+from dunnage.kube.transport import KubeError
+from dunnage.ledger.control import Control
+from dunnage.ledger.nodes import NODE, Nodes
+from dunnage.ledger.table import LedgerError, Table
+from dunnage.model.claims import Claim, Notice, State
 
 _GOING_DOWN = ("stopping", "stopped", "shutting-down", "terminated")
 
@@ -18,16 +27,49 @@ _GOING_DOWN = ("stopping", "stopped", "shutting-down", "terminated")
 def handle(event: Mapping[str, Any], context: Context, outside: Dependencies) -> None:
     environment = Environment.read(outside.env)
     telemetry = Telemetry("interruption", environment.cluster, outside.emit)
-    nodes = Nodes(Table(outside.client("dynamodb"), environment.table, outside.clock.sleep))
-    has_work = False
+    table = Table(outside.client("dynamodb"), environment.table, outside.clock.sleep)
+    nodes, has_work, warned = Nodes(table), False, None
     for instance_id, notice in _notices(event):
         if claim := give_notice(nodes, instance_id, notice, outside.clock.now()):
             telemetry.log("Notice", instance=instance_id, node=claim.node, notice=notice)
             # Of an instance that we are ending ourselves, only the end is news: its slot is free.
             has_ended = event["detail"].get("state") == "terminated"
             has_work |= has_ended or claim.state is not State.TERMINATING
-    if has_work:
-        wake(outside.client("lambda"), environment.reconciler, event["detail-type"])
+            is_set_aside = any(row.kind == NODE for row in nodes.unreadable)
+            if notice is Notice.SPOT and needs_first_round(claim) and not is_set_aside:
+                warned = claim
+    try:
+        if has_work:
+            wake(outside.client("lambda"), environment.reconciler, event["detail-type"])
+    finally:
+        if warned:
+            _drain(warned, Control(table), context, outside, telemetry)
+
+
+def _drain(
+    claim: Claim, control: Control, context: Context, outside: Dependencies, telemetry: Telemetry
+) -> None:
+    # The last call that starts may time out and be sent again, which takes the other two thirds.
+    reserved = context.get_remaining_time_in_millis() * 2 / 3
+
+    def check_time() -> None:
+        if context.get_remaining_time_in_millis() < reserved:
+            raise TimeoutError("out of time")
+
+    try:
+        applied = control.applied(control.switches().config_version)
+        if applied is None or applied.config.settings.shadow:
+            return
+        cluster = describe_cluster(outside.client("eks"), Environment.read(outside.env).cluster)
+        check_time()
+        transport = retrying(outside.kube(cluster), outside.clock.sleep)
+        outcomes = drain_at_once(claim, transport, outside.clock, outside.workers, check_time)
+    except (AwsError, KubeError, LedgerError, TimeoutError) as error:
+        telemetry.warn("The drain is left to the reconciler", node=claim.node, error=str(error))
+    else:
+        staying = [why for why in outcomes.values() if why]
+        evicted = len(outcomes) - len(staying)
+        telemetry.log("Drain started", node=claim.node, evicted=evicted, staying=staying)
 
 
 def _notices(event: Mapping[str, Any]) -> list[tuple[str, Notice]]:
