@@ -173,7 +173,11 @@ def _class_faults(entry: Entry, config: Config, catalog: Catalog | None) -> list
     pools = [pool for pool in config.pools.values() if pool.node_class == node_class.name]
     too_long = check_user_data(node_class, _longest(pools))
     faults = [Fault(cause, path_of(field)) for field, cause in too_long]
-    types = set().union(*(allowed_types(pool, catalog) for pool in pools)) if catalog else set()
+    types = {
+        instance_type.name: instance_type
+        for pool in pools
+        for instance_type in (allowed_types(pool, catalog) if catalog else ())
+    }.values()
     warnings = (Fault(cause, path_of(field)) for field, cause in disk_warnings(node_class, types))
     return faults + [replace(fault, warning=True) for fault in warnings]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from dunnage.config.checks_documents import no_such_zone
 from dunnage.config.documents import Entry
@@ -37,7 +37,12 @@ _FULL_CATALOG = "give --catalog a full one, which `dunnage snapshot` saves"
 
 def allowed_types(pool: Pool, catalog: Catalog) -> list[InstanceType]:
     """Returns the catalog's instance types that meet the pool's requirements, in any zone."""
-    terms = (term for term in pool.requirements.terms if term[0] in OF_TYPE)
+    terms = tuple(term for term in pool.requirements.terms if term[0] in OF_TYPE)
+    return list(_types_within(terms, catalog))
+
+
+@lru_cache(maxsize=256)
+def _types_within(terms: tuple[tuple[str, ValueSet], ...], catalog: Catalog) -> list[InstanceType]:
     names = set(catalog.types).intersection(*(types_allowed(*term, catalog) for term in terms))
     return [instance_type for name, instance_type in catalog.types.items() if name in names]
 

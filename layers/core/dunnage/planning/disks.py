@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from dunnage.model import ebs
 from dunnage.model.catalog import InstanceType
@@ -26,6 +27,15 @@ class _Range:
     least: Disk
     most_gib: int
     grows: bool
+
+
+class DiskBounds(NamedTuple):
+    """The smallest and the largest disk, and the bytes of requests that each holds."""
+
+    smallest: Disk
+    largest: Disk
+    included_bytes: int
+    most_bytes: int
 
 
 def size_disk(
@@ -58,7 +68,6 @@ def largest_disk(node_class: NodeClass, instance_type: InstanceType) -> Disk:
     return _largest(_range(node_class, instance_type))
 
 
-@lru_cache(maxsize=4096)
 def _largest(sizes: _Range) -> Disk:
     if sizes.most_gib <= sizes.least.filesystem_gib:
         return sizes.least
@@ -73,6 +82,22 @@ def largest_request(
     sizes = _range(node_class, instance_type)
     besides = node_class.storage.image_headroom + image_bytes if sizes.grows else 0
     return sizes.reserve.left_of(sizes.most_gib * GIB - besides)
+
+
+def disk_bounds(node_class: NodeClass, instance_type: InstanceType) -> DiskBounds | None:
+    """Returns the disks that the class allows on the type, or None if it allows none."""
+    if type_obstacle(node_class, instance_type):
+        return None
+    return _bounds(_range(node_class, instance_type), node_class.storage.image_headroom)
+
+
+@lru_cache(maxsize=4096)
+def _bounds(sizes: _Range, image_headroom: int) -> DiskBounds:
+    smallest, largest = sizes.least, _largest(sizes)
+    most = sizes.most_gib * GIB - (image_headroom if sizes.grows else 0)
+    growth = (largest.filesystem_gib - smallest.filesystem_gib) * GIB if sizes.grows else 0
+    left_of = sizes.reserve.left_of
+    return DiskBounds(smallest, largest, left_of(most - growth), left_of(most))
 
 
 def too_large(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from dunnage.config.type_filter import types_meeting
 from dunnage.model import labels
 from dunnage.model.catalog import InstanceType
-from dunnage.model.disks import Disk
 from dunnage.model.node_classes import NodeClass
 from dunnage.model.pods import PodShape
 from dunnage.model.pools import Pool, node_labels
@@ -21,7 +20,7 @@ from dunnage.model.resources import ACCELERATORS
 from dunnage.model.situation import Situation
 from dunnage.model.supply import ClassSupply, Reservation, Subnet
 from dunnage.planning.allocatable import attachment_limit, machine_of, storage_allocatable
-from dunnage.planning.disks import largest_disk, largest_request, size_disk
+from dunnage.planning.disks import disk_bounds
 from dunnage.planning.provisioning.offerings.columns import Partition
 from dunnage.planning.provisioning.offerings.min_values import is_type_label, type_labels
 from dunnage.planning.provisioning.offerings.open_labels import pins_for
@@ -140,6 +139,12 @@ def enumerate_offerings(
         return len(node_types) - 1
 
     @cache
+    def positions_of(node_class: str, allowed: frozenset[str]) -> NDArray[np.intp]:
+        """Returns the position for each of `names`, or -1 for a type that is not allowed."""
+        positions = [position_of(node_class, name) if name in allowed else -1 for name in names]
+        return np.array(positions, dtype=np.intp)
+
+    @cache
     def prices_in(zone: str, capacity_type: str) -> NDArray[np.float64]:
         """Returns the price of each type in `names`, or NaN where it is not sold."""
         return np.array([catalog.price(name, zone, capacity_type) for name in names], dtype=float)
@@ -149,10 +154,7 @@ def enumerate_offerings(
         if pool.node_class not in situation.supply.classes:
             continue
         allowed = types_meeting(pool.requirements, catalog)
-        positions = np.array(
-            [position_of(pool.node_class, name) if name in allowed else -1 for name in names],
-            dtype=np.intp,
-        )
+        positions = positions_of(pool.node_class, allowed)
         is_usable = positions >= 0
         for target in launch_targets(situation, pool, shapes, int(is_usable.sum())):
             prices = prices_in(target.zone, target.capacity_type)
@@ -204,7 +206,7 @@ def _node_type(
     """Returns the type as the class boots it, or None if it has no image or disk for it."""
     node_class = situation.config.classes[class_name]
     machine = machine_of(situation, node_class, instance_type)
-    disks = _disks(node_class, instance_type)
+    disks = disk_bounds(node_class, instance_type)
     if machine is None or disks is None:
         return None
     smallest, largest, included_bytes, storage = disks
@@ -223,22 +225,4 @@ def _node_type(
         included_bytes,
         (largest.hourly_cost - smallest.hourly_cost) / max(1, storage - included_bytes),
         largest.filesystem_gib * GIB,
-    )
-
-
-@lru_cache(maxsize=16384)
-def _disks(
-    node_class: NodeClass, instance_type: InstanceType
-) -> tuple[Disk, Disk, int, int] | None:
-    """Returns the smallest and the largest disk, and the bytes of requests that each holds."""
-    smallest = size_disk(node_class, instance_type, 0)
-    if smallest is None:
-        return None
-    largest = largest_disk(node_class, instance_type)
-    growth = (largest.filesystem_gib - smallest.filesystem_gib) * GIB
-    return (
-        smallest,
-        largest,
-        largest_request(node_class, instance_type, growth),
-        largest_request(node_class, instance_type),
     )
