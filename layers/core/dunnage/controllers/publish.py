@@ -1,22 +1,32 @@
 """Ends a pass by writing out its report: the status row, metrics and Kubernetes events."""
 
 from dataclasses import replace
+from functools import partial
 
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
 from dunnage.kube.events import Events
 from dunnage.ledger.status import Status, write_status
 from dunnage.model.claims import State
+from dunnage.model.workers import CallPool
 
 _MOST_PROBLEMS = 10
 
 
-def publish(state: PassState, report: PassReport) -> None:
-    """Publishes the report. What was set aside is named, but makes no failure of the pass."""
+def publish(state: PassState, report: PassReport, background: CallPool[None, None]) -> None:
+    """Publishes the report. What was set aside is named, but makes no failure of the pass.
+
+    If the next pass is due at once, the events go out beside it, on `background`.
+    """
     now, telemetry = state.now, report.telemetry
     if report.events and state.nodes is not None:
         runtime = state.runtime
-        Events(runtime.transport, runtime.clock, runtime.workers).publish(report.events)
+        events = Events(runtime.transport, runtime.clock, runtime.workers)
+        if report.next_pass_in == 0:
+            background.submit(None, partial(events.publish, report.events))
+            background.finished(0)
+        else:
+            events.publish(report.events)
     rows = (*state.history.unreadable, *state.feedback.unreadable, *state.runtime.lease.unreadable)
     set_aside = [*report.isolated, *map(str, rows), *report.status.set_aside]
     problems = (*report.problems[:_MOST_PROBLEMS], *set_aside[:_MOST_PROBLEMS])

@@ -54,6 +54,7 @@ class Recent:
     """The readings that the next quick pass of this invocation may build on."""
 
     background: CallPool[datetime, tuple[Reader, dict[str, Node]]]  # its key is when a list began
+    publishing: CallPool[None, None]  # the events of earlier passes
     node_listing: NodeListing | None = None
     outdated: set[str] = field(default_factory=set)  # Nodes that the next pass must read again
     _supplies: dict[str, tuple[NodeClass, ClassSupply]] = field(default_factory=dict)

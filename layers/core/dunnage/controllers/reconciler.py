@@ -64,9 +64,9 @@ def reconcile(runtime: Runtime) -> None:
 
 @contextmanager
 def _recent_readings(runtime: Runtime) -> Iterator[Recent]:
-    """Returns a context for passes, which ends once what they read in the background has."""
-    recent = Recent(CallPool(runtime.workers))
-    with recent.background:
+    """Returns a context for passes, which ends once their work in the background has."""
+    recent = Recent(CallPool(runtime.workers), CallPool(runtime.workers))
+    with recent.background, recent.publishing:
         yield recent
 
 
@@ -171,7 +171,7 @@ def _pass(runtime: Runtime, recent: Recent, review: Review | None = None) -> Pas
             # Plans that have met a conflict once would meet it again.
             take_steps(state, report, review.plans if review and restarts < 2 else None)
             report.problems += overdue_review(report.status, state.now)
-            publish(state, report)
+            publish(state, report, recent.publishing)
         except LedgerError as error:
             restarts += 1
             if restarts > _MOST_RESTARTS:
