@@ -77,7 +77,7 @@ def steady_rows(nodes: int, delays: Delays, costs: CpuCosts, minutes: float) -> 
 def burst_rows(nodes: int, delays: Delays, costs: CpuCosts) -> Iterator[str]:
     world = _warm_world(nodes, delays, costs)
     burst = scenarios.burst(world)
-    detail = f"{burst.nodes} nodes"
+    detail = f"{burst.nodes} nodes in {burst.calls} calls"
     yield _row(nodes, "400 pods of 40 shapes to last Fleet call, s", burst.to_last_call, 60, detail)
     yield _row(nodes, "High-priority pod to Fleet call, s", burst.urgent, 12)
 

@@ -84,6 +84,7 @@ class Burst:
     """The waits, in seconds, of a burst of varied pods and of an urgent pod that comes after."""
 
     nodes: int
+    calls: int  # to Fleet
     to_last_call: float
     urgent: float
 
@@ -161,23 +162,25 @@ def steady(world: World, seconds: float, wave: int = WAVE) -> Steady:
     )
 
 
-def burst(world: World, shapes: int = 40, replicas: int = 10) -> Burst:
-    """Creates pods of many shapes and disks at once, and an urgent one `URGENT_AFTER` later."""
-    recorder, random = Recorder(world), Random(0)
-    for number in range(shapes):
-        cpus = random.choice((2, 3, 4, 6, 8, 10, 12))
-        disk = {"ephemeral-storage": f"{random.randrange(10, 500, 10)}Gi"}
-        memory = f"{cpus * random.choice((1, 2, 4)) * 900 + number}Mi"
+def burst(world: World, pods: int = 400, shapes: int = 40) -> Burst:
+    """Creates pods of many shapes, each with its own size of disk, and later an urgent one."""
+    recorder, random = Recorder(world), Random(1)
+    sizes = [(random.randint(5, 14), random.choice((1, 2, 4, 7))) for _ in range(shapes)]
+    for number in range(pods):
+        cpus, ratio = sizes[number % shapes]
+        disk = {"ephemeral-storage": f"{random.randint(5, 1200)}Gi"}
+        memory = f"{cpus * ratio * 900 + number % shapes}Mi"
         world.cluster.apply(
-            deployment(f"burst-{number}", replicas, cpu=str(cpus), memory=memory, requests=disk)
+            deployment(f"burst-{number}", 1, cpu=str(cpus), memory=memory, requests=disk)
         )
     world.run(URGENT_AFTER)
     world.cluster.apply(deployment("urgent", 1, cpu="15", memory="16Gi", priority=1_000_000))
     world.run(1)
     _settled_waits(world, recorder)
     waits = waits_for_fleet(list(recorder.pods.values()), recorder.nodes)
-    urgent = waits.pop("urgent-0", 0)
-    return Burst(len(recorder.nodes), max(waits.values()), urgent)
+    urgent = waits.pop("urgent-0")
+    calls = {node.called_at for node in recorder.nodes.values()}
+    return Burst(len(recorder.nodes), len(calls), max(waits.values()), urgent)
 
 
 def never_quiet(world: World, seconds: float) -> NeverQuiet:
