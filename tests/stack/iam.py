@@ -118,9 +118,8 @@ def _create_fleet(request, account):
     """An instant fleet runs instances as its caller, who needs all that RunInstances does."""
     yield from _creating("ec2:CreateFleet", "fleet", _tags_for("fleet", request))
     configs = request["LaunchTemplateConfigs"]
-    for config, override in (
-        (config, override) for config in configs for override in config["Overrides"]
-    ):
+    choices = [(config, override) for config in configs for override in config["Overrides"]]
+    for config, override in choices:
         name = config["LaunchTemplateSpecification"]["LaunchTemplateName"]
         data = account.templates.data[name] | override
         for action in ("ec2:CreateFleet", "ec2:RunInstances"):

@@ -44,7 +44,7 @@ def test_a_function_has_the_timeout_and_variables_that_it_is_tested_with(functio
     environment = Environment.read(deployed["Environment"] | {"AWS_REGION": REGION})
     wakes = "dunnage-reconciler" if function in ("watcher", "interruption") else ""
     assert environment == Environment("demo", "dunnage-ledger", REGION, wakes)
-    assert deployed["Timeout"] == TIMEOUTS[function] or function == "interruption"
+    assert deployed["Timeout"] == TIMEOUTS[function]
 
 
 @pytest.mark.parametrize("function", ["reconciler", "watcher"])
