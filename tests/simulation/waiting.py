@@ -45,6 +45,10 @@ class WaitChecker:
         """Returns an offering that would run a pending pod within the caps, or an empty string."""
         account, pool = self._world.account, pool_of_pod(pod)
         used, limits = caps.used_by(self._slot_holders()), self._incidents.limits
+        if any(zone.by_zone == "fail" for zone in self._world.ec2.impaired.values()):
+            # A launch there that got no answer rightly keeps its slots, and EC2 has no record of
+            # one that never arrived. So only a pod that no cap applies to is sure to have room.
+            limits = dict.fromkeys(limits, 0)
         millicores = reading.requests_of(pod)["cpu"] + _RESERVED_MILLICORES
         capacity_types = [
             capacity_type
