@@ -15,7 +15,7 @@ from tests.control_plane.rig.pinning import refusals
 
 pytestmark = pytest.mark.control_plane
 
-# In 47, a seat on an old node rests on pods of the same spread that get no node.
+# In 47, a placement on an old node rests on pods of the same spread that get no node.
 SEEDS = sorted({*range(int(os.environ.get("DUNNAGE_SEEDS", 40))), 47})
 NAMESPACE_OBJECTS = [
     {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
@@ -44,8 +44,8 @@ def plan_of(tmp_path, capsys):
     return plan
 
 
-def seats_of(plan):
-    return {seat["pod"]: seat["node"] for seat in plan["placed"]} | {
+def placements_of(plan):
+    return {placement["pod"]: placement["node"] for placement in plan["placed"]} | {
         pod: launch["node"]["metadata"]["name"]
         for launch in plan["launches"]
         for pod in launch["pods"]
@@ -54,7 +54,7 @@ def seats_of(plan):
 
 def refused_of(api, objects, plan, orders=6):
     new_nodes = [launch["node"] for launch in plan["launches"]]
-    return refusals(api, objects, new_nodes, seats_of(plan), orders)
+    return refusals(api, objects, new_nodes, placements_of(plan), orders)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -65,8 +65,8 @@ def test_the_scheduler_accepts_each_pod_where_it_was_planned(api, plan_of, seed)
 
 def test_the_random_clusters_are_not_passed_by_placing_little(plan_of):
     plans = [plan_of([*pools, *objects]) for pools, objects in map(random_cluster, range(20))]
-    seated = sum(len(seats_of(plan)) for plan in plans)
-    assert seated > 3 * sum(len(plan["unplaced"]) for plan in plans)
+    placed = sum(len(placements_of(plan)) for plan in plans)
+    assert placed > 3 * sum(len(plan["unplaced"]) for plan in plans)
     assert any(plan["placed"] for plan in plans)
 
 

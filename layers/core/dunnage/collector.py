@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Its searches for cycles are a third of the time of reading a list, or of a large plan."""
+    """Pauses the garbage collector, which takes a third of the time of a long list or plan."""
     was_on = gc.isenabled()
     gc.disable()
     try:

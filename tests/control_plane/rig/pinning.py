@@ -19,9 +19,9 @@ def key_of(thing: Json) -> str:
 
 
 def refusals(
-    api: Api, objects: list[Json], new_nodes: list[Json], seats: Mapping[str, str], orders: int
+    api: Api, objects: list[Json], new_nodes: list[Json], placements: Mapping[str, str], orders: int
 ) -> dict[str, str]:
-    """The scheduler's reason for each seat that it refuses. `seats` gives nodes by pod.
+    """The scheduler's reason for each placement that it refuses. `placements` gives nodes by pod.
 
     Whether a spread or an affinity admits a pod depends on who came before it, and a plan names
     no order. So after a refusal all start again in another order, the refused pods' kind first.
@@ -29,7 +29,7 @@ def refusals(
     nodes = [thing for thing in objects if thing["kind"] == "Node"] + new_nodes
     pods = [thing for thing in objects if thing["kind"] == "Pod"]
     others = [thing for thing in objects if thing["kind"] not in ("Node", "Pod")]
-    queue = [_pinned(pod, seats[key_of(pod)]) for pod in pods if key_of(pod) in seats]
+    queue = [_pinned(pod, placements[key_of(pod)]) for pod in pods if key_of(pod) in placements]
     daemons = [
         _daemon_pod(thing, node["metadata"]["name"])
         for thing in others

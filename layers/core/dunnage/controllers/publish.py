@@ -13,7 +13,9 @@ from dunnage.model.workers import CallPool
 _MOST_PROBLEMS = 10
 
 
-def publish(state: PassState, report: PassReport, background: CallPool[None, None]) -> None:
+def publish(
+    state: PassState, report: PassReport, background: CallPool[None, None] | None = None
+) -> None:
     """Publishes the report. What was set aside is named, but makes no failure of the pass.
 
     If the next pass is due at once, the events go out beside it, on `background`.
@@ -22,7 +24,7 @@ def publish(state: PassState, report: PassReport, background: CallPool[None, Non
     if report.events and state.nodes is not None:
         runtime = state.runtime
         events = Events(runtime.transport, runtime.clock, runtime.workers)
-        if report.next_pass_in == 0:
+        if background is not None and report.next_pass_in == 0:
             background.submit(None, partial(events.publish, report.events))
             background.finished(0)
         else:

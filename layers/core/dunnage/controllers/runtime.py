@@ -33,6 +33,8 @@ class OutOfTimeError(Exception):
 
 @dataclass
 class Runtime:
+    """One invocation's deadline, lease and connections."""
+
     cluster_name: str
     region: str
     request_id: str
@@ -78,6 +80,7 @@ class Runtime:
 
     @cached_property
     def catalog(self) -> Catalog:
+        """The stored catalog, which is fetched first if there is none."""
         catalogs = Catalogs(self.table)
         if (stored := catalogs.load()) is None:
             refresh(self.table, self.client, self.region, self.clock, self.check_time)
@@ -87,19 +90,21 @@ class Runtime:
         return stored
 
     def forget_templates(self) -> None:
+        """Makes the next launch list the launch templates again."""
         vars(self).pop("templates", None)
 
     def new_id(self) -> str:
-        """Lambda's retries keep the request id, but each takes the lease under a new number."""
+        """Returns a new id. Lambda's retries keep the request id, but each has another fence."""
         self._ids_made += 1
         seed = f"{self.request_id} {self.lease.fence} {self._ids_made}"
         return sha256(seed.encode()).hexdigest()[:12]
 
     def has_time(self, needed: timedelta = timedelta(0)) -> bool:
+        """Whether this much work still leaves time to end the invocation in good order."""
         return self.clock.now() + needed + _TO_FINISH < self.deadline
 
     def check_time(self) -> None:
-        """Every loop calls this. It raises at the deadline, and once the lease has passed on."""
+        """Renews the lease. Raises near the deadline, or if the lease has passed to another."""
         if not self.has_time():
             raise OutOfTimeError
         self.lease.keep()

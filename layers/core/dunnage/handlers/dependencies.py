@@ -1,4 +1,4 @@
-"""All that a handler can reach. Lambda wires the real thing; the sandbox wires its own."""
+"""Defines what a handler is given to reach the world with."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -21,11 +21,13 @@ class Context(Protocol):
 
 class Clients(Protocol):
     def __call__(self, service: str, *, retries: bool = True) -> Any:
-        """A boto3 client. With `retries=False`, one call sends exactly one request."""
+        """Returns a boto3 client. With `retries=False`, one call sends exactly one request."""
 
 
 @dataclass(frozen=True, slots=True)
 class Dependencies:
+    """All that a handler can reach. Lambda passes the real ones, and the sandbox its own."""
+
     env: Mapping[str, str]
     clock: Clock
     client: Clients

@@ -80,7 +80,7 @@ class SessionClients:
 
 
 def outside(connect: Connect | None = None) -> Dependencies:
-    """Only the functions that call Kubernetes give `connect`, and pay for importing its client."""
+    """Returns the real dependencies. A function that gives no `connect` imports no kube client."""
     clock, clients = WallClock(), SessionClients(boto3.Session())
 
     def kube(cluster: ClusterInfo) -> Transport:

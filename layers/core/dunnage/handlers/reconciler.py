@@ -14,13 +14,14 @@ from dunnage.ledger.table import Table
 
 
 def handle(event: Mapping[str, Any], context: Context, outside: Dependencies) -> None:
+    """Runs the reconciler until its work is done or Lambda's deadline is near."""
     environment = Environment.read(outside.env)
-    left = timedelta(milliseconds=context.get_remaining_time_in_millis())
+    remaining = timedelta(milliseconds=context.get_remaining_time_in_millis())
     runtime = Runtime(
         cluster_name=environment.cluster,
         region=environment.region,
         request_id=context.aws_request_id,
-        deadline=outside.clock.now() + left,
+        deadline=outside.clock.now() + remaining,
         clock=outside.clock,
         table=Table(outside.client("dynamodb"), environment.table, outside.clock.sleep),
         client=cache(outside.client),

@@ -68,6 +68,7 @@ def to_row(order: Order) -> Row:
 
 def from_row(row: Row) -> Order:
     """Returns the order that a row holds. Raises UnreadableRowError if the row is damaged."""
-    # Without these, an order that has been sent would read as one that has not.
-    sent = ("first_sent_at", "senders_until") if row.get("attempt") else ()
+    # A send records both times. Without one of them, it could be replayed or freed too soon.
+    times = ("first_sent_at", "senders_until")
+    sent = times if row.get("attempt") and not row.keys().isdisjoint(times) else ()
     return codec.from_row(Order, row, required=("attempt", *sent))

@@ -10,6 +10,8 @@ NAMES = {
     f"{_IN}.reviewing:FOR_LAUNCHES": f"{_IN}.launch.rounds:FOR_LAUNCHES",
     f"{_IN}.reviewing:MOST_ROUNDS": f"{_IN}.launch.rounds:MOST_ROUNDS",
     f"{_IN}.reviewing:ROUNDS_FOR_A_POOL": f"{_IN}.launch.rounds:ROUNDS_FOR_A_POOL",
+    f"{_IN}.sending:send": "dunnage.compat.retired.sending:send",
+    f"{_IN}.sending:send_again": "dunnage.compat.retired.sending:send_again",
     f"{_IN}.surveying:note_comings_and_goings": f"{_IN}.situation:note_pod_changes",
 }
 

@@ -15,7 +15,6 @@ from dunnage.controllers.state import PassState
 from dunnage.ledger.orders import Order
 from dunnage.model.claims import Claim, State
 from dunnage.model.pods import EPOCH
-from dunnage.model.workers import fulfil
 
 # AWS does not say how long it remembers a client token. No send may begin later than this.
 TOKEN_LIFE = timedelta(minutes=10)
@@ -48,7 +47,7 @@ def attempted(state: PassState, order: Order) -> Order:
 def may_send(state: PassState, order: Order) -> bool:
     """Whether an order is due to be sent, or replayed while EC2 still knows its token."""
     if order.first_sent_at is None:
-        return state.now >= (order.retry_at or EPOCH)
+        return not order.attempt and state.now >= (order.retry_at or EPOCH)
     in_time = _send_by(state) <= order.first_sent_at + TOKEN_LIFE
     return in_time and not order.answered and order.attempt < MOST_ATTEMPTS
 
@@ -58,19 +57,6 @@ def record_attempt(state: PassState, order: Order) -> Order | None:
     if not may_send(state, order):
         return None
     return _record(state, order)
-
-
-def send_again(state: PassState, report: PassReport, order: Order) -> None:
-    """Records another attempt at a stored order, and sends it."""
-    send(state, report, _record(state, order), others_until=order.senders_until or EPOCH)
-
-
-def send(
-    state: PassState, report: PassReport, order: Order, others_until: datetime = EPOCH
-) -> tuple[Refusal, ...]:
-    """Sends an attempt that has been recorded. Returns the refusals, if they freed any claim."""
-    reply = fulfil(Future[FleetResult](), fleet_call(state.runtime, order))
-    return settle(state, report, order, reply, others_until)
 
 
 def fleet_call(runtime: Runtime, order: Order) -> Callable[[], FleetResult]:
