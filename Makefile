@@ -32,6 +32,7 @@ soak: .venv/.dev ## Run the fault simulation at length
 bench: .venv/.dev ## Run the benchmarks
 	$(BIN)/python -m benchmarks.packing --chart docs/packing.svg
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.cliffs
 	$(BIN)/python -m benchmarks.reading
 	$(BIN)/python -m benchmarks.latency
 	$(BIN)/python -m benchmarks.churn
