@@ -9,6 +9,8 @@ from tests.simulation.scenario import TYPES
 
 LONGEST_WAIT = 30 * 60
 LONGEST_WAIT_FOR_A_DEAD_ZONE = 20 * 60
+# Dunnage may need this long to be sure that an instance has ended, if no listing shows it.
+_PROOF_TAKES = 11 * 60
 _RESERVED_MILLICORES = 100  # kubelet keeps less than this on every type here
 
 
@@ -22,29 +24,43 @@ class WaitChecker:
         self._faults = faults
         self._report = report
         self._since = {}  # by pod uid: when it was first seen able to run
+        self._checked_at = 0
+        self._ended_at = {}  # by machine
+        world.ec2.listeners.append(self._notice)
 
     def check(self):
-        """Looks at the pending pods. A change in the faults in force restarts their clocks."""
+        """Looks at the pending pods. A change in the faults in force restarts their clocks.
+
+        A pod's clock stands still while its room is the slot of an instance whose end EC2's
+        listings may not have shown.
+        """
         now, faults = self._world.clock.elapsed, self._faults
         is_dead_zone = {fault.kind for fault in faults.in_force} == {"dead zone"}
         # At a cap, a slot is free only once a listing has shown its instance ended.
         is_prompt = self._scenario.profile.lag <= 20 and self._world.ec2.linger_seconds > 60
         longest = LONGEST_WAIT_FOR_A_DEAD_ZONE if is_dead_zone and is_prompt else LONGEST_WAIT
         earlier, self._since = self._since, {}
+        interval, self._checked_at = now - self._checked_at, now
+        unproven = [machine for machine, at in self._ended_at.items() if now < at + _PROOF_TAKES]
         if self._incidents.is_paused or self._world.outages.down:
             return
         for pod in self._world.cluster.pending:
             if offering := self.offering_for(pod):
                 uid, name = pod["metadata"]["uid"], pod["metadata"]["name"]
                 since = self._since[uid] = max(earlier.get(uid, now), faults.changed_at)
-                if now - since > longest:
+                if unproven and not is_prompt and not self.offering_for(pod, unproven):
+                    self._since[uid] = min(now, since + interval)
+                elif now - since > longest:
                     detail = f"{name} has had room for {offering} since {since:.0f} s"
                     self._report("pod left waiting", detail)
 
-    def offering_for(self, pod):
+    def offering_for(self, pod, also_counted=()):
         """Returns an offering that would run a pending pod within the caps, or an empty string."""
         account, pool = self._world.account, pool_of_pod(pod)
-        used, limits = caps.used_by(self._slot_holders()), self._incidents.limits
+        used, limits = (
+            caps.used_by(dict.fromkeys([*self._slot_holders(), *also_counted])),
+            self._incidents.limits,
+        )
         if any(zone.by_zone == "fail" for zone in self._world.ec2.impaired.values()):
             # A launch there that got no answer rightly keeps its slots, and EC2 has no record of
             # one that never arrived. So only a pod that no cap applies to is sure to have room.
@@ -67,6 +83,10 @@ class WaitChecker:
                 if all(used[cap] + more[cap] <= limits.get(cap, math.inf) for cap in more):
                     return f"a {name} in {zone}"
         return ""
+
+    def _notice(self, machine):
+        if machine.state == "terminated":
+            self._ended_at[machine] = self._world.clock.elapsed
 
     def _slot_holders(self):
         """Yields the instances that rightly count against the caps.
