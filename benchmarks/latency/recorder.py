@@ -33,6 +33,7 @@ class WaitingPod:
     settled_at: float = math.inf  # when it was bound or deleted
     node: str = ""
     had_room: bool | None = None  # whether its first plan put it on a node that was already bought
+    planned_at: float = 0  # when that plan was made
 
 
 @dataclass
@@ -61,9 +62,10 @@ def longest_gap(times: Iterable[float], start: float, end: float) -> float:
 def waits_for_fleet(pods: Sequence[WaitingPod], nodes: dict[str, NewNode]) -> dict[str, float]:
     """Returns each pod's seconds from the scheduler's refusal to its Fleet call, by pod name.
 
-    A call is for the longest-waiting pods of the workloads that its claims name. Failing that, a
-    pod's call is the one for the node that took it, and a pod that still waits has waited for ever.
-    Only a pod that took a node which was bought before it was refused is left out.
+    A call is for the longest-waiting pods of the workloads that its claims name, among those that
+    have been planned, and last for those that had room. Failing that, a pod's call is the one for
+    the node that took it, and a pod that still waits has waited for ever. Only a pod that took a
+    node which was bought before it was refused is left out.
     """
     waits: dict[str, float] = {}
     by_workload = defaultdict(list)
@@ -74,8 +76,10 @@ def waits_for_fleet(pods: Sequence[WaitingPod], nodes: dict[str, NewNode]) -> di
             waiting = [
                 pod
                 for pod in by_workload[workload]
-                if pod.name not in waits and pod.refused_at <= node.called_at < pod.settled_at
+                if pod.name not in waits
+                and max(pod.refused_at, pod.planned_at) <= node.called_at < pod.settled_at
             ]
+            waiting.sort(key=lambda pod: bool(pod.had_room))
             waits |= {pod.name: node.called_at - pod.refused_at for pod in waiting[:count]}
     for pod in pods:
         if pod.settled_at == math.inf:
@@ -123,7 +127,7 @@ class Recorder:
             bought_for = [(pod, False) for launch in made.launches for pod in launch.pods]
             for pod, had_room in (*with_room, *bought_for):
                 if (waiting := self.pods.get(pod.name)) and waiting.had_room is None:
-                    waiting.had_room = had_room
+                    waiting.had_room, waiting.planned_at = had_room, self._world.clock.elapsed
             return made
 
         with mock.patch.object(Provisioner, "plan", plan):

@@ -31,6 +31,16 @@ def test_a_pod_waits_until_the_first_call_that_is_for_its_workload():
     assert waits_for_fleet(pods, nodes) == {"a": 4, "b": 18}
 
 
+def test_a_call_is_not_put_down_to_a_pod_that_had_room_or_had_yet_to_be_planned():
+    pods = [
+        WaitingPod("placed", "web", 1, 50, "old", had_room=True, planned_at=2),
+        WaitingPod("bought for", "web", 20, 80, "n1", had_room=False, planned_at=23),
+        WaitingPod("too late", "web", 22, 90, "n2", had_room=False, planned_at=30),
+    ]
+    nodes = {"n1": NewNode(24, {"web": 1}), "n2": NewNode(31, {"web": 1})}
+    assert waits_for_fleet(pods, nodes) == {"bought for": 4, "too late": 9}
+
+
 def test_a_pod_that_is_never_served_counts_and_one_that_needed_no_call_does_not():
     pods = [WaitingPod("starved", "web", 10), WaitingPod("lucky", "db", 10, 30, "n1")]
     assert waits_for_fleet(pods, {"n1": NewNode(5, {"web": 1})}) == {"starved": math.inf}
