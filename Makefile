@@ -34,7 +34,7 @@ bench: .venv/.dev ## Run the benchmarks
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.cliffs
 	$(BIN)/python -m benchmarks.reading
-	$(BIN)/python -m benchmarks.latency
+	$(BIN)/python -m benchmarks.latency --parts steady burst never-quiet
 	$(BIN)/python -m benchmarks.churn
 	$(BIN)/python -m benchmarks.cost
 	$(BIN)/python -m benchmarks.cold_start
