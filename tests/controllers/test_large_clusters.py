@@ -266,3 +266,22 @@ def test_a_pass_learns_of_a_change_to_a_settled_node_from_the_list_that_runs_bes
         if number == 2:
             world.cluster.store.patch(node, {"spec": {"unschedulable": True}})
     assert len(read_by_name) == 1
+
+
+def test_an_idle_cluster_is_reviewed_only_every_few_minutes_in_whatever_order_nodes_are_listed():
+    world, cluster = large_world(seconds=0, watcher=False)
+    world.cluster.apply(m.deployment("web", 2, alone=True))
+    assert runs_all(world)
+
+    def reversing(call, send):
+        reply = send()
+        if call.arguments.get("path") != "/api/v1/nodes":
+            return reply
+        by_name = sorted(reply["items"], key=lambda node: node["metadata"]["name"])
+        return reply | {"items": by_name[::-1]}
+
+    world.gates.append(reversing)
+    world.run(6 * MINUTE)
+    before = len(cluster.lists)
+    world.run(10 * MINUTE)
+    assert 1 <= len(cluster.lists) - before <= 3

@@ -38,7 +38,7 @@ def digest_of(
         sorted(pending_uids),
         state.now if pod_count is None else pod_count,
         [(claim.id, claim.state, claim.notice) for claim in state.ledger.claims.values()],
-        [(n.name, n.ready, n.protected, n.cordoned, n.taints) for n in nodes.values()],
+        [(name, n.ready, n.protected, n.cordoned, n.taints) for name, n in sorted(nodes.items())],
         state.switches.revision,
         state.instances is None,
     )
