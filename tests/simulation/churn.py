@@ -21,6 +21,7 @@ class ChurnChecker:
     """Bounds each pool's launches, and its evictions, since the world last changed."""
 
     def __init__(self, world, demand, report):
+        self.is_on = True
         self._clock = world.clock
         self._demand = demand
         self._report = report
@@ -42,6 +43,8 @@ class ChurnChecker:
             self._count("launches", caps.pool_of(machine))
 
     def _count(self, what, pool):
+        if not self.is_on:
+            return
         now, first_hour_ends = self._clock.elapsed, self._steady_since + HOUR
         times = self._times[what, pool]
         times.append(now)

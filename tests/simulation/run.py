@@ -44,6 +44,8 @@ class Run:
             self.counts["large cluster"] += 1
             world.gates.append(LargeCluster(clock, scenario.list_seconds))
         if not profile.has_lease:
+            # Each stalled invocation may then buy for the same pods, within the caps.
+            checker.churn.is_on = False
             world.gates.append(lease_for_each)
         world.gates += [self.call_faults, checker]
         world.lambdas.delays = self.call_faults.delays
@@ -87,6 +89,9 @@ class Run:
         # Until then a stalled invocation may still wake, or a late request arrive.
         while self.call_faults.is_pending() and not checker.violation:
             self._advance(30)
+        if not checker.churn.is_on:
+            checker.churn.is_on = True
+            checker.churn.restart()
         while self._persistent.is_pending() and not checker.violation:
             self._waiting.check()
             self._advance(60)
