@@ -35,7 +35,7 @@ def shipped_rbac():
 def granted(services):
     granted = shipped_rbac()
 
-    def request(method, path, body):
+    def request(method, path, *, query=None, body=None):
         asked = body["spec"]["resourceAttributes"]
         resource = f"{asked['resource']}/{asked['subresource']}".rstrip("/")
         needed = (*body["spec"]["groups"], asked["group"], resource, asked["verb"])

@@ -72,7 +72,7 @@ def test_every_module_has_bytecode_that_survives_zipping(layer_files):
 def test_a_handler_imports_from_its_function_and_the_layer_alone(built, host_layer, function):
     modules = import_handler(runtime_python(), built / function.title(), host_layer).modules
     assert f"dunnage.handlers.{function}" in modules
-    assert ("kubernetes" in modules) == (function in ("reconciler", "watcher"))
+    assert ("kubernetes" in modules) == (function != "catalog")
     assert function == "reconciler" or "numpy" not in modules
 
 

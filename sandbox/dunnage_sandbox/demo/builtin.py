@@ -57,9 +57,9 @@ def run() -> None:
     world.reclaim(reclaimed.id)
     runner.run_step()
 
-    runner.announce("The builds and the job finish, and web scales down to 6 pods")
-    cluster.scale("default/web", 6)
-    runner.run_step(until=lambda: len(world.ec2.live()) == 1 and len(cluster.pods) == 7)
+    runner.announce("The builds and the job finish, and web scales down to 12 pods")
+    cluster.scale("default/web", 12)
+    runner.run_step(until=lambda: len(world.ec2.live()) == 1 and len(cluster.pods) == 13)
 
     runner.delete_workloads()
     runner.show_summary()

@@ -16,7 +16,7 @@ from dunnage_sandbox.demo import screens
 from dunnage_sandbox.world import World
 
 _LOOKS_EVERY = 5
-_TO_REACT = 15  # the watcher gathers pods for 10 seconds at most
+_TO_REACT = 15  # for the watcher to wake the reconciler, and for its pass
 
 
 class DemoRunner:
