@@ -5,6 +5,7 @@ import pytest
 from dunnage.model.labels import ZONE
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.account.machines import Impairment
+from dunnage_sandbox.cluster.reading import has_condition
 from dunnage_sandbox.timeline import Killed
 from tests.controllers.worlds import ZONE_A, ZONE_B, configure, runs_all, slots, world_of
 
@@ -63,3 +64,14 @@ def test_a_dead_zone_stays_avoided_when_a_zone_that_was_blamed_by_chance_works()
     assert runs_all(world, within=20 * MINUTE)
     world.cluster.apply(m.deployment("more", 4, alone=True))
     assert runs_all(world, within=5 * MINUTE)
+
+
+def test_a_retry_that_works_is_kept_although_its_pool_was_changed_as_it_joined():
+    world = world_of()
+    world.ec2.end(first_launch(world).id)
+    assert world.run_until(lambda: any(has_condition(n, "Ready") for n in world.cluster.nodes))
+    configure(world, m.node_pool(limits={"nodes": 5}))
+    world.run(5 * MINUTE)
+    assert len(world.ec2.machines) == 2
+    assert not world.cluster.pending
+    assert not world.cluster.evictions

@@ -1,7 +1,7 @@
 """Gives up on claims that do not become ready, counting only time in which they could have."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from dunnage.controllers.lifecycle.adoption import is_adopted
 from dunnage.controllers.lifecycle.departure import start_departure
@@ -20,6 +20,7 @@ from dunnage.model.blame import Trait
 from dunnage.model.claims import Claim, Reason, State
 from dunnage.model.nodes import Node
 from dunnage.model.resources import NOTHING
+from dunnage.model.taints import UNREGISTERED
 
 JOIN_WITHIN = timedelta(minutes=15)
 # Drivers for accelerators can take a while. Any longer, and a cause that is mended just after a
@@ -56,10 +57,25 @@ def give_up_on_outdated_trials(state: PassState, report: PassReport) -> None:
             claim.is_trial and claim.demand and applied and claim.created_at < applied.applied_at
         ):
             continue
+        if _may_be_taking_pods(state, claim, applied.applied_at):
+            continue
         stored = filter(None, map(state.feedback.backoffs.get, claim.demand))
         if any(state.learned.is_outdated(backoff) for backoff in stored):
             why = "its pool or class was changed before it took its pods"
             _remove(state, report, without_demand(claim), why)
+
+
+def _may_be_taking_pods(state: PassState, claim: Claim, applied_at: datetime) -> bool:
+    """Whether a claim's node has turned ready since an `apply`, with nothing to keep pods off.
+
+    Its pods may be on it already, so it is judged like any other.
+    """
+    node = state.node_of(claim)
+    if node is None or not node.ready or node.cordoned:
+        return False
+    expected = (UNREGISTERED, *state.pool_of(claim).taints)
+    is_open = all(taint in expected for taint in node.taints)
+    return is_open and (claim.ready_at is None or claim.ready_at > applied_at)
 
 
 def _stop_awaiting_unconfirmed(state: PassState, report: PassReport) -> None:
