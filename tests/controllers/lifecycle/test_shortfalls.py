@@ -47,3 +47,15 @@ def test_a_shortfall_of_one_family_does_not_keep_a_pod_from_another():
     world.cluster.apply(m.deployment("web", 1))
     assert runs_all(world, within=20 * MINUTE)
     assert len(world.ec2.machines) == 2
+
+
+def test_a_shortfall_of_one_zone_does_not_keep_a_pod_from_another():
+    def boot(machine):
+        first_zone = next(iter(world.ec2.machines.values())).zone
+        return Boot(short={"cpu": "1"}) if machine.zone == first_zone else Boot()
+
+    world = world_of(types=["m5.large"])
+    world.kubelets.boot = boot
+    world.cluster.apply(m.deployment("web", 1))
+    assert runs_all(world, within=20 * MINUTE)
+    assert len(world.ec2.machines) == 2

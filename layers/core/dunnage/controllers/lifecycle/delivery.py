@@ -15,14 +15,12 @@ from dunnage.controllers.lifecycle.failures import (
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
 from dunnage.model.backoff import Cause, Diagnosis
-from dunnage.model.blame import Trait
+from dunnage.model.blame import BROAD_TRAITS
 from dunnage.model.claims import LEAVING, Claim, Reason, State
 from dunnage.model.nodes import Node
 from dunnage.model.situation import Situation
 from dunnage.planning.feedback.delivery import DeliveryJudge, Verdict
 from dunnage.planning.feedback.diagnosis import Comparison
-
-_OF_THE_TYPE = (Trait.INSTANCE_TYPE, Trait.FAMILY)
 
 
 def judge_deliveries(state: PassState, report: PassReport, situation: Situation) -> None:
@@ -83,9 +81,9 @@ def _close(
         state.ledger.save(closed)
         return
     if has_taught:
-        # The shortfall may be the family's alone, and then only another family can show that.
-        of_the_type = tuple(trait for trait in claim.could_vary if trait in _OF_THE_TYPE)
-        blame(state, replace(claim, could_vary=of_the_type), diagnosis.finding)
+        # The shortfall may be one family's or one zone's, and only another can show that.
+        narrow = tuple(trait for trait in claim.could_vary if trait not in BROAD_TRAITS)
+        blame(state, replace(claim, could_vary=narrow), diagnosis.finding)
     else:
         blame(state, claim, diagnosis.finding)
         _count_toward_class(state, claim, diagnosis)
