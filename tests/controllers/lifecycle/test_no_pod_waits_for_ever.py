@@ -6,6 +6,7 @@ from dunnage.model.labels import ZONE
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.account.machines import Impairment
 from dunnage_sandbox.cluster.reading import has_condition
+from dunnage_sandbox.joining import Boot
 from dunnage_sandbox.timeline import Killed
 from tests.controllers.worlds import ZONE_A, ZONE_B, configure, runs_all, slots, world_of
 
@@ -75,3 +76,17 @@ def test_a_retry_that_works_is_kept_although_its_pool_was_changed_as_it_joined()
     assert len(world.ec2.machines) == 2
     assert not world.cluster.pending
     assert not world.cluster.evictions
+
+
+def test_ec2s_word_that_unlisted_instances_have_ended_frees_their_slots():
+    world = world_of(m.node_pool(allowed={ZONE: [ZONE_A]}))
+    world.ec2.linger_seconds = 30
+    world.kubelets.boot = lambda _: Boot(joins_after=None)
+    world.cluster.apply(m.deployment("web", 2, alone=True))
+    world.run(2 * MINUTE)
+    world.cluster.scale("default/web", 0)
+    world.ec2.impaired[ZONE_A] = Impairment("omit", by_id="fail", by_zone="fail")
+    assert world.run_until(lambda: not world.ec2.live(), within=20 * MINUTE)
+    world.run(MINUTE)
+    world.ec2.impaired.clear()
+    assert world.run_until(lambda: slots(world) == 0, within=10 * MINUTE)

@@ -30,7 +30,9 @@ def give_notice(nodes: Nodes, instance_id: str, notice: Notice, now: datetime) -
     """
 
     def mark(claim: Claim) -> Claim:
-        if claim.state is State.TERMINATING or _RANKS.index(notice) <= _RANKS.index(claim.notice):
+        # For an instance that no list shows, a notice is EC2's only word of its end.
+        is_settled = claim.state is State.TERMINATING and claim.missing_since is None
+        if is_settled or _RANKS.index(notice) <= _RANKS.index(claim.notice):
             return claim
         return replace(claim, notice=notice, noticed_at=now)
 
