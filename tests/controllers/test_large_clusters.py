@@ -285,3 +285,17 @@ def test_an_idle_cluster_is_reviewed_only_every_few_minutes_in_whatever_order_no
     before = len(cluster.lists)
     world.run(10 * MINUTE)
     assert 1 <= len(cluster.lists) - before <= 3
+
+
+def test_a_pending_pod_is_not_left_to_wait_for_the_slot_of_a_draining_node():
+    world, _ = large_world(m.node_pool(limits={"nodes": 1}), seconds=0, watcher=False)
+    world.cluster.apply(m.deployment("web", 1, alone=True), m.pod_budget("web", maxUnavailable=1))
+    assert runs_all(world)
+    world.cluster.scale("default/web", 2)
+    world.run(3 * MINUTE)
+    world.schedule_retirement(world.ec2.live()[0].id)
+    assert world.run_until(
+        lambda: any(c.state == "held" for c in Ledger(world.table).claims.values())
+    )
+    configure(world, m.node_pool(limits={"nodes": 2}))
+    assert runs_all(world, within=5 * MINUTE)

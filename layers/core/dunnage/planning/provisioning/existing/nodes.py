@@ -117,6 +117,8 @@ def existing_nodes(
                 node.ready and not (node.cordoned or node.is_fargate or _is_shut(cluster, node)),
             )
     for claim in sorted(situation.claims, key=lambda claim: claim.id):
+        if _is_held_for_unread_pods(situation, claim):
+            continue
         if claim.id in as_planned:
             yield _awaited(situation, axes, selector_index, claim)
         elif claim.state in ARRIVING:
@@ -206,6 +208,19 @@ def _planned(situation: Situation, claim: Claim) -> tuple[Pool, dict[str, str], 
     if claim.reservation:
         planned_labels[labels.RESERVATION_ID] = claim.reservation
     return pool, planned_labels, volumes
+
+
+def _is_held_for_unread_pods(situation: Situation, claim: Claim) -> bool:
+    """Returns whether the claim waits for the slot of a node whose pods the plan leaves out.
+
+    Its room is theirs. A pending pod that was planned onto it could block their eviction.
+    """
+    return claim.state is State.HELD and any(
+        other.leaving
+        and other.leaving.successor == claim.id
+        and other.node in situation.cluster.closed_nodes
+        for other in situation.claims
+    )
 
 
 def _arriving(
