@@ -25,6 +25,13 @@ class Settings:
     slot_value: float = 0.05
     # The share of the cost of the nodes it removes that a consolidation must save.
     minimum_saving: float = 0.10
+    is_guided: bool = False  # new nodes are kept for the pods that they were bought for
+    ignores_preferences: bool = False  # a pod's preferred rules buy no node
+    replaces_on_rebalance: bool = True  # a spot node is replaced when EC2 recommends it
+    repairs: bool = True  # unhealthy nodes are replaced
+    spot_to_spot: bool = True  # consolidation may replace spot nodes with other spot nodes
+    reads_cluster: bool = False  # pools, classes, overlays and buffers are the cluster's objects
+    buffer_namespaces: frozenset[str] = frozenset()  # where the cluster's buffers may be
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,6 +39,7 @@ class Limits:
     nodes_in_every_zone: int | None = None
     nodes_by_zone: Mapping[str, int] = field(default_factory=dict)
     nodes_by_subnet: Mapping[str, int] = field(default_factory=dict)
+    surge: int = 0  # of the cap on nodes, the slots that only a drain's replacement may take
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from dunnage.config.schema.limits import ClusterLimits
 from dunnage.config.schema.section import Metadata, Section
-from dunnage.config.schema.values import Dollars, Natural, Share
+from dunnage.config.schema.values import Dollars, Natural, Share, Text
 from dunnage.model import configuration
 
 _DEFAULT = configuration.Settings()
@@ -46,6 +46,31 @@ class SettingsSpec(Section):
         description="The share of the cost of the nodes it removes that a consolidation must "
         "save; 0.1 is 10%.",
     )
+    placement: Literal["Scheduler", "Guided"] = Field(
+        "Scheduler",
+        description="`Guided` keeps each new node for the pods that it was bought for, by adding "
+        "a toleration to them. `Scheduler` never changes a pod.",
+    )
+    preferences: Literal["Respect", "Ignore"] = Field(
+        "Respect", description="With `Ignore`, a pod's preferred rules buy no node."
+    )
+    rebalance: Literal["Replace", "Ignore"] = Field(
+        "Replace", description="Whether to replace a spot node when EC2 recommends a rebalance."
+    )
+    repair: Literal["Enabled", "Disabled"] = Field(
+        "Enabled", description="Whether to replace nodes that stay unhealthy."
+    )
+    spot_to_spot: Literal["Enabled", "Disabled"] = Field(
+        "Enabled", description="Whether consolidation may replace spot nodes with cheaper spot."
+    )
+    source: Literal["Table", "Cluster"] = Field(
+        "Table",
+        description="Where pools, classes, overlays and buffers come from: what `dunnage apply` "
+        "stored, or the cluster's objects.",
+    )
+    buffer_namespaces: list[Text] = Field(
+        [], description="With `source: Cluster`, the namespaces whose CapacityBuffers count."
+    )
 
 
 class Settings(Section):
@@ -65,4 +90,11 @@ class Settings(Section):
             prefix_delegation=self.spec.prefix_delegation,
             slot_value=self.spec.slot_value,
             minimum_saving=self.spec.minimum_saving,
+            is_guided=self.spec.placement == "Guided",
+            ignores_preferences=self.spec.preferences == "Ignore",
+            replaces_on_rebalance=self.spec.rebalance == "Replace",
+            repairs=self.spec.repair == "Enabled",
+            spot_to_spot=self.spec.spot_to_spot == "Enabled",
+            reads_cluster=self.spec.source == "Cluster",
+            buffer_namespaces=frozenset(self.spec.buffer_namespaces),
         )
