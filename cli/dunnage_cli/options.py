@@ -27,6 +27,14 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class ReportFormat(StrEnum):
+    """The form in which `savings` prints its report."""
+
+    TABLE = "table"
+    JSON = "json"
+    HTML = "html"
+
+
 class Activity(StrEnum):
     """A kind of work that can be paused."""
 
