@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from dunnage.model.caps import Cap, scope_of
+from dunnage.model.claims import Claim
 from dunnage.model.node_classes import NodeClass
 from dunnage.model.pools import Limits, Pool
+from dunnage.model.pricing import Commitment, Overlay
 
 EVERY_POOL = "*"
 # Beside EVERY_POOL, marks a pause that a rebuild made, and so may lift. No pool can have this name.
@@ -32,6 +34,7 @@ class Settings:
     spot_to_spot: bool = True  # consolidation may replace spot nodes with other spot nodes
     reads_cluster: bool = False  # pools, classes, overlays and buffers are the cluster's objects
     buffer_namespaces: frozenset[str] = frozenset()  # where the cluster's buffers may be
+    commitments: tuple[Commitment, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,17 @@ class Config:
     pools: Mapping[str, Pool] = field(default_factory=dict)
     classes: Mapping[str, NodeClass] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
+    overlays: Mapping[str, Overlay] = field(default_factory=dict)
+
+    @property
+    def has_own_prices(self) -> bool:
+        """Whether a commitment or an overlay may make a node cost other than its list price."""
+        overlays = self.overlays.values()
+        return bool(self.settings.commitments) or any(overlay.price for overlay in overlays)
+
+    def pool_of(self, claim: Claim) -> Pool:
+        """Returns a claim's pool, or one with the defaults if that pool has been deleted."""
+        return self.pools.get(claim.pool) or Pool(claim.pool, claim.node_class)
 
     def limit(self, cap: Cap) -> int | None:
         """Returns the limit on a counter, or None if the configuration sets none."""

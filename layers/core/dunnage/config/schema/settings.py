@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from dunnage.config.schema.commitments import Commitments
 from dunnage.config.schema.limits import ClusterLimits
 from dunnage.config.schema.section import Metadata, Section
 from dunnage.config.schema.values import Dollars, Natural, Share, Text
@@ -71,6 +72,11 @@ class SettingsSpec(Section):
     buffer_namespaces: list[Text] = Field(
         [], description="With `source: Cluster`, the namespaces whose CapacityBuffers count."
     )
+    commitments: Commitments = Field(
+        (),
+        description="This cluster's share of Savings Plans and Reserved Instances, which are used "
+        "up first; see [prices](prices.md).",
+    )
 
 
 class Settings(Section):
@@ -97,4 +103,5 @@ class Settings(Section):
             spot_to_spot=self.spec.spot_to_spot == "Enabled",
             reads_cluster=self.spec.source == "Cluster",
             buffer_namespaces=frozenset(self.spec.buffer_namespaces),
+            commitments=tuple(commitment.compiled() for commitment in self.spec.commitments),
         )
