@@ -29,6 +29,7 @@ class Incidents:
         self._revision = 0
         self._protected = []
         self._paused_until = 0
+        self.ended_by_others = set()  # instances that a user terminated or EC2 took back
         world.ec2.listeners.append(self._notice)
 
     @property
@@ -134,10 +135,10 @@ class Incidents:
         self._pick_instance(self._world.ec2.stop)
 
     def _terminate(self):
-        self._pick_instance(self._world.ec2.end)
+        self.ended_by_others.add(self._pick_instance(self._world.ec2.end))
 
     def _reclaim(self):
-        self._pick_instance(self._world.reclaim)
+        self.ended_by_others.add(self._pick_instance(self._world.reclaim))
 
     def _rebalance(self):
         self._pick_instance(self._world.recommend_rebalance)
@@ -157,7 +158,11 @@ class Incidents:
         self._pick_instance(fall_silent)
 
     def _pick_instance(self, action):
-        if machines := self._world.ec2.live():
-            instance_id = self._random.choice(machines).id
-            self._checker.replaceable.add(instance_id)
-            action(instance_id)
+        """Applies the action to a live instance and returns its id, or None if there is none."""
+        machines = self._world.ec2.live()
+        if not machines:
+            return None
+        instance_id = self._random.choice(machines).id
+        self._checker.replaceable.add(instance_id)
+        action(instance_id)
+        return instance_id

@@ -1,6 +1,7 @@
 """Checks that no pod waits long while EC2 sells a node that would run it within the caps."""
 
 import math
+from collections import Counter
 
 from dunnage_sandbox.cluster import reading
 from tests.simulation import caps
@@ -11,6 +12,8 @@ LONGEST_WAIT = 30 * 60
 LONGEST_WAIT_FOR_A_DEAD_ZONE = 20 * 60
 # Dunnage may need this long to be sure that an instance has ended, if no listing shows it.
 _PROOF_TAKES = 11 * 60
+# It needs this long if they were two or more, all of one zone's, as docs/failures.md says.
+_PROOF_FOR_A_WHOLE_ZONE_TAKES = 2 * 3600 + _PROOF_TAKES
 _RESERVED_MILLICORES = 100  # kubelet keeps less than this on every type here
 
 
@@ -41,7 +44,7 @@ class WaitChecker:
         longest = LONGEST_WAIT_FOR_A_DEAD_ZONE if is_dead_zone and is_prompt else LONGEST_WAIT
         earlier, self._since = self._since, {}
         interval, self._checked_at = now - self._checked_at, now
-        unproven = [machine for machine, at in self._ended_at.items() if now < at + _PROOF_TAKES]
+        unproven = list(self._unproven(now))
         if self._incidents.is_paused or self._world.outages.down:
             return
         for pod in self._world.cluster.pending:
@@ -83,6 +86,18 @@ class WaitChecker:
                 if all(used[cap] + more[cap] <= limits.get(cap, math.inf) for cap in more):
                     return f"a {name} in {zone}"
         return ""
+
+    def _unproven(self, now):
+        """Yields the instances that have ended, and whose slots Dunnage may rightly still keep."""
+        live = {machine.zone for machine in self._world.ec2.live()}
+        unasked = [m for m in self._ended_at if m.id in self._incidents.ended_by_others]
+        by_zone = Counter(machine.zone for machine in unasked)
+        for machine, at in self._ended_at.items():
+            is_whole_zone = (
+                machine in unasked and by_zone[machine.zone] > 1 and machine.zone not in live
+            )
+            if now < at + (_PROOF_FOR_A_WHOLE_ZONE_TAKES if is_whole_zone else _PROOF_TAKES):
+                yield machine
 
     def _notice(self, machine):
         if machine.state == "terminated":
