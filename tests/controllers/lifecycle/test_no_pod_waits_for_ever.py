@@ -90,3 +90,30 @@ def test_ec2s_word_that_unlisted_instances_have_ended_frees_their_slots():
     world.run(MINUTE)
     world.ec2.impaired.clear()
     assert world.run_until(lambda: slots(world) == 0, within=10 * MINUTE)
+
+
+def test_a_node_that_joined_before_a_failed_launch_does_not_clear_their_family():
+    def delay_the_second_launch(call, send):
+        if call.operation == "create_fleet" and world.ec2.machines and world.clock.elapsed < 200:
+            raise Killed
+        return send()
+
+    world = world_of(types=["c5.large", "m5.large"])
+    world.gates.append(delay_the_second_launch)
+    world.clock.after(150, lambda: world.kubelets.never_join.add("c5.*"))
+    for name, zone in (("a", ZONE_A), ("b", ZONE_B)):
+        world.cluster.apply(m.deployment(name, 1, nodeSelector={ZONE: zone}))
+    assert runs_all(world, within=25 * MINUTE)
+    launched = [machine.instance_type for machine in world.ec2.machines.values()]
+    assert launched == ["c5.large", "c5.large", "m5.large"]
+
+
+def test_a_replacement_that_the_scheduler_refuses_gives_up_its_slot_at_the_cap():
+    pool = m.node_pool(limits={"nodes": 2})
+    world = world_of(pool, types=["c5.large", "m5.large"])
+    world.cluster.apply(m.deployment("web", 2, cpu="500m"), m.pod_budget("web", maxUnavailable=1))
+    assert runs_all(world)
+    world.cluster.refuse("web", on=lambda node: "c5.large" in node["metadata"]["labels"].values())
+    configure(world, pool, m.node_class(userData="#!/bin/sh\necho changed\n"))
+    assert world.run_until(lambda: world.cluster.pending, within=20 * MINUTE)
+    assert runs_all(world, within=15 * MINUTE)

@@ -2,12 +2,16 @@
 
 from dataclasses import replace
 
+from dunnage.controllers.lifecycle.departure import start_departure
+from dunnage.controllers.lifecycle.failures import blame
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
 from dunnage.kube.events import Note
 from dunnage.model.backoff import FREE_ROUNDS, Backoff, workload_of
+from dunnage.model.claims import Reason, State
 from dunnage.model.cluster import Cluster
 from dunnage.model.plan import Plan
+from dunnage.model.pods import Pod
 from dunnage.model.situation import Situation
 from dunnage.planning.feedback.delivery import refusal
 from dunnage.planning.feedback.disputes import BELIEVED_AFTER, disputes_after, refused_workloads
@@ -39,6 +43,31 @@ def believe_the_scheduler(state: PassState, report: PassReport, cluster: Cluster
                 retry_at=state.now,
             )
             state.feedback.set_backoff(workload, backoffs[workload])
+        _remove_useless_replacements(state, report, cluster, pod)
+
+
+def _remove_useless_replacements(
+    state: PassState, report: PassReport, cluster: Cluster, refused: Pod
+) -> None:
+    """Removes each empty node that a drain launched for pods like one that is refused.
+
+    The drain would keep it from going as empty, and at a cap the trial node needs its slot.
+    """
+    drains = [claim.leaving for claim in state.ledger.having(State.DRAINING) if claim.leaving]
+    replacements = {key for drain in drains if drain.evicting_since for key in drain.waits_for}
+    for claim in state.ledger.having(State.READY):
+        if claim.id not in replacements or refused.shape.digest not in claim.bought_for:
+            continue
+        node = state.node_of(claim)
+        if node is None or node.name in cluster.closed_nodes or cluster.incoming(node.name):
+            continue
+        is_tried = state.now >= (claim.ready_at or state.now) + BELIEVED_AFTER
+        if is_tried and all(pod.belongs_to_node for pod in cluster.pods_on(node.name)):
+            diagnosis = refusal(refused, f"node {node.name}")
+            blame(state, claim, diagnosis.finding)
+            start_departure(
+                state, report, claim, State.DRAINING, Reason.NEVER_JOINED, str(diagnosis)
+            )
 
 
 def record_disputes(report: PassReport, situation: Situation, plan: Plan) -> None:

@@ -101,7 +101,7 @@ def blame(state: PassState, claim: Claim, why: str) -> None:
     working = [
         other
         for other in state.ledger.having(State.READY)
-        if not other.is_awaited and other.id != claim.id and _is_ready(state, other)
+        if not other.is_awaited and other.id != claim.id and _has_joined_since(state, other, claim)
     ]
     known = state.learned.suspects_of(claim.node_class)
     for suspect in suspects_after_failure(claim, blame_for(claim, working), known, why, state.now):
@@ -135,6 +135,10 @@ def count_class_failure(state: PassState, claim: Claim, why: str, *, may_open: b
     state.history.set_breaker(claim.node_class, failed)
 
 
-def _is_ready(state: PassState, claim: Claim) -> bool:
-    node = state.node_of(claim)
-    return node is not None and node.ready
+def _has_joined_since(state: PassState, other: Claim, failed: Claim) -> bool:
+    """Whether another claim's Node is Ready, and joined after the failed claim's launch.
+
+    Claims of one plan can be launched minutes apart, and a fault can begin between them.
+    """
+    node, launched_at = state.node_of(other), failed.launched_at or failed.created_at
+    return node is not None and node.ready and node.created_at >= launched_at
