@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
+from dunnage.model.buffers import ResolvedBuffer, is_placeholder
 from dunnage.model.constraints import PodSelector
 from dunnage.model.nodes import Node
 from dunnage.model.pods import Pod
@@ -24,8 +25,8 @@ class PodBudget:
     unreadable: str = ""  # the fields that could not be read, and why; it then allows nothing
 
     def covers(self, pod: Pod) -> bool:
-        """Returns whether the budget's selector matches the pod."""
-        return self.selector.matches(pod.namespace, pod.labels, {})
+        """Returns whether the budget's selector matches the pod. It covers no placeholder."""
+        return self.selector.matches(pod.namespace, pod.labels, {}) and not is_placeholder(pod)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,8 @@ class Cluster:
     problems: tuple[str, ...] = ()  # the objects that could not be read, and what that affects
     # The nodes whose pods were not all read, so their room is unknown. A full reading has none.
     closed_nodes: frozenset[str] = frozenset()
+    buffers: tuple[ResolvedBuffer, ...] = ()
+    placeholders: tuple[Pod, ...] = ()  # the buffers' pods that need room; they are not in `pods`
 
     @cached_property
     def pending(self) -> tuple[Pod, ...]:
