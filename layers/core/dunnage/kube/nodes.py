@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from dunnage.kube.holds import without_hold_marks
 from dunnage.kube.metadata import CONDITIONS, METADATA, condition, protected_until
 from dunnage.kube.placement import TAINTS
 from dunnage.kube.requests import AMOUNTS, rounded
@@ -19,6 +20,16 @@ from dunnage.model.resources import NOTHING, Resources
 AttachmentLimits = tuple[tuple[str, int], ...]
 
 _INSTANCE = re.compile(r"aws://.*/(i-[^/]+)")
+# What the EKS node monitoring agent reports. Each is True on a healthy node.
+_AGENT_CONDITIONS = frozenset(
+    {
+        "AcceleratedHardwareReady",
+        "ContainerRuntimeReady",
+        "KernelReady",
+        "NetworkingReady",
+        "StorageReady",
+    }
+)
 
 
 @lru_cache(maxsize=1024)
@@ -60,7 +71,7 @@ def node_from(raw: Json, *, offline: bool = False) -> Node:
     ready = condition(status, "Ready")
     instance = _INSTANCE.fullmatch(spec.get("providerID", ""))
     allocatable = status.get("allocatable") or status.get("capacity", NOTHING)
-    return Node(
+    node = Node(
         name=metadata["name"],
         labels=metadata.get("labels", {}),
         allocatable=allocatable,
@@ -74,7 +85,13 @@ def node_from(raw: Json, *, offline: bool = False) -> Node:
         cordoned=spec.get("unschedulable", False),
         deleting="deletionTimestamp" in metadata,
         protected=protected_until(metadata.get("annotations", {}), None) is not None,
+        failed_conditions=tuple(
+            (reported["type"], reported.get("lastTransitionTime", created))
+            for reported in status.get("conditions", ())
+            if reported.get("type") in _AGENT_CONDITIONS and reported.get("status") == "False"
+        ),
     )
+    return without_hold_marks(node, metadata.get("annotations", {}))
 
 
 def live_node_from(raw: Json) -> Node:

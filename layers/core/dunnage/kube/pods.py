@@ -1,7 +1,7 @@
 """Reads pods quickly: equal shapes and labels are parsed once and shared."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -9,6 +9,7 @@ from sys import intern
 from typing import Any
 
 from dunnage.kube.admission import Admission
+from dunnage.kube.holds import without_hold_tolerations
 from dunnage.kube.metadata import condition, controller_of, namespace_of, protected_until
 from dunnage.kube.rules import LABELS, Malformed, integer, timestamp
 from dunnage.kube.shapes import MIRROR, POD, fingerprint, shape_of, unreadable_shape
@@ -91,12 +92,14 @@ class PodParser:
 
     def parse(self, raw: Json) -> Pod:
         """Reads a raw pod. One whose shape has been seen before is not validated again."""
+        raw, reserved = without_hold_tolerations(raw)
         key = None
         with suppress(*_FAST_PATH_ERRORS):
             metadata, spec = raw["metadata"], raw["spec"]
             owner = controller_of(metadata)
             key = fingerprint(metadata, spec, raw.get("status") or {}, owner[0] == "DaemonSet")
-            return self._pod(raw, owner, self._by_fingerprint[key], attached_volumes(spec))
+            shape = self._by_fingerprint[key]
+            return self._pod(raw, owner, shape, attached_volumes(spec), reserved)
         try:
             pod = POD(raw)
         except Malformed as error:
@@ -106,7 +109,8 @@ class PodParser:
         shape = self._shared(shape_of(pod, self._admission))
         if key is not None:
             self._by_fingerprint[key] = shape
-        return self._pod(pod, controller_of(pod["metadata"]), shape, attached_volumes(raw["spec"]))
+        volumes = attached_volumes(raw["spec"])
+        return self._pod(pod, controller_of(pod["metadata"]), shape, volumes, reserved)
 
     def _parse_faulty(self, raw: Json, error: Malformed) -> Pod:
         """Returns the pod as its sound fields describe it, with a shape that is unsupported."""
@@ -119,7 +123,12 @@ class PodParser:
         return self._pod(pod, controller_of(pod["metadata"]), shape, pod["spec"].get("volumes", ()))
 
     def _pod(
-        self, pod: Json, owner: tuple[str, str], shape: PodShape, volumes: tuple[Json, ...]
+        self,
+        pod: Json,
+        owner: tuple[str, str],
+        shape: PodShape,
+        volumes: tuple[Json, ...],
+        reserved_nodes: Sequence[str] = (),
     ) -> Pod:
         """Builds the model of a pod from its raw form, or from what `POD` made of that."""
         metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status") or {}
@@ -166,6 +175,8 @@ class PodParser:
             unschedulable_since=unschedulable_since,
             scheduler_message=scheduler_message,
             deletion_deadline=timestamp(deleted) if deleted else None,
+            reserved_node=intern(reserved_nodes[-1]) if reserved_nodes else "",
+            times_reserved=len(reserved_nodes),
         )
         if owner[0] == "DaemonSet":
             newest = self.daemon_pods.get((namespace, owner[1]))

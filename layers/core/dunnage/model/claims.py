@@ -77,6 +77,8 @@ class Departure:
     idle_from: datetime | None = None  # `idle_since`, once it has been moved on by such time
     has_extra_grace: bool = False  # the deadline has been moved for pods that were told too late
     notice: Notice | None = None  # the notice that the drain answers
+    # Set if pods are evicted largest first: the size class of the largest that is still to go.
+    next_size: int | None = None
 
     @property
     def idle_since(self) -> datetime:
@@ -157,6 +159,12 @@ class Claim:
     for_pending: bool = False  # its pods were unschedulable, and not running on another node
     deliver_by: datetime | None = None  # set from when it is ready until it has delivered or failed
     is_trial: bool = False  # it was bought for pods that earlier nodes had failed
+    is_guided: bool = False  # the pods that were planned onto it all tolerate its hold
+
+    @property
+    def short_id(self) -> str:
+        """Its id without its pool's name, which is short enough for the value of a taint."""
+        return self.id.removeprefix(f"{self.pool}-")
 
     @property
     def is_awaited(self) -> bool:

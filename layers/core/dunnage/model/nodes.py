@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from dunnage.model.holds import Hold
 from dunnage.model.labels import COMPUTE_TYPE
 from dunnage.model.pods import EPOCH
 from dunnage.model.resources import NOTHING, Resources
@@ -29,6 +30,9 @@ class Node:
     protected: bool = False  # it is annotated `karpenter.sh/do-not-disrupt`, or is unreadable
     attachment_limits: tuple[tuple[str, int], ...] = ()  # CSI driver, volumes; from its CSINode
     unreadable: str = ""  # the fields that could not be read, and why
+    hold: Hold | None = None  # its label, cordon and taint are left out of the fields above
+    # The node monitoring agent's conditions that are False, each with the time it became so.
+    failed_conditions: tuple[tuple[str, datetime], ...] = ()
 
     @property
     def is_fargate(self) -> bool:

@@ -83,6 +83,8 @@ class Pod:
     scheduler_message: str = ""  # the start of that condition's message
     deletion_deadline: datetime | None = None  # when a terminating pod's grace period ends
     unreadable: str = ""  # the fields that could not be read, and why; its shape is unsupported
+    reserved_node: str = ""  # `Claim.short_id` of the node that guided placement last gave it
+    times_reserved: int = 0  # how many nodes guided placement has given it
 
     @property
     def key(self) -> str:
