@@ -20,6 +20,7 @@ from dunnage.model.quantity import GIB, format_bytes
 
 _MAPPINGS = "spec.blockDeviceMappings"
 _POLICY = "spec.ephemeralStorage"
+_NEEDS_VOLUME = "needs kubelet's volume in blockDeviceMappings, with a volumeSize"
 _DEVICE = re.compile(r"(/dev/)?(xvd|sd|hd)[a-z]{1,2}[0-9]{0,2}")
 _INITIALIZATION_RATES = range(100, 301)
 _BOTTLEROCKET_PIN = re.compile(r"bottlerocket@v?(\d{1,4})\.(\d{1,4})\.\d+")
@@ -34,6 +35,7 @@ def check_class(node_class: NodeClass) -> list[tuple[str, str]]:
     if not faults:  # a layout can be worked out only from sound parts
         layout = layout_of(node_class)
         faults += [*_size_faults(node_class, layout), *_array_faults(node_class, layout)]
+        faults += _speed_faults(node_class.storage, layout)
     return [*faults, *_release_faults(node_class), *boot_faults(node_class)]
 
 
@@ -152,10 +154,7 @@ def _size_faults(node_class: NodeClass, layout: Layout) -> Faults:
             yield f"{_POLICY}.devices[{index}]", f"{device} is listed twice"
     if not layout.can_grow and policy.aggregate is Aggregate.NONE:
         for name in _ratios(policy):
-            yield (
-                f"{_POLICY}.{name}",
-                "needs kubelet's volume in blockDeviceMappings, with a volumeSize",
-            )
+            yield f"{_POLICY}.{name}", _NEEDS_VOLUME
     if policy.capacity is None or not layout.can_grow or policy.aggregate is Aggregate.EXTERNAL:
         return
     if policy.capacity > (total := sum(map(ebs.gib_of, layout.members))) * GIB:
@@ -163,6 +162,19 @@ def _size_faults(node_class: NodeClass, layout: Layout) -> Faults:
         yield f"{_POLICY}.capacity", f"is more than the {total}Gi of its volumes; {advice}"
     for stripe in layout.members[-1:] if policy.stripes else ():
         yield from ((f"{_POLICY}.capacity", cause) for _, cause in _volume_faults(stripe))
+
+
+def _speed_faults(policy: StoragePolicy, layout: Layout) -> Faults:
+    for name, amount, types in (
+        ("throughputPerCPU", policy.throughput_per_cpu, ("gp3",)),
+        ("iopsPerCPU", policy.iops_per_cpu, ("gp3", "io1", "io2")),
+    ):
+        others = [member for member in layout.members if member.type not in types]
+        if amount and not layout.can_grow:
+            yield f"{_POLICY}.{name}", _NEEDS_VOLUME
+        elif amount and others:
+            cause = f"cannot be chosen for {others[0].device}, which is {others[0].type}"
+            yield f"{_POLICY}.{name}", f"{cause}; use {' or '.join(types)}"
 
 
 def _array_faults(node_class: NodeClass, layout: Layout) -> Faults:

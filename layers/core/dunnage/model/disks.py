@@ -45,6 +45,8 @@ class StoragePolicy:
     devices: tuple[str, ...] = ()
     stripes: int | None = None
     capacity: int | None = None
+    throughput_per_cpu: float = 0  # MiB/s
+    iops_per_cpu: float = 0
 
 
 @dataclass(frozen=True, slots=True)

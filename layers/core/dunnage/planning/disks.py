@@ -13,9 +13,12 @@ from dunnage.model.disks import Aggregate, Disk, Volume
 from dunnage.model.node_classes import Family, NodeClass
 from dunnage.model.quantity import GIB
 from dunnage.planning.allocatable_reserves import Reserve, reserves_of
+from dunnage.planning.disks_speed import Speed, provisioned, speed_of
 
 # Images that add up to less are no reason by themselves to grow a disk.
 LARGE_IMAGES = GIB
+
+_layout_of = lru_cache(maxsize=256)(layout_of)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,6 +30,7 @@ class _Range:
     least: Disk
     most_gib: int
     grows: bool
+    speed: Speed
 
 
 class DiskBounds(NamedTuple):
@@ -60,7 +64,7 @@ def size_disk(
     use = f"to offer the {_gi(requested)} requested" if requested else "that kubelet reserves"
     why = f"{_gi(fit)} {use} + {_gi(headroom)} headroom{images} = {_gi(needed)}, rounded up"
     gib = min(_round_up_size(math.ceil(needed / GIB)), sizes.most_gib)
-    return replace(_grown(sizes.layout, gib, sizes.least.striped), why=why)
+    return replace(_grown(sizes.layout, gib, sizes.least.striped, sizes.speed), why=why)
 
 
 def largest_disk(node_class: NodeClass, instance_type: InstanceType) -> Disk:
@@ -71,7 +75,7 @@ def largest_disk(node_class: NodeClass, instance_type: InstanceType) -> Disk:
 def _largest(sizes: _Range) -> Disk:
     if sizes.most_gib <= sizes.least.filesystem_gib:
         return sizes.least
-    disk = _grown(sizes.layout, sizes.most_gib, sizes.least.striped)
+    disk = _grown(sizes.layout, sizes.most_gib, sizes.least.striped, sizes.speed)
     return replace(disk, why="the most that the class allows")
 
 
@@ -152,13 +156,14 @@ def _range(node_class: NodeClass, instance_type: InstanceType) -> _Range:
         + policy.per_cpu * instance_type.vcpus
         + policy.per_memory_gi * instance_type.memory_mib // 1024
     )
-    return _shared_range(node_class, local_gb, math.ceil(ratio / GIB))
+    speed = speed_of(policy, instance_type, len(_layout_of(node_class).members))
+    return _shared_range(node_class, local_gb, math.ceil(ratio / GIB), speed)
 
 
 @lru_cache(maxsize=4096)
-def _shared_range(node_class: NodeClass, local_gb: int, ratio_gib: int) -> _Range:
+def _shared_range(node_class: NodeClass, local_gb: int, ratio_gib: int, speed: Speed) -> _Range:
     """Returns the disk range from only what matters of a type, so that most types share one."""
-    policy, layout = node_class.storage, layout_of(node_class)
+    policy, layout = node_class.storage, _layout_of(node_class)
     reserve = reserves_of(node_class).storage
     is_ours = policy.aggregate is Aggregate.RAID0
     if local_gb:
@@ -168,11 +173,15 @@ def _shared_range(node_class: NodeClass, local_gb: int, ratio_gib: int) -> _Rang
         )
         gib = local_gb * 10**9 // GIB
         disk = Disk(kept, gib, _cost(kept), (), True, f"{local_gb} GB of instance store")
-        return _Range(layout, reserve, disk, gib, grows=False)
+        return _Range(layout, reserve, disk, gib, grows=False, speed=speed)
 
     striped = tuple(member.device for member in layout.members) if is_ours else ()
     written = sum(map(ebs.gib_of, layout.members)) or ebs.DEFAULT_GIB
-    disk = Disk(layout.volumes, written, _cost(layout.volumes), striped)
+    volumes = tuple(
+        provisioned(volume, speed) if volume in layout.members else volume
+        for volume in layout.volumes
+    )
+    disk = Disk(volumes, written, _cost(volumes), striped)
     if policy.capacity is not None:
         disk = replace(disk, filesystem_gib=policy.capacity // GIB, why="the capacity stated")
     elif not layout.can_grow:
@@ -185,16 +194,18 @@ def _shared_range(node_class: NodeClass, local_gb: int, ratio_gib: int) -> _Rang
         if min(ratio_gib, most) > written:
             why = f"base + perCPU + perMemoryGi = {ratio_gib}Gi"
             why += ", held to the maximum" if ratio_gib > most else ""
-            disk = replace(_grown(layout, min(ratio_gib, most), striped), why=why)
+            disk = replace(_grown(layout, min(ratio_gib, most), striped, speed), why=why)
         else:
             is_written = set(layout.members) <= set(node_class.volumes)
             disk = replace(disk, why="the volumes as written" if is_written else "the default size")
-        return _Range(layout, reserve, disk, max(most, disk.filesystem_gib), grows=True)
-    return _Range(layout, reserve, disk, disk.filesystem_gib, grows=False)
+        return _Range(
+            layout, reserve, disk, max(most, disk.filesystem_gib), grows=True, speed=speed
+        )
+    return _Range(layout, reserve, disk, disk.filesystem_gib, grows=False, speed=speed)
 
 
 @lru_cache(maxsize=4096)
-def _grown(layout: Layout, gib: int, striped: tuple[str, ...]) -> Disk:
+def _grown(layout: Layout, gib: int, striped: tuple[str, ...], speed: Speed) -> Disk:
     """Returns the disk grown to `gib`. The smallest members grow first: equal ones stripe best."""
 
     def size(member: Volume, level: int) -> int:
@@ -205,7 +216,9 @@ def _grown(layout: Layout, gib: int, striped: tuple[str, ...]) -> Disk:
 
     level = bisect_left(range(gib), gib, key=total)
     volumes = tuple(
-        replace(volume, size_gib=size(volume, level)) if volume in layout.members else volume
+        provisioned(replace(volume, size_gib=size(volume, level)), speed)
+        if volume in layout.members
+        else volume
         for volume in layout.volumes
     )
     return Disk(volumes, total(level), _cost(volumes), striped)

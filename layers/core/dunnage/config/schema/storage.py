@@ -6,11 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, ValidationInfo, field_validator
 
 from dunnage.config.schema.section import Section, left_out
-from dunnage.config.schema.values import Natural, Size, Text, Word, matching
+from dunnage.config.schema.values import NUMBER, Natural, Size, Text, Word, matching
 from dunnage.model.disks import Aggregate, StoragePolicy, Volume
 from dunnage.model.quantity import GIB, format_bytes
 
 _DEFAULT = StoragePolicy()
+_PerCPU = Annotated[float, Field(ge=0, le=1_000_000, allow_inf_nan=False), NUMBER]
 
 
 class Ebs(Section):
@@ -75,13 +76,13 @@ def _size(default: int, description: str, **options: Any) -> Any:
 
 
 class EphemeralStorage(Section):
-    """The rules for sizing and striping the filesystem behind kubelet."""
+    """The rules for the size, speed and stripes of the filesystem behind kubelet."""
 
     capacity: Size | None = Field(
         None, description="States the size of the filesystem outright. Implies `Fixed`."
     )
     sizing: Literal["FromRequests", "Fixed"] = Field(
-        "FromRequests", description="`Fixed` gives exactly the volumes as written."
+        "FromRequests", description="`Fixed` gives the volumes exactly the sizes written."
     )
     base: Size = _size(0, "With the next two, a floor: base + perCPU x vCPUs + perMemoryGi x GiB.")
     per_cpu: Size = _size(0, "Added to the floor for each vCPU.", alias="perCPU")
@@ -99,6 +100,16 @@ class EphemeralStorage(Section):
     )
     stripes: Natural | None = Field(
         None, description="With `RAID0` and no data volumes listed, how many to make."
+    )
+    throughput_per_cpu: _PerCPU = Field(
+        0,
+        alias="throughputPerCPU",
+        description="MiB/s for each vCPU, as far as gp3 and the instance type allow.",
+    )
+    iops_per_cpu: _PerCPU = Field(
+        0,
+        alias="iopsPerCPU",
+        description="IOPS for each vCPU, as far as the volumes and the instance type allow.",
     )
 
     @field_validator("sizing")
