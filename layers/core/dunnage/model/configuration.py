@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from dunnage.model.buffers import Buffer
 from dunnage.model.caps import Cap, scope_of
 from dunnage.model.claims import Claim
 from dunnage.model.node_classes import NodeClass
@@ -45,6 +46,7 @@ class Config:
     classes: Mapping[str, NodeClass] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
     overlays: Mapping[str, Overlay] = field(default_factory=dict)
+    buffers: tuple[Buffer, ...] = ()  # in order of namespace and name
 
     @property
     def has_own_prices(self) -> bool:

@@ -7,7 +7,7 @@ from pydantic import Field
 from dunnage.config.schema.commitments import Commitments
 from dunnage.config.schema.limits import ClusterLimits
 from dunnage.config.schema.section import Metadata, Section
-from dunnage.config.schema.values import Dollars, Natural, Share, Text
+from dunnage.config.schema.values import Dollars, Name, Natural, Share
 from dunnage.model import configuration
 
 _DEFAULT = configuration.Settings()
@@ -69,7 +69,7 @@ class SettingsSpec(Section):
         description="Where pools, classes, overlays and buffers come from: what `dunnage apply` "
         "stored, or the cluster's objects.",
     )
-    buffer_namespaces: list[Text] = Field(
+    buffer_namespaces: list[Name] = Field(
         [], description="With `source: Cluster`, the namespaces whose CapacityBuffers count."
     )
     commitments: Commitments = Field(
