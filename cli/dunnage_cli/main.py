@@ -17,6 +17,7 @@ from dunnage_cli.options import (
     Only,
     Output,
     Pools,
+    ReportFormat,
     Values,
 )
 from dunnage_cli.target import Target, targeted
@@ -27,7 +28,7 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 80},
 )
 
 
@@ -97,6 +98,32 @@ def plan(
     from dunnage_cli.commands import plan
 
     plan.run(files, values, catalog, now, output, target, live=live)
+
+
+@app.command()
+@targeted
+def savings(
+    target: Target,
+    files: Files = [],  # noqa: B006
+    live: Annotated[
+        bool,
+        Option(
+            "--live", help="Read the cluster that kubectl points at, or with --stack, the stack's."
+        ),
+    ] = False,
+    values: Values = None,
+    catalog: CatalogFile = None,
+    now: Annotated[
+        str | None, Option(metavar="TIME", help="When the cluster was read; UTC if bare.")
+    ] = None,
+    output: Annotated[
+        ReportFormat, Option("--output", "-o", help="For a terminal, a program or a browser.")
+    ] = ReportFormat.TABLE,
+) -> None:
+    """Show what the cluster costs, and what it would cost. Needs no stack."""
+    from dunnage_cli.commands import savings
+
+    savings.run(files, values, catalog, now, output, target, live=live)
 
 
 @app.command()
