@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 from dunnage.model import dimensions
 from dunnage.model.catalog import InstanceType
-from dunnage.model.dimensions import COUNT, DIMENSIONS, NodeFacts, Scope, Unit
+from dunnage.model.dimensions import BYTES, COUNT, DIMENSIONS, POOL, NodeFacts, Scope, Unit
+from dunnage.model.pools import Pool
+from dunnage.model.resources import Resources
 
 NODES = dimensions.NODES
 HOURLY_COST = dimensions.HOURLY_COST
 microdollars = dimensions.microdollars
+
+HUGE_PAGES = "hugepages-"  # followed by the size of a page
 
 MEASURES = tuple(dimension.measure for dimension in DIMENSIONS)
 _UNITS = {dimension.measure: dimension.unit for dimension in DIMENSIONS}
@@ -36,7 +40,7 @@ class Cap(NamedTuple):
     @property
     def unit(self) -> Unit:
         """The unit of its dimension."""
-        return _UNITS.get(self.measure, COUNT)
+        return _UNITS.get(self.measure, BYTES if self.measure.startswith(HUGE_PAGES) else COUNT)
 
     def describe(self, used: int, limit: int) -> str:
         """Returns a phrase such as `pool default holds 6 of 6 nodes`."""
@@ -58,7 +62,21 @@ CLUSTER_NODES = Cap()
 def scope_of(cap: Cap) -> Scope | None:
     """Returns the scope that a counter belongs to, or None if no dimension is counted that way."""
     keys = tuple(key for key, name in zip(cap._fields[1:], cap[1:], strict=True) if name)
+    if cap.measure not in MEASURES and keys == POOL.keys:
+        return POOL  # a resource that `resource_charges` counts
     return _SCOPES.get((cap.measure, keys))
+
+
+def resource_charges(pool: Pool, offered: Resources) -> dict[Cap, int]:
+    """Returns what a node adds for each resource that its pool limits and no dimension counts.
+
+    There is no end to such resources, so each is counted only while it has a limit.
+    """
+    return {
+        Cap(name, pool.name): offered[name]
+        for name in pool.limits.amounts
+        if name not in MEASURES and name in offered
+    }
 
 
 def node_charges(
