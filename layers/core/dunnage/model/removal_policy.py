@@ -9,6 +9,7 @@ from datetime import timedelta
 from enum import Enum, auto
 
 from dunnage.model.claims import Claim, Notice, Reason, State
+from dunnage.model.configuration import Settings
 from dunnage.model.nodes import Node
 from dunnage.model.pools import Pool
 
@@ -58,6 +59,7 @@ class CallOff(Enum):
     NEW_POD = auto()  # a pod landed on a node that was to go because it ran none
     EXTRA_LAUNCH = auto()  # its pods need a node that the plan did not count on
     STUCK = auto()  # it has been blocked for STUCK_AFTER
+    SETTING = auto()  # the Settings have turned this kind of removal off
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +82,13 @@ class RemovalPolicy:
     also_budgeted_as: Reason | None = None  # a budget that names this reason applies too
     # Whether the replacement may have a trait that failed launches had, when nothing else will do.
     may_use_suspects: bool = True
+    # Gives the line of the Settings that turns this kind of removal off, or "" while it is on.
+    turned_off_by: Callable[[Settings], str] = lambda _: ""
+
+    def setting_blocker(self, settings: Settings) -> str:
+        """Returns a message if the Settings turn this kind of removal off, or else ""."""
+        line = self.turned_off_by(settings)
+        return f"the Settings have {line}" if line else ""
 
     @property
     def is_urgent(self) -> bool:
