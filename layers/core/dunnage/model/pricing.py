@@ -3,9 +3,16 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from dunnage.model import resources
 from dunnage.model.labels import CAPACITY_TYPE, ON_DEMAND
 from dunnage.model.requirements import UNCONSTRAINED, Requirements
-from dunnage.model.resources import Resources
+
+HUGE_PAGES = "hugepages-"  # followed by the size of a page
+# The resources that the instance type and the class decide, and that no overlay may set.
+OF_THE_TYPE = frozenset(
+    {resources.CPU, resources.MEMORY, resources.STORAGE, resources.PODS}
+    | {*resources.ACCELERATORS, resources.EFA, resources.POD_ENI}
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,12 +83,3 @@ def overlaid_price(
         if overlay.price and overlay.requirements.matches(labels):
             return overlay.price.applied_to(list_price)
     return list_price
-
-
-def overlaid_capacity(overlays: Iterable[Overlay], labels: Mapping[str, str]) -> Resources:
-    """Returns the resources that overlays give a node, each from the first that names it."""
-    amounts: dict[str, int] = {}
-    for overlay in by_precedence(overlays):
-        if overlay.capacity and overlay.requirements.matches(labels):
-            amounts = {**overlay.capacity, **amounts}
-    return Resources(amounts)

@@ -17,14 +17,10 @@ from dunnage.config.schema.node_pool import Requirement
 from dunnage.config.schema.section import Metadata, Section
 from dunnage.config.schema.values import NUMBER, Dollars, LabelKey, Quantity, shown_as
 from dunnage.model import labels, resources
-from dunnage.model.pricing import Overlay, PriceChange
+from dunnage.model.pricing import HUGE_PAGES, OF_THE_TYPE, Overlay, PriceChange
 from dunnage.model.requirements import Requirements, ValueSet
 
 _ADJUSTMENT = re.compile(r"([+-](?:\d{1,6}(?:\.\d{1,12})?|\.\d{1,12}))(%?)", re.ASCII)
-_FROM_THE_TYPE = frozenset(
-    {resources.CPU, resources.MEMORY, resources.STORAGE, resources.PODS}
-    | {*resources.ACCELERATORS, resources.EFA, resources.POD_ENI}
-)
 
 
 class NodeRequirement(Requirement):
@@ -62,9 +58,9 @@ def _adjustment(value: Any) -> str:
 
 
 def _extended_resource(name: str) -> str:
-    if name in _FROM_THE_TYPE:
+    if name in OF_THE_TYPE:
         raise ValueError(f"{name} comes from the instance type; an overlay adds other resources")
-    if "/" not in name and not name.startswith("hugepages-"):
+    if "/" not in name and not name.startswith(HUGE_PAGES):
         raise ValueError(f"{name} is not an extended resource, such as smarter-devices/fuse")
     return name
 

@@ -8,6 +8,7 @@ from functools import cache
 from dunnage.controllers.state import PassState
 from dunnage.ledger.ledger import batch_size
 from dunnage.model.backoff import static_workload, workload_of
+from dunnage.model.bill import billed_launch
 from dunnage.model.caps import largest
 from dunnage.model.claims import Claim, State
 from dunnage.model.plan import Launch, Option
@@ -89,6 +90,15 @@ def _kind(launch: Launch) -> Hashable:
 def needs_efa(launch: Launch) -> bool:
     """Whether a pod of the launch asks for an Elastic Fabric Adapter."""
     return any(EFA in pod.shape.requests for pod in launch.pods)
+
+
+def is_ranked_by_overlays(situation: Situation, launch: Launch) -> bool:
+    """Whether overlays change how the launch's options compare in price, which EC2 cannot see."""
+    config, catalog = situation.config, situation.catalog
+    if not config.overlays:
+        return False
+    nodes = (billed_launch(config, catalog, launch, option) for option in launch.options)
+    return len({round(node.price / node.list_price, 6) for node in nodes if node.list_price}) > 1
 
 
 def with_fallback(launch: Launch) -> tuple[Option, ...]:

@@ -12,6 +12,7 @@ from dunnage.model.caps import MEASURES, NODES, Cap, Charges, node_charges
 from dunnage.model.catalog import InstanceType
 from dunnage.model.claims import ARRIVING, State
 from dunnage.model.labels import POOL
+from dunnage.model.running_bill import RunningBill
 from dunnage.model.supply import Stock, Subnet
 from dunnage.planning.provisioning.offerings.bitsets import Bits
 from dunnage.planning.provisioning.offerings.columns import Thresholds
@@ -50,6 +51,7 @@ class CapHeadroom:
     def __init__(self, index: OfferingIndex) -> None:
         self.index = index
         self.spent: Counter[Cap] = Counter()  # by the plan, on top of the ledger's counts
+        self.bill = RunningBill(index.situation)
         self._base = _rooms(index)
         self._charges_of_target = cache(self._target_charges)
         self.charges_of = cache(self._offering_charges)
@@ -62,7 +64,7 @@ class CapHeadroom:
     def fork(self) -> "CapHeadroom":
         """Returns a copy that can be spent from without changing this one."""
         duplicate = copy(self)
-        duplicate.spent = self.spent.copy()
+        duplicate.spent, duplicate.bill = self.spent.copy(), self.bill.after()
         return duplicate
 
     def room(self, cap: Cap) -> float:

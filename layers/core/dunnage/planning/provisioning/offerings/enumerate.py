@@ -15,7 +15,6 @@ from dunnage.model.node_classes import NodeClass
 from dunnage.model.pods import PodShape
 from dunnage.model.pools import Pool, node_labels
 from dunnage.model.quantity import GIB
-from dunnage.model.requirements import Requirements
 from dunnage.model.resources import ACCELERATORS
 from dunnage.model.situation import Situation
 from dunnage.model.supply import ClassSupply, Reservation, Subnet
@@ -24,9 +23,11 @@ from dunnage.planning.disks import disk_bounds
 from dunnage.planning.provisioning.offerings.columns import Partition
 from dunnage.planning.provisioning.offerings.min_values import is_type_label, type_labels
 from dunnage.planning.provisioning.offerings.open_labels import pins_for
+from dunnage.planning.provisioning.offerings.price_overlays import PriceOverlays, on_target
 from dunnage.planning.provisioning.vectors import EBS_DRIVER, STORAGE_AXIS, Axes, Vector
 
 # A reservation is paid for anyway. A token price still makes a plan take no more than it needs.
+# It is also the least that an overlay's price counts as, for the same reason.
 RESERVED_SHARE = 0.001
 _NO_TYPE = InstanceType("", 0, 0, "")
 
@@ -67,8 +68,8 @@ class NodeType:
 class Offering(NamedTuple):
     """One node type in one launch target, with its cost in dollars an hour."""
 
-    cost: float  # what plans minimise: instance, smallest disk and `nodeCost`
-    price: float  # of the instance, as billed
+    cost: float  # what plans minimise: instance under overlays, smallest disk and `nodeCost`
+    price: float  # the list price of the instance
     target: LaunchTarget
     node_type: NodeType
 
@@ -83,6 +84,7 @@ class _Sold(NamedTuple):
     target: LaunchTarget
     node_types: NDArray[np.intp]  # positions in a list that all targets share
     prices: NDArray[np.float64]
+    overlaid_prices: NDArray[np.float64]
 
 
 class OfferingTable:
@@ -93,11 +95,15 @@ class OfferingTable:
         target = np.repeat(np.arange(len(sold)), [len(part.prices) for part in sold] or 0)
         node_type = np.concatenate([np.empty(0, np.intp), *(part.node_types for part in sold)])
         prices = np.concatenate([np.empty(0), *(part.prices for part in sold)])
-        costs = prices + np.array([kind.disk_cost for kind in node_types])[node_type]
+        overlaid = np.concatenate([np.empty(0), *(part.overlaid_prices for part in sold)])
+        costs = np.maximum(overlaid, RESERVED_SHARE * prices)
+        costs += np.array([kind.disk_cost for kind in node_types])[node_type]
         costs += np.array([where.pool.node_cost for where in targets])[target]
         costs *= np.array([RESERVED_SHARE if where.reservation else 1 for where in targets])[target]
-        order = np.argsort(costs, kind="stable")
-        self.costs, self.prices = costs[order], prices[order]
+        self.is_overlaid = not np.array_equal(prices, overlaid)
+        # Of the types that an overlay gives one price, the one that is listed lowest comes first.
+        order = np.lexsort((prices, costs) if self.is_overlaid else (costs,))
+        self.costs, self.prices, self.overlaid_prices = costs[order], prices[order], overlaid[order]
         self.targets = Partition(targets, target[order])
         self.node_types = Partition(node_types, node_type[order])
         self._targets, self._node_types = list(self.targets), list(self.node_types)
@@ -149,6 +155,7 @@ def enumerate_offerings(
         """Returns the price of each type in `names`, or NaN where it is not sold."""
         return np.array([catalog.price(name, zone, capacity_type) for name in names], dtype=float)
 
+    overlays = PriceOverlays(situation.config, catalog, names)
     sold = []
     for _, pool in sorted(situation.config.pools.items()):
         if pool.node_class not in situation.supply.classes:
@@ -161,7 +168,8 @@ def enumerate_offerings(
             is_sold = is_usable & ~np.isnan(prices)
             if target.reservation:
                 is_sold &= np.array(names, dtype=str) == target.reservation.instance_type
-            sold.append(_Sold(target, positions[is_sold], prices[is_sold]))
+            overlaid = overlays.applied(target.labels, prices)
+            sold.append(_Sold(target, positions[is_sold], prices[is_sold], overlaid[is_sold]))
     return OfferingTable(sold, node_types)
 
 
@@ -173,7 +181,7 @@ def launch_targets(
     `types` is how many instance types the pool allows, which bounds the sets of open labels.
     """
     catalog, supply = situation.catalog, situation.supply.classes[pool.node_class]
-    on_target = Requirements(tuple(t for t in pool.requirements.terms if not is_type_label(t[0])))
+    requirements = on_target(pool.requirements)
     zones = sorted({subnet.zone for subnet in supply.subnets}.intersection(catalog.zones))
     for pinned in pins_for(pool, shapes, types * len(zones)):
         for zone in zones:
@@ -185,7 +193,7 @@ def launch_targets(
                 }
                 if reservation:
                     target_labels[labels.RESERVATION_ID] = reservation.id
-                if on_target.matches(target_labels):
+                if requirements.matches(target_labels):
                     yield LaunchTarget(
                         pool, zone, capacity_type, subnets, target_labels, pinned, reservation
                     )

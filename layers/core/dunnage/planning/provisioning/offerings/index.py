@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from operator import add, sub
 
 import numpy as np
 
 from dunnage.model import labels
+from dunnage.model.bill import BilledNode
 from dunnage.model.pods import Pod, PodShape
+from dunnage.model.pricing import by_precedence
 from dunnage.model.requirements import Requirements, ValueSet
+from dunnage.model.resources import Resources
 from dunnage.model.situation import Situation
 from dunnage.model.supply import ANY, Stock
 from dunnage.model.taints import Toleration, untolerated
@@ -19,6 +22,10 @@ from dunnage.planning.provisioning.offerings.enumerate import (
     LaunchTarget,
     NodeType,
     enumerate_offerings,
+)
+from dunnage.planning.provisioning.offerings.extra_resources import (
+    added_allocatable,
+    extra_resources,
 )
 from dunnage.planning.provisioning.offerings.min_values import is_type_label, varied_enough
 from dunnage.planning.provisioning.offerings.suspects import SuspectIndex
@@ -76,6 +83,7 @@ class OfferingIndex:
         self.costs = Thresholds(self.offerings.costs, np.arange(len(self.offerings)))
 
         self.daemons = [(pod, self.admitting(pod.shape)) for pod in situation.cluster.daemons]
+        self._by_extra = extra_resources(situation, axes.resources, self.all, self.matching)
         spaces = self._spaces()
         space_of = np.fromiter(spaces, dtype=object, count=len(spaces))[spaces.positions]
         self.room: list[Vector] = [space.room for space in space_of]
@@ -97,6 +105,48 @@ class OfferingIndex:
     def of_node_types(self, test: Callable[[NodeType], bool]) -> Bits:
         """Returns the offerings whose node type passes the test."""
         return self.node_types.where(test)
+
+    @cached_property
+    def by_commitments(self) -> dict[frozenset[str], Bits]:
+        """The offerings, partitioned by the names of the commitments that they can use."""
+        on_demand = self.of_targets(lambda target: target.capacity_type == labels.ON_DEMAND)
+        parts = {frozenset[str](): self.all}
+        for commitment in self.situation.config.settings.commitments:
+            covered = on_demand & self.matching(commitment.requirements)
+            parts = {
+                names: part
+                for known, bits in parts.items()
+                for names, part in (
+                    (known | {commitment.name}, bits & covered),
+                    (known, bits & ~covered),
+                )
+                if part
+            }
+        return parts
+
+    @cached_property
+    def in_list_order(self) -> list[Bits]:
+        """Sets of offerings that the overlays leave in the order of their list costs."""
+        if not self.offerings.is_overlaid:
+            return []
+        rest, parts = self.all, []
+        disks = self.node_types.by(lambda node_type: node_type.disk_cost).values()
+        for overlay in by_precedence(self.situation.config.overlays.values()):
+            if overlay.price:
+                matched = rest & self.matching(overlay.requirements)
+                parts += (matched & same_disk for same_disk in disks)
+                rest &= ~matched
+        return [*parts, rest]
+
+    def billed(self, offering: int) -> BilledNode:
+        """Returns an offering's instance as the bill sees it."""
+        names = next(names for names, bits in self.by_commitments.items() if bits >> offering & 1)
+        table = self.offerings
+        return BilledNode(table.prices.item(offering), table.overlaid_prices.item(offering), names)
+
+    def extra_resources(self, offering: int) -> Resources:
+        """Returns the resources that an offering's nodes advertise beyond those of their type."""
+        return next(extra for extra, bits in self._by_extra.items() if bits >> offering & 1)
 
     def admitting(self, shape: PodShape) -> Bits:
         """Returns the offerings whose labels and taints let the pod on."""
@@ -228,7 +278,7 @@ class OfferingIndex:
         )
 
     def _spaces(self) -> Partition[_Space]:
-        """Partitions the offerings by their node type and the daemons that would run on them."""
+        """Partitions the offerings by their node type, their daemons and their extra resources."""
         node_types, sizes = list(self.node_types), self.situation.cluster.image_sizes
         spaces: list[_Space] = []
         positions = np.zeros(len(self.offerings), dtype=np.intp)
@@ -239,26 +289,31 @@ class OfferingIndex:
                 for pod in daemons
                 for image, size in images_of(pod.shape, sizes).items()
             }
-            runs = flags_of(running, len(positions))
-            present, among = np.unique(self.node_types.positions[runs], return_inverse=True)
-            positions[runs] = len(spaces) + among
-            spaces += (
-                self._space(node_types[position], expected, sum(images.values()))
-                for position in present.tolist()
-            )
+            for extra, having in self._by_extra.items():
+                runs = flags_of(running & having, len(positions))
+                present, among = np.unique(self.node_types.positions[runs], return_inverse=True)
+                positions[runs] = len(spaces) + among
+                spaces += (
+                    self._space(node_types[position], extra, expected, sum(images.values()))
+                    for position in present.tolist()
+                )
         return Partition(spaces, positions)
 
-    def _space(self, node_type: NodeType, taken: Vector, image_bytes: int) -> _Space:
+    def _space(
+        self, node_type: NodeType, extra: Resources, taken: Vector, image_bytes: int
+    ) -> _Space:
         """Returns what is left of a node type beside daemons with these requests and images."""
         if shortfall := self.situation.supply.shortfalls.get(node_type.node_class.digest):
             taken = tuple(map(add, taken, self.axes.taken_by(shortfall.daemons)))
-        room = list(map(sub, node_type.room, taken))
+        whole = node_type.room
+        if extra:
+            added = self.axes.taken_by(added_allocatable(self.situation, node_type, extra))
+            whole = tuple(map(add, whole, added))
+        room = list(map(sub, whole, taken))
         if node_type.byte_cost:
             room[STORAGE_AXIS] -= min(image_bytes, max(0, room[STORAGE_AXIS]))
         # A daemon that wants a device which the type lacks takes nothing from it.
-        free = [
-            spare if offered else 0.0 for spare, offered in zip(room, node_type.room, strict=True)
-        ]
+        free = [spare if offered else 0.0 for spare, offered in zip(room, whole, strict=True)]
         return _Space(tuple(free), (int(taken[STORAGE_AXIS]), image_bytes))
 
     def _by_daemons(self) -> Iterable[tuple[tuple[Pod, ...], Bits]]:
