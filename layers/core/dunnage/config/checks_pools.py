@@ -288,6 +288,8 @@ class PoolCheck:
         if replicas is not None and self.pool.weight:
             cause = "has no effect on a pool with replicas, which launches nothing for pods"
             yield Fault(cause, ("spec", "weight"), warning=True)
-        if replicas is not None and cap is not None and replicas > cap:
-            cause = f"limits.nodes holds the pool to {cap} of these {replicas}"
+        surge = self.pool.limits.surge
+        if replicas is not None and cap is not None and replicas > cap - surge:
+            limit = "limits.nodes less its surge" if surge else "limits.nodes"
+            cause = f"{limit} holds the pool to {cap - surge} of these {replicas}"
             yield Fault(cause, ("spec", "replicas"), warning=True)

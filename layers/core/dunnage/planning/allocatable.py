@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 from dunnage.config.kubelet_settings import kubelet_settings
 from dunnage.config.schema.values import INT32_MAX
-from dunnage.model.caps import node_charges
+from dunnage.model.caps import node_charges, resource_charges
 from dunnage.model.catalog import InstanceType
 from dunnage.model.disks import Disk
 from dunnage.model.node_classes import Family, NodeClass
@@ -153,7 +153,8 @@ def make_option(
             hourly_cost=price + disk.hourly_cost,
             disk_gib=disk.filesystem_gib,
             addresses=node_class.name if node_class.address_terms else "",
-        ),
+        )
+        | resource_charges(pool, machine.capacity),
     )
 
 
