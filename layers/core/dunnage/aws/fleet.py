@@ -11,6 +11,7 @@ from botocore.exceptions import NoCredentialsError, ParamValidationError
 
 from dunnage.aws.calls import THROTTLING_CODES, call, http_status
 from dunnage.aws.errors import AwsError
+from dunnage.aws.placement import market_type
 from dunnage.aws.tags import class_tags, disk_tags, tagging
 from dunnage.model.disks import Disk
 from dunnage.model.labels import SPOT, TAG_LAUNCH, TAG_POOL
@@ -44,6 +45,8 @@ class FleetOrder:
         default_factory=dict, hash=False
     )
     disk: Disk | None = None  # of every choice, if the templates leave it to the request
+    labels: Mapping[str, str] = field(default_factory=dict, hash=False)  # pinned by the launch
+    is_prioritized: bool = False  # for spot: the plan's prices are not those that Fleet sees
 
 
 class Trouble(StrEnum):
@@ -156,7 +159,7 @@ class Doubt(AwsError):  # noqa: N818
 
 def fleet_request(order: FleetOrder) -> CreateFleetRequestTypeDef:
     """Returns CreateFleet's arguments in the form that is stored, so that a replay is identical."""
-    spot = order.capacity_type == SPOT
+    spot, market = order.capacity_type == SPOT, market_type(order.labels)
     overrides: dict[str, list[FleetLaunchTemplateOverridesRequestTypeDef]] = {}
     for rank, (template, instance_type) in enumerate(order.choices):
         override: FleetLaunchTemplateOverridesRequestTypeDef = {
@@ -164,7 +167,7 @@ def fleet_request(order: FleetOrder) -> CreateFleetRequestTypeDef:
             "SubnetId": order.subnet,
         }
         override.update(order.overrides.get(instance_type, {}))
-        if not spot:
+        if order.is_prioritized if spot else not market:
             override["Priority"] = rank
         overrides.setdefault(template, []).append(override)
     tags = {
@@ -195,7 +198,16 @@ def fleet_request(order: FleetOrder) -> CreateFleetRequestTypeDef:
         ],
     }
     if spot:
-        request["SpotOptions"] = {"AllocationStrategy": "price-capacity-optimized"}
+        request["SpotOptions"] = {
+            "AllocationStrategy": "capacity-optimized-prioritized"
+            if order.is_prioritized
+            else "price-capacity-optimized"
+        }
+    elif market == "capacity-block":
+        request["TargetCapacitySpecification"]["DefaultTargetCapacityType"] = "capacity-block"
+    elif market == "interruptible-capacity-reservation":
+        request["TargetCapacitySpecification"]["DefaultTargetCapacityType"] = "reserved-capacity"
+        request["ReservedCapacityOptions"] = {"ReservationTypes": [market]}
     else:
         # Not lowest-price: Fleet does not know what each choice's disk costs.
         request["OnDemandOptions"] = {"AllocationStrategy": "prioritized"}

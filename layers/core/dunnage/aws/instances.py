@@ -9,6 +9,7 @@ from dunnage.aws.calls import call, pages, where
 from dunnage.aws.errors import AwsError
 from dunnage.aws.tags import ours, tags_of
 from dunnage.aws.termination import terminate_instances
+from dunnage.model import labels
 from dunnage.model.instances import Instance
 
 if TYPE_CHECKING:
@@ -23,6 +24,16 @@ if TYPE_CHECKING:
 _PAGE_SIZE = 250
 _IDS_PER_CALL = 200
 _UNKNOWN_ID_CODES = ("InvalidInstanceID.NotFound", "InvalidInstanceID.Malformed")
+_LABELS_OF_LIFECYCLE = {
+    "capacity-block": {
+        labels.RESERVATION_TYPE: labels.CAPACITY_BLOCK,
+        labels.RESERVATION_INTERRUPTIBLE: "false",
+    },
+    "interruptible-capacity-reservation": {
+        labels.RESERVATION_TYPE: labels.DEFAULT,
+        labels.RESERVATION_INTERRUPTIBLE: "true",
+    },
+}
 
 
 class Instances:
@@ -55,6 +66,10 @@ class Instances:
         for start in range(0, len(ordered), _IDS_PER_CALL):
             instances |= self._with_ids(ordered[start : start + _IDS_PER_CALL])
         return instances
+
+    def list_group(self, name: str) -> dict[str, Instance]:
+        """Returns the instances in a placement group, whoever launched them."""
+        return self._matching(where("placement-group-name", name))
 
     def find(self, instance_id: str) -> Instance | None:
         """Returns the instance with this id whatever its tags, or None if EC2 lists none."""
@@ -139,4 +154,18 @@ def _instance(item: InstanceTypeDef) -> Instance:
         tags=tags_of(item),
         state_reason=state_reason.get("Message", ""),
         state_reason_code=state_reason.get("Code", ""),
+        labels=_placement_labels(item),
     )
+
+
+def _placement_labels(item: InstanceTypeDef) -> dict[str, str]:
+    """Returns the labels of an instance's placement, as its launch would have pinned them."""
+    placement = item["Placement"]
+    pinned = dict(_LABELS_OF_LIFECYCLE.get(item.get("InstanceLifecycle", ""), {}))
+    if placement.get("Tenancy") == labels.DEDICATED:
+        pinned[labels.TENANCY] = labels.DEDICATED
+    if group := placement.get("GroupId"):
+        pinned[labels.PLACEMENT_GROUP_ID] = group
+    if partition := placement.get("PartitionNumber"):
+        pinned[labels.PLACEMENT_PARTITION] = str(partition)
+    return pinned

@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from dunnage.aws.calls import where
 from dunnage.model.disks import Disk
-from dunnage.model.labels import TAG_CLUSTER, TAG_DISK_COST, TAG_DISK_GIB, TAG_NODE_CLASS
+from dunnage.model.labels import (
+    TAG_CLUSTER,
+    TAG_DISK_COST,
+    TAG_DISK_GIB,
+    TAG_EKS_CLUSTER,
+    TAG_NODE_CLASS,
+)
 from dunnage.model.node_classes import NodeClass
 
 if TYPE_CHECKING:
@@ -17,7 +23,12 @@ if TYPE_CHECKING:
 
 def class_tags(cluster_name: str, node_class: NodeClass) -> dict[str, str]:
     """Returns the tags of all that is made for a class. The IAM policy needs the cluster tag."""
-    return {**node_class.tags, TAG_CLUSTER: cluster_name, TAG_NODE_CLASS: node_class.name}
+    own = {
+        TAG_CLUSTER: cluster_name,
+        TAG_EKS_CLUSTER: cluster_name,
+        TAG_NODE_CLASS: node_class.name,
+    }
+    return {**node_class.tags, **own}
 
 
 def disk_tags(disk: Disk) -> dict[str, str]:

@@ -6,13 +6,15 @@ import base64
 import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
 from dunnage.aws.calls import call, pages, where
 from dunnage.aws.errors import AwsError
+from dunnage.aws.interfaces import network_interfaces
+from dunnage.aws.placement import market_type, placement_request
 from dunnage.aws.tags import class_tags, disk_tags, ours, tagging
 from dunnage.model.disks import Disk, Volume
 from dunnage.model.node_classes import NodeClass
@@ -22,7 +24,6 @@ if TYPE_CHECKING:
     from types_boto3_ec2 import type_defs as ec2_types
 
     _Override = ec2_types.FleetLaunchTemplateOverridesRequestTypeDef
-    _Interface = ec2_types.LaunchTemplateInstanceNetworkInterfaceSpecificationRequestTypeDef
 
 _PREFIX = "dunnage-"
 _USUAL_ROOT = "/dev/xvda"
@@ -45,6 +46,8 @@ class TemplateSpec:
     reservation: str | None = None
     efa: int = 0  # interfaces
     ipv6: bool = False  # the cluster's address family
+    spot: bool = False
+    labels: Mapping[str, str] = field(default_factory=dict, hash=False)  # pinned by the launch
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +97,7 @@ class Templates:
                 "list[ec2_types.FleetBlockDeviceMappingRequestTypeDef]",
                 data.pop("BlockDeviceMappings"),
             )
-            data["TagSpecifications"] = [tagging("network-interface", tags)]
+            data["TagSpecifications"] = _class_taggings(spec, tags)
         return _named(data, tags, override)
 
     def missing(self, templates: Sequence[Template]) -> list[Template]:
@@ -234,7 +237,9 @@ def _template_data(
         "BlockDeviceMappings": [
             {"DeviceName": volume.device, "Ebs": _ebs(volume)} for volume in volumes
         ],
-        "NetworkInterfaces": _interfaces(spec),
+        "NetworkInterfaces": network_interfaces(
+            node_class, spec.security_groups, spec.efa, ipv6=spec.ipv6
+        ),
         # The class's schema allows only the values that EC2 does.
         "MetadataOptions": cast(
             "ec2_types.LaunchTemplateInstanceMetadataOptionsRequestTypeDef", metadata_options
@@ -242,7 +247,7 @@ def _template_data(
         "Monitoring": {"Enabled": node_class.detailed_monitoring},
         "TagSpecifications": [
             tagging("instance", disk_tags(spec.disk)),
-            tagging("network-interface", tags),
+            *_class_taggings(spec, tags),
         ],
     }
     if spec.user_data:
@@ -255,7 +260,21 @@ def _template_data(
     elif node_class.reservation_terms:
         # Where the plan hands out reservations, no other launch may slip into an open one.
         data["CapacityReservationSpecification"] = {"CapacityReservationPreference": "none"}
+    if market := market_type(spec.labels):
+        data["InstanceMarketOptions"] = {"MarketType": market}
+    if placement := placement_request(spec.labels):
+        data["Placement"] = placement
+    if (is_nested := node_class.nested_virtualization) is not None:
+        data["CpuOptions"] = {"NestedVirtualization": "enabled" if is_nested else "disabled"}
     return data
+
+
+def _class_taggings(
+    spec: TemplateSpec, tags: Mapping[str, str]
+) -> list[ec2_types.TagSpecificationTypeDef]:
+    """Returns the tags of the resources that a Fleet request cannot tag."""
+    spot_request = [tagging("spot-instances-request", tags)] if spec.spot else []
+    return [tagging("network-interface", tags), *spot_request]
 
 
 def _ebs(volume: Volume) -> ec2_types.LaunchTemplateEbsBlockDeviceRequestTypeDef:
@@ -272,22 +291,3 @@ def _ebs(volume: Volume) -> ec2_types.LaunchTemplateEbsBlockDeviceRequestTypeDef
     }
     given = {name: value for name, value in fields.items() if value is not None}
     return cast("ec2_types.LaunchTemplateEbsBlockDeviceRequestTypeDef", given)
-
-
-def _interfaces(spec: TemplateSpec) -> list[_Interface]:
-    """Returns the primary network interface and, for EFA, one on each further network card."""
-    shared: _Interface = {"Groups": sorted(spec.security_groups), "DeleteOnTermination": True}
-    if spec.efa:
-        shared["InterfaceType"] = "efa"
-    primary: _Interface = {**shared, "DeviceIndex": 0}
-    if spec.node_class.public_ip is not None:
-        primary["AssociatePublicIpAddress"] = spec.node_class.public_ip
-    if spec.ipv6:
-        primary["Ipv6AddressCount"] = 1
-        primary["PrimaryIpv6"] = True
-    if prefixes := spec.node_class.ip_prefix_count:
-        primary["Ipv6PrefixCount" if spec.ipv6 else "Ipv4PrefixCount"] = prefixes
-    further: list[_Interface] = [
-        {**shared, "NetworkCardIndex": card, "DeviceIndex": 1} for card in range(1, spec.efa)
-    ]
-    return [primary, *further]

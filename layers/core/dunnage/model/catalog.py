@@ -28,6 +28,9 @@ class InstanceType:
     slots_are_shared: bool = True  # with network interfaces and local disks
     ebs_mb_per_second: float = 0.0  # sustained; 0 when EC2 does not say
     ebs_iops: int = 0
+    cards: tuple[int, ...] = ()  # the interfaces on each network card; empty when not known
+    placement_strategies: frozenset[str] | None = None  # None when not known
+    nested_virtualization: bool = False
 
     def __hash__(self) -> int:
         return hash(self.name)

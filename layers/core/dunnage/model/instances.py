@@ -23,6 +23,7 @@ class Instance:
     tags: Mapping[str, str] = field(default_factory=dict, hash=False)
     state_reason: str = ""  # why EC2 stopped or ended it, for people to read
     state_reason_code: str = ""  # the same as EC2's code, such as Server.InternalError
+    labels: Mapping[str, str] = field(default_factory=dict, hash=False)  # that its placement fixes
 
     @property
     def has_ended(self) -> bool:

@@ -53,6 +53,24 @@ class MetadataOptions:
 
 
 @dataclass(frozen=True, slots=True)
+class NetworkInterface:
+    """A network interface that a node starts with."""
+
+    card: int
+    device: int
+    is_efa_only: bool = False  # it carries EFA traffic alone, and has no IP address
+
+
+@dataclass(frozen=True, slots=True)
+class ConnectionTracking:
+    """The seconds after which a security group forgets an idle flow. None is EC2's default."""
+
+    tcp_established: int | None = None
+    udp_stream: int | None = None
+    udp: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class NodeClass:
     """A validated EC2NodeClass: the image, network, identity and disks of a node."""
 
@@ -77,6 +95,14 @@ class NodeClass:
     detailed_monitoring: bool = False
     ip_prefix_count: int | None = None
     fleet_context: str | None = None
+    placement_term: SelectorTerm | None = None
+    interfaces: tuple[NetworkInterface, ...] = ()  # empty for the usual ones
+    connection_tracking: ConnectionTracking | None = None
+    nested_virtualization: bool | None = None
+    # Of `interfaces` and `connection_tracking`. They are not in `digest`, because a stored class
+    # may have them while its nodes, launched by a release that ignored them, do not.
+    network_digest: str = ""
+    malformed: tuple[tuple[str, str], ...] = ()  # the path and fault of each field left out
 
     def __hash__(self) -> int:
         return hash((self.name, self.digest))
