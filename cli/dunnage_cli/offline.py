@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from dunnage.model import labels
-from dunnage.model.caps import CLUSTER_NODES, Cap, node_charges, summed
+from dunnage.model.caps import CLUSTER_NODES, Cap, node_charges, resource_charges, summed
 from dunnage.model.catalog import Catalog, InstanceType
 from dunnage.model.claims import Claim, Departure, Reason, State
 from dunnage.model.cluster import Cluster
@@ -21,6 +21,7 @@ from dunnage.model.resources import ACCELERATORS, CPU, MEMORY, STORAGE
 from dunnage.model.situation import Situation
 from dunnage.model.supply import ClassSupply, Image, Subnet, Supply
 from dunnage.model.taints import DISRUPTED, TRANSIENT_KEYS, UNREGISTERED
+from dunnage.planning.buffers import with_placeholders
 from dunnage.planning.disks import size_disk
 
 # A node younger than this that cannot take pods yet is still starting.
@@ -37,7 +38,7 @@ def offline_situation(
     A node counts as Dunnage's if its pool is in the configuration, whoever launched it.
     """
     nodes = tuple(map(_as_ours, cluster.nodes))
-    cluster = replace(cluster, nodes=nodes)
+    cluster = with_placeholders(replace(cluster, nodes=nodes), now)
     supply = {
         name: assumed_supply(node_class, catalog) for name, node_class in config.classes.items()
     }
@@ -96,7 +97,7 @@ def _claim(situation: Situation, node: Node, pool: Pool) -> Claim:
         hourly_cost=cost,
         disk_gib=disk_gib,
         addresses=node_class.name if node_class.address_terms else "",
-    )
+    ) | resource_charges(pool, node.capacity)
     if instance_type is None:
         charges |= {
             Cap(name, pool.name): node.capacity[name] for name in (CPU, MEMORY, *ACCELERATORS)

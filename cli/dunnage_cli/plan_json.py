@@ -1,10 +1,11 @@
 """Defines the report that `dunnage plan -o json` prints, and builds it from a plan."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from dunnage.model import ebs
 from dunnage.model.claims import Reason
+from dunnage.model.disks import Volume
 from dunnage.model.nodes import Node
 from dunnage.model.plan import Launch, Obstacle, Plan
 from dunnage.model.situation import Situation
@@ -16,6 +17,8 @@ class VolumeReport(TypedDict):
     deviceName: str
     sizeGiB: int
     type: str
+    throughput: NotRequired[int]  # MiB/s
+    iops: NotRequired[int]
 
 
 class LaunchReport(TypedDict):
@@ -133,16 +136,22 @@ def _launch(launch: Launch, situation: Situation) -> LaunchReport:
         "hourlyCost": _dollars(option.hourly_cost),
         "ephemeralGiB": option.disk.filesystem_gib,
         "ephemeralWhy": option.disk.why,
-        "volumes": [
-            {"deviceName": volume.device, "sizeGiB": ebs.gib_of(volume), "type": volume.type}
-            for volume in option.disk.volumes
-        ],
+        "volumes": [_volume(volume) for volume in option.disk.volumes],
         "alternatives": [other.instance_type.name for other in launch.options[1:]],
         "why": launch.why,
         "pods": [pod.key for pod in launch.pods],
         "replaces": list(launch.replaces),
         "node": _node(launch.node, situation.config.pools[launch.pool].annotations),
     }
+
+
+def _volume(volume: Volume) -> VolumeReport:
+    report = VolumeReport(deviceName=volume.device, sizeGiB=ebs.gib_of(volume), type=volume.type)
+    if volume.throughput:
+        report["throughput"] = volume.throughput
+    if volume.iops:
+        report["iops"] = volume.iops
+    return report
 
 
 def _node(node: Node, annotations: Mapping[str, str]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from rich.text import Text
 
 from dunnage.model.catalog import Catalog
-from dunnage.model.disks import Disk
+from dunnage.model.disks import Disk, Volume
 from dunnage.model.ebs import HOURS_A_MONTH, gib_of
 from dunnage.model.plan import Launch, Plan, Removal
 from dunnage.model.pods import Pod
@@ -110,11 +110,17 @@ def _disks(launches: Sequence[Launch]) -> list[Text]:
 
 
 def _volumes(disk: Disk) -> str:
-    alike = Counter(f"{gib_of(volume)}Gi {volume.type}" for volume in disk.volumes)
+    alike = Counter(map(_volume, disk.volumes))
     return (
         " + ".join(name if count == 1 else f"{count} x {name}" for name, count in alike.items())
         or "image's"
     )
+
+
+def _volume(volume: Volume) -> str:
+    throughput = f" {volume.throughput} MiB/s" if volume.throughput else ""
+    iops = f" {volume.iops} IOPS" if volume.iops else ""
+    return f"{gib_of(volume)}Gi {volume.type}{throughput}{iops}"
 
 
 def _removals(plan: Plan, situation: Situation) -> list[Text]:

@@ -36,3 +36,5 @@ spec:
   ephemeralStorage:
     aggregate: RAID0
     stripes: 4
+  metadataOptions:
+    httpPutResponseHopLimit: 2   # lets the EBS CSI driver count the stripes' attachment slots

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from dunnage.model.situation import Situation
+from dunnage.planning.disks_warnings import slow_disk_notes
 from dunnage.planning.planner import plan
 from dunnage_cli.assumptions import assumptions
 from dunnage_cli.drift_forecast import drifted_claims, forecast
@@ -54,6 +55,7 @@ def show_plan(situation: Situation, output: Format, notes: Sequence[str] = ()) -
     """Makes the plan for a situation and prints it."""
     with working("Planning"):
         planned = plan(situation)
+        notes = [*notes, *slow_disk_notes(planned.launches, situation.config)]
         drifted = drifted_claims(situation)
         if drifted - {removal.claim for removal in planned.removals}:
             notes = [*notes, forecast(situation, drifted)]

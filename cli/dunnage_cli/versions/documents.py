@@ -62,8 +62,9 @@ def as_yaml(documents: Iterable[Document]) -> str:
 
 
 def subject_of(document: Document) -> str:
-    """Returns a document's kind and name, such as `NodePool/default`."""
-    return f"{document['kind']}/{document['metadata']['name']}"
+    """Returns a document's kind, any namespace, and name, such as `NodePool/default`."""
+    metadata = document["metadata"]
+    return "/".join(filter(None, (document["kind"], metadata.get("namespace"), metadata["name"])))
 
 
 def changes(before: Iterable[Document], after: Iterable[Document]) -> list[Change]:
