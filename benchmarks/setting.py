@@ -22,7 +22,7 @@ from dunnage.model.supply import ClassSupply, Subnet, Supply
 
 CATALOG_FILE = SHARED_DATA / "catalog-us-east-1.json.gz"
 NOW = datetime(2026, 7, 20, tzinfo=UTC)
-POOL_SIZES = {"open": None, "32-vcpu": 32}  # the most vCPUs that a node may have
+POOL_SIZES = {"open": None, "192-vcpu": 192, "32-vcpu": 32}  # the most vCPUs that a node may have
 
 _DAEMONS = {
     "aws-node": (50, 0),

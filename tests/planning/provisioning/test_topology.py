@@ -142,3 +142,25 @@ def test_a_daemons_host_port_is_taken():
     port = {"host_ports": (HostPort(9100),)}
     (unplaced,) = planned([b.pod(**port)], daemons=(b.daemon(**port),)).unplaced
     assert "host port" in unplaced.message
+
+
+def in_zones(name, cpu, *zones, **rules):
+    terms = {"volume_terms": (b.requires((ZONE, "In", *zones)),)} if zones else {}
+    return b.pod(name, cpu, app="db", **terms, **rules)
+
+
+@pytest.mark.parametrize(
+    "rules", [{"anti_affinities": (b.affinity(ZONE, "db"),)}, {"spreads": (b.spread(ZONE, "db"),)}]
+)
+@pytest.mark.parametrize(
+    ("allowed", "expected"),
+    [
+        ([(), (ZONE_A,), (ZONE_B,)], [ZONE_C, ZONE_A, ZONE_B]),
+        ([(ZONE_A, ZONE_B), (ZONE_A, ZONE_C), (ZONE_C,)], [ZONE_B, ZONE_A, ZONE_C]),
+    ],
+)
+def test_a_pod_with_a_choice_of_zones_leaves_others_the_ones_they_need(rules, allowed, expected):
+    # The pod with most choice is the largest, which would otherwise put it first.
+    plan = planned([in_zones(f"db-{n}", 3 - n, *zones, **rules) for n, zones in enumerate(allowed)])
+    zone_of = {one.name: launch.zone for launch in plan.launches for one in launch.pods}
+    assert [zone_of.get(f"db-{n}") for n in range(3)] == expected

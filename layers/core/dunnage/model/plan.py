@@ -130,6 +130,9 @@ class Plan:
     lower_bound: float = 0.0  # no set of launches holds the same pods for less
     notes: tuple[str, ...] = ()  # warnings, and why nodes that could go are staying
     review_at: datetime | None = None  # when waiting alone may allow another removal
+    # The dollars an hour that `placement: Guided` is expected to save on these pods, a second
+    # purchase included. It is 0 if they are guided already, or if no estimate was made.
+    guidance_saving: float = 0.0
 
     @property
     def hourly_cost(self) -> float:

@@ -178,7 +178,8 @@ class Provisioner:
         plan = solver.plan(self._new_node_names(plans))
         shortages = (Obstacle.CAP_REACHED, Obstacle.NO_CAPACITY)
         if (solver.keeps_preferences and _stranded(plan)) or (
-            any(
+            not self._situation.config.settings.ignores_preferences
+            and any(
                 unplaced.reason in shortages or has_preferences(unplaced.pod.shape)
                 for unplaced in _stranded(plan)
             )

@@ -50,11 +50,22 @@ class Solver:
         self.keeps_preferences = False  # whether `plan` held pods to preferences that are met today
         self._context, self._request = context, request
         demand = ((shape, matches) for shape, matches, _ in request.pods)
+        settings = context.situation.config.settings
+        self._honour_preferences = honour_preferences
+        self._is_guided = settings.is_guided and not request.by_choice
         self._topology = Topology(
-            demand, request.nodes, context.selector_index, honour_preferences=honour_preferences
+            demand,
+            request.nodes,
+            context.selector_index,
+            honour_preferences=honour_preferences and not settings.ignores_preferences,
+            in_any_order=self._is_guided,
         )
         self._assignment = ExistingNodeAssignment(
-            request.nodes, self._topology, by_choice=request.by_choice, avoid=request.avoid
+            request.nodes,
+            self._topology,
+            by_choice=request.by_choice,
+            avoid=request.avoid,
+            ignore_preferences=settings.ignores_preferences,
         )
         self._trials = Trials(context.situation, may_launch=not request.by_choice)
 
@@ -84,17 +95,20 @@ class Solver:
             unplaced=unplaced,
             lower_bound=0.0 if request.by_choice else lower_bound(list(bins), self._compatibility),
             notes=tuple(self._missing_replicas(bins)),
+            guidance_saving=0.0 if self._is_guided else packing.guidance_saving,
         )
 
     def _classifier(self) -> Classifier | None:
         """Returns the function that gives each pod's treatment, or None if none is special."""
         request = self._request
         reserved_for = (workload for node in request.nodes for workload in node.reserved_for)
-        keeps_preferences = request.by_choice and self._topology.honour_preferences
+        keeps_preferences = request.by_choice and self._honour_preferences
         moving = (
             (pod for pods in request.pods.values() for pod in pods) if keeps_preferences else ()
         )
-        return self._context.treatments.classifier(reserved_for, moving=moving)
+        return self._context.treatments.classifier(
+            reserved_for, moving=moving, is_guided=self._is_guided
+        )
 
     def _pack(self, batches: Sequence[PodBatch]) -> CappedPacking:
         """Buys nodes for the batches and the static pools, and after those any trial nodes."""

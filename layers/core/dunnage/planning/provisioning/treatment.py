@@ -1,4 +1,4 @@
-"""Finds what sets pods apart from others of their shape: feedback, and preferences that are met."""
+"""Finds what sets pods apart from others of their shape: feedback, guidance and met preferences."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -22,6 +22,7 @@ class Treatment(NamedTuple):
     # For a pod that is moved by choice, the preferences that its present node meets.
     met_terms: tuple[Requirements, ...] = ()
     keeps_off_soft_taints: bool = False
+    is_guided: bool = False  # its new node will be held for it, so it lands where it is planned
 
     @property
     def is_backed_off(self) -> bool:
@@ -35,6 +36,7 @@ class Treatment(NamedTuple):
 
 
 USUAL = Treatment()
+GUIDED = Treatment(is_guided=True)
 Classifier = Callable[[Pod], Treatment]
 
 
@@ -45,23 +47,26 @@ class Treatments:
         self._situation = situation
 
     def classifier(
-        self, reserved_for: Iterable[str], *, moving: Iterable[Pod]
+        self, reserved_for: Iterable[str], *, moving: Iterable[Pod], is_guided: bool = False
     ) -> Classifier | None:
         """Returns a function that gives a pod's treatment, or None if all get the usual one.
 
         `reserved_for` are the workloads that some nodes take alone. `moving` are the pods that are
-        moved by choice and are to keep the preferences that are met today.
+        moved by choice and are to keep the preferences that are met today. With `is_guided`, the
+        pending pods are guided.
         """
         supply = self._situation.supply
         singled_out = {*supply.backoffs, *supply.refused, *reserved_for}
         with_preferences = {
-            id(pod) for pod in moving if pod.shape.preferred_terms or self._has_soft_taints
+            id(pod) for pod in moving if self._preferred_terms(pod) or self._has_soft_taints
         }
-        if not singled_out and not with_preferences:
+        if not (singled_out or with_preferences or is_guided):
             return None
 
         def treatment_of(pod: Pod) -> Treatment:
-            treatment = self._keeping_preferences(pod) if id(pod) in with_preferences else USUAL
+            treatment = GUIDED if is_guided and pod.pending else USUAL
+            if id(pod) in with_preferences:
+                treatment = self._keeping_preferences(pod)
             if singled_out and (workload := workload_of(pod)) in singled_out:
                 return treatment._replace(
                     workload=workload,
@@ -72,12 +77,17 @@ class Treatments:
 
         return treatment_of
 
+    def _preferred_terms(self, pod: Pod) -> tuple[tuple[int, Requirements], ...]:
+        return (
+            () if self._situation.config.settings.ignores_preferences else pod.shape.preferred_terms
+        )
+
     def _keeping_preferences(self, pod: Pod) -> Treatment:
         node = self._nodes.get(pod.node or "")
         if node is None:
             return USUAL
         labels = {HOSTNAME: node.name, **node.labels, NODE_NAME: node.name}
-        by_weight = sorted(pod.shape.preferred_terms, key=lambda weighted: -weighted[0])
+        by_weight = sorted(self._preferred_terms(pod), key=lambda weighted: -weighted[0])
         return Treatment(
             met_terms=tuple(term for _, term in by_weight if term.matches(labels)),
             keeps_off_soft_taints=self._has_soft_taints

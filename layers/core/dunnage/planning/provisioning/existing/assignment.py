@@ -4,12 +4,14 @@ Pods are placed one after another, as kube-scheduler places them, so every rule 
 Packing can then ignore the rules on zones and other wide domains.
 """
 
-from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 
 import numpy as np
 
+from dunnage.model.claims import Claim
 from dunnage.model.pods import Pod, PodShape
 from dunnage.planning.provisioning.existing.nodes import ExistingNode
 from dunnage.planning.provisioning.pod_groups import PodBatch, PodGroup
@@ -18,6 +20,8 @@ from dunnage.planning.provisioning.topology.counts import Topology, covers
 from dunnage.planning.provisioning.topology.domains import Domains
 from dunnage.planning.provisioning.treatment import USUAL, Treatment, tolerates_soft_taints
 from dunnage.planning.provisioning.vectors import times_within
+
+_QueuesByDigest = Mapping[str, Sequence[tuple[PodGroup, deque[Pod]]]]
 
 
 class ExistingNodeAssignment:
@@ -34,6 +38,7 @@ class ExistingNodeAssignment:
         *,
         by_choice: bool,
         avoid: frozenset[str] = frozenset(),
+        ignore_preferences: bool = False,
     ) -> None:
         self.placements: list[tuple[Pod, ExistingNode]] = []
         # The pods that domain rules count, each with its node, or None for a new one.
@@ -44,6 +49,8 @@ class ExistingNodeAssignment:
         self._has_reserved_nodes = any(node.reserved_for for node in nodes)
         self._occupancies = topology.occupancies
         self._by_choice = by_choice
+        self._prefers_nodes = by_choice and not ignore_preferences
+        self._in_any_order = topology.in_any_order
         self._free = np.array([node.free for node in nodes], dtype=float)
         self._admitting: dict[object, np.ndarray] = {}
 
@@ -56,7 +63,8 @@ class ExistingNodeAssignment:
         domains.prepare()
         self._assign_as_bought(waiting)
         by_size = sorted(groups, key=lambda group: group.need, reverse=True)
-        for _, tier in groupby(sorted(by_size, key=_scheduling_order), key=_scheduling_order):
+        order = partial(_scheduling_order, domains=domains, in_any_order=self._in_any_order)
+        for _, tier in groupby(sorted(by_size, key=order), key=order):
             self._place_groups(list(tier), waiting, domains)
         # A pod may have an affinity for one that was placed after its own attempt.
         unfinished = self._place_groups(
@@ -77,43 +85,52 @@ class ExistingNodeAssignment:
         """Puts pods on the awaited nodes that were bought for them.
 
         Any other arrangement could leave some over, and they would be bought for twice. Their
-        spread was checked when the nodes were bought.
+        spread was checked when the nodes were bought. A pod that is reserved for a node goes first.
         """
         awaited = [
-            (number, node.arriving.bought_for)
+            (number, node.arriving.short_id, _free_seats(node.arriving, node.pods))
             for number, node in enumerate(self._nodes)
             if node.arriving and self._is_open[number]
         ]
-        alike: dict[str, list[PodGroup]] = defaultdict(list)
-        for group in waiting if awaited else ():
-            alike[group.shape.digest].append(group)
-        for groups in alike.values():
-            groups.sort(key=lambda group: -len(group.constraints.hostname_groups))
-        for number, bought_for in awaited:
-            node = self._nodes[number]
-            shapes = [
-                (alike[digest], count) for digest, count in bought_for.items() if alike[digest]
-            ]
-            # Pods with a hostname affinity come last, and those with most hostname limits first.
-            shapes.sort(
-                key=lambda entry: (
-                    len(entry[0][0].constraints.hostname_affinities),
-                    -len(entry[0][0].constraints.hostname_limits),
-                )
-            )
-            for groups, count in shapes:
-                for group in groups:
-                    pods = waiting[group]
-                    if (
-                        pods
-                        and count
-                        and node.admits(group.shape)
-                        and _suits(node, group.shape, group.treatment)
-                        and _passes_anti_affinity(group, node)
-                    ):
-                        fitting = self._space(group, number, min(count, len(pods)))
-                        self._place(group, pods, number, fitting)
-                        count -= fitting
+        if not awaited:
+            return
+        reserved: dict[str, dict[PodGroup, deque[Pod]]] = defaultdict(lambda: defaultdict(deque))
+        for group, pods in waiting.items():
+            for pod in pods:
+                if pod.reserved_node:
+                    reserved[pod.reserved_node][group].append(pod)
+        for number, short_id, seats in awaited:
+            self._fill_seats(number, seats, _by_digest(reserved[short_id]))
+        if seated := {id(pod) for pod, _ in self.placements}:
+            for pods in waiting.values():
+                others = [pod for pod in pods if id(pod) not in seated]
+                pods.clear()
+                pods.extend(others)
+        alike = _by_digest(waiting)
+        for number, _, seats in awaited:
+            self._fill_seats(number, seats, alike)
+
+    def _fill_seats(self, number: int, seats: Counter[str], alike: _QueuesByDigest) -> None:
+        """Puts pods on the node at this position, and takes them off its count of free seats."""
+        node = self._nodes[number]
+
+        def order(digest: str) -> tuple[int, int]:
+            """Puts pods with a hostname affinity last, and those with most limits first."""
+            constraints = alike[digest][0][0].constraints
+            return len(constraints.hostname_affinities), -len(constraints.hostname_limits)
+
+        for digest in sorted(filter(alike.__contains__, seats), key=order):
+            for group, pods in alike[digest]:
+                if (
+                    pods
+                    and seats[digest]
+                    and node.admits(group.shape)
+                    and _suits(node, group.shape, group.treatment)
+                    and _passes_anti_affinity(group, node)
+                ):
+                    fitting = self._space(group, number, min(seats[digest], len(pods)))
+                    self._place(group, pods, number, fitting)
+                    seats[digest] -= fitting
 
     def _place_group(self, group: PodGroup, pods: deque[Pod], domains: Domains) -> bool:
         """Places as many of the group's pods as its rules allow so far, and returns whether any."""
@@ -161,7 +178,7 @@ class ExistingNodeAssignment:
         if not self._nodes:
             return []
         shape = group.shape
-        wanted = shape.preferred_terms if self._by_choice else ()
+        wanted = shape.preferred_terms if self._prefers_nodes else ()
         key = shape.node_terms, shape.volume_terms, shape.tolerations, wanted, group.treatment
         if key not in self._admitting:
             admits = np.array(
@@ -216,18 +233,41 @@ class ExistingNodeAssignment:
                 self.placement_order.append((pod, group, node))
 
 
-def _scheduling_order(group: PodGroup) -> tuple[int, ...]:
+def _free_seats(claim: Claim, residents: Iterable[Pod]) -> Counter[str]:
+    """Returns, by shape digest, how many of the pods that a node was bought for it still lacks."""
+    bound = Counter(pod.shape.digest for pod in residents if not pod.belongs_to_node)
+    return Counter(claim.bought_for) - bound
+
+
+def _by_digest(queues: Mapping[PodGroup, deque[Pod]]) -> _QueuesByDigest:
+    """Sorts the queues by shape digest, and puts the pods that most hostname rules count first."""
+    alike = defaultdict(list)
+    for group in sorted(queues, key=lambda group: -len(group.constraints.hostname_groups)):
+        alike[group.shape.digest].append((group, queues[group]))
+    return alike
+
+
+def _scheduling_order(group: PodGroup, domains: Domains, in_any_order: bool) -> tuple[int, ...]:
     """Returns a sort key: by rank, then pods with domain rules before those that they count.
 
-    Backed-off pods come last, so that they take no room or domain from pods that can be served.
+    Pods with the fewest domains to choose from go first among those. Backed-off pods come last, so
+    that they take no room or domain from pods that can be served.
     """
     is_urgent, priority = group.rank
+    constraints = group.constraints
+    # The first pod with an affinity for its own kind may go anywhere only if it is bound first.
+    follows = in_any_order and any(
+        rule.topology_group.kind is Kind.AFFINITY for rule in constraints.domain_rules
+    )
     return (
         group.treatment.is_backed_off,
         -is_urgent,
         -priority,
-        not group.constraints.topology_keys,
-        bool(group.constraints.hostname_affinities),
+        not constraints.topology_keys,
+        -domains.closed_domains(group),
+        bool(constraints.balanced_groups) and not constraints.domain_rules,
+        follows,
+        bool(constraints.hostname_affinities),
     )
 
 

@@ -197,7 +197,7 @@ def _lasting_taints(node: Node, pool: Pool) -> tuple[Taint, ...]:
 def _planned(situation: Situation, claim: Claim) -> tuple[Pool, dict[str, str], dict[str, int]]:
     """Returns a claim's pool, and the labels and attachment limits that its node should have."""
     catalog = situation.catalog
-    pool = situation.config.pools.get(claim.pool) or Pool(claim.pool, claim.node_class)
+    pool = situation.config.pool_of(claim)
     node_class = situation.config.classes.get(claim.node_class)
     planned_labels = {labels.HOSTNAME: claim.id, labels.ZONE: claim.zone, labels.POOL: claim.pool}
     volumes = {}

@@ -10,7 +10,7 @@ from dunnage.planning.provisioning.limits.admission import CapAdmission
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest
 from dunnage.planning.provisioning.offerings.compatibility import Compatibility
 from dunnage.planning.provisioning.packing.bins import Bin
-from dunnage.planning.provisioning.packing.search import pack
+from dunnage.planning.provisioning.packing.search import Packing, best_packing, pack
 from dunnage.planning.provisioning.pod_groups import PodBatch, Rank
 from dunnage.planning.provisioning.topology.constraints import TopologyGroup
 from dunnage.planning.provisioning.vectors import times_within
@@ -70,6 +70,7 @@ class CappedPacking:
         self.remaining = {batch: len(batch.pods) for batch in batches}
         self.admission = admission
         self.uncapped_cost = 0.0  # the cost of all the bins that were packed, bought or not
+        self.guidance_saving = 0.0  # expected of guiding the pods of the admitted bins
         self._compatibility, self._index = compatibility, compatibility.index
         self._is_penalised = bool(penalty)
         start = admission.headroom.fork()
@@ -150,7 +151,11 @@ class CappedPacking:
         offerings = self.offerings_for(batches, avoid_suspects)
         if not offerings:
             return False
-        bins = self.pack_uncapped(offerings, simulate=not self._is_penalised)
+        bins, saving = (
+            Packing(self.pack_uncapped(offerings, simulate=False))
+            if self._is_penalised
+            else best_packing(self._index, self.remaining, offerings, self._surcharge)
+        )
         self.uncapped_cost += sum(
             bin_.cost(lowest(bin_.fitting() or bin_.offerings)) for bin_ in bins
         )
@@ -158,7 +163,8 @@ class CappedPacking:
             self.admission.headroom.charges_of(bin_.best_offering()) for bin_ in bins[:1]
         )
         in_order = _interleaved_by_zone(bins) if is_capped else sorted(bins, key=Bin.zones_open)
-        if [bin_ for bin_ in in_order if self.admit(bin_)]:
+        if admitted := [bin_ for bin_ in in_order if self.admit(bin_)]:
+            self.guidance_saving += saving * len(admitted) / len(bins)
             return True
         # What is left of a cap may still hold a smaller node, which can then grow.
         before = len(self.bins)

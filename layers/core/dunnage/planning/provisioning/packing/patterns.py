@@ -67,7 +67,7 @@ def _patterns(problem: Problem, terms: Terms, prices: Floats) -> Iterator[Patter
     yields = np.where(allowed.any(axis=1), np.inf, 0.0)
     rows = np.flatnonzero(yields)
     while remaining.any() and len(rows):
-        taken = _fill(problem, room[rows], allowed[rows] * remaining, prices)
+        taken = fill_nodes(problem, room[rows], allowed[rows] * remaining, prices)
         disks = problem.disk_cost(rows, taken @ problem.need[:, STORAGE_AXIS])
         zone_factor = 1 + zone_penalty * (spent[problem.zone[rows]] + problem.cost[rows] / 2)
         yields[rows] = taken @ prices / (cost[rows] * zone_factor + disks)
@@ -86,7 +86,7 @@ def _patterns(problem: Problem, terms: Terms, prices: Floats) -> Iterator[Patter
         ]
 
 
-def _fill(problem: Problem, room: Floats, spare: Floats, prices: Floats) -> Floats:
+def fill_nodes(problem: Problem, room: Floats, spare: Floats, prices: Floats) -> Floats:
     """Returns a greedy knapsack fill of one node of each offering, all computed at once.
 
     Each step takes the pod with the highest price for its share of the room that is still free, so

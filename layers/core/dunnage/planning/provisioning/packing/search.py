@@ -2,22 +2,25 @@
 
 The tightest packing is seldom that. kube-scheduler does not follow it, and the pods that it leaves
 without room need a second purchase. So several packings are made, the scheduler is simulated on
-each, and the one that is cheapest with its second purchase is kept.
+each, and the one that is cheapest with its second purchase is kept. Guided pods do follow the plan,
+and get the tightest packing.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, union
 from dunnage.planning.provisioning.offerings.enumerate import NodeType
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
-from dunnage.planning.provisioning.packing.assignment import Surcharge, cost_of
+from dunnage.planning.provisioning.packing.assignment import Surcharge
 from dunnage.planning.provisioning.packing.bins import Bin
 from dunnage.planning.provisioning.packing.scheduler_simulation import stranded
 from dunnage.planning.provisioning.packing.strategies import TIGHT, Packer, PackingStrategy
+from dunnage.planning.provisioning.packing.tightest import tightest
 from dunnage.planning.provisioning.pod_groups import PodBatch
 from dunnage.planning.provisioning.vectors import CPU_AXIS, MEMORY_AXIS
 
@@ -53,6 +56,13 @@ RISK_AVERSION = 0.5
 MARGIN = 0.005
 
 
+class Packing(NamedTuple):
+    """Bins, and the dollars an hour that guiding their pods is expected to save."""
+
+    bins: list[Bin]
+    guidance_saving: float = 0.0
+
+
 def pack(
     index: OfferingIndex,
     counts: Mapping[PodBatch, int],
@@ -63,19 +73,49 @@ def pack(
 ) -> list[Bin]:
     """Returns bins for so many pods of each batch, each batch on its own `offerings`.
 
-    Without `simulate` it returns the tightest packing.
+    Without `simulate` it returns the unbiased packing.
     """
-    bins = []
-    for is_retry in (False, True):
-        alike = {
-            batch: subset for batch, subset in offerings.items() if batch.group.is_retry == is_retry
-        }
-        for batches in _independent(alike):
-            packer = Packer(
-                index, {batch: counts[batch] for batch in batches}, offerings, surcharge
-            )
-            bins += _best_after_scheduling(packer) if simulate else packer.bins(TIGHT)
-    return bins
+    if simulate:
+        return best_packing(index, counts, offerings, surcharge).bins
+    packers = _packers(index, counts, offerings, surcharge)
+    return [bin_ for packer in packers for bin_ in packer.bins(TIGHT)]
+
+
+def best_packing(
+    index: OfferingIndex,
+    counts: Mapping[PodBatch, int],
+    offerings: Mapping[PodBatch, Bits],
+    surcharge: Surcharge,
+) -> Packing:
+    """Returns the packing that is expected to cost least once all its pods are bound."""
+    parts = [
+        Packing(tightest(packer))
+        if all(batch.group.treatment.is_guided for batch in packer.counts)
+        else _best_after_scheduling(packer)
+        for packer in _packers(index, counts, offerings, surcharge)
+    ]
+    bins = [bin_ for part in parts for bin_ in part.bins]
+    return Packing(bins, sum(part.guidance_saving for part in parts))
+
+
+def _packers(
+    index: OfferingIndex,
+    counts: Mapping[PodBatch, int],
+    offerings: Mapping[PodBatch, Bits],
+    surcharge: Surcharge,
+) -> Iterator[Packer]:
+    """Yields a packer for each set of batches that shares no node with the others.
+
+    A node is held only if all its pods are guided, so those keep to themselves unless they are few.
+    """
+    guided = sum(counts[batch] for batch in offerings if batch.group.treatment.is_guided)
+    kinds: dict[tuple[bool, bool], dict[PodBatch, Bits]] = defaultdict(dict)
+    for batch, subset in offerings.items():
+        is_mixed = guided < MIN_PODS_TO_SIMULATE or not batch.group.treatment.is_guided
+        kinds[batch.group.is_retry, is_mixed][batch] = subset
+    for kind in sorted(kinds):
+        for batches in _independent(kinds[kind]):
+            yield Packer(index, {batch: counts[batch] for batch in batches}, offerings, surcharge)
 
 
 def _independent(offerings: Mapping[PodBatch, Bits]) -> list[list[PodBatch]]:
@@ -87,24 +127,26 @@ def _independent(offerings: Mapping[PodBatch, Bits]) -> list[list[PodBatch]]:
     return [[batch for batch, subset in offerings.items() if subset & part] for part in parts]
 
 
-def _best_after_scheduling(packer: Packer) -> list[Bin]:
+def _best_after_scheduling(packer: Packer) -> Packing:
     """Returns the packing that is expected to cost least, with its second purchase."""
     problem, pods = packer.problem, sum(packer.counts.values())
     if len(problem.sizes) == 1:
-        return packer.bins(TIGHT)
+        return Packing(packer.bins(TIGHT))
     if pods > MANY_PODS and (bins := _set_by_limits(packer)):
-        return bins
+        return Packing(bins)
     if pods > (VARIED_SAMPLE_FROM if problem.is_varied else SAMPLE_PODS):
-        return packer.bins(_best_strategy(packer.of(_sample(packer.counts, SAMPLE_PODS / pods))))
-    bins = packer.bins(_best_strategy(packer))
+        share = SAMPLE_PODS / pods
+        strategy, saving = _best_strategy(packer.of(_sample(packer.counts, share)))
+        return Packing(packer.bins(strategy), saving / share)
+    strategy, saving = _best_strategy(packer)
+    bins = packer.bins(strategy)
     if pods < MIN_PODS_TO_SIMULATE or not 1 < len(bins) <= FEW_NODES:
-        return bins
-    most = MAX_COST_RATIO * _planned_cost(packer, packer.bins(TIGHT))
-    packings = [
-        bins,
-        *(packing for packing in _enlarged(bins) if _planned_cost(packer, packing) <= most),
-    ]
-    return packings[_cheapest(packer, packings)]
+        return Packing(bins, saving)
+    most = MAX_COST_RATIO * packer.cost(packer.bins(TIGHT))
+    packings = [bins, *(packing for packing in _enlarged(bins) if packer.cost(packing) <= most)]
+    position, expected_costs = _cheapest(packer, packings)
+    saving += expected_costs[position] - expected_costs[0]
+    return Packing(packings[position], max(0.0, saving))
 
 
 def _set_by_limits(packer: Packer) -> list[Bin] | None:
@@ -116,7 +158,7 @@ def _set_by_limits(packer: Packer) -> list[Bin] | None:
     total, largest = problem.counts @ problem.need, np.maximum(problem.room.max(axis=0), 1e-9)
     if not problem.min_nodes or problem.min_nodes < SET_BY_LIMITS * (total / largest).max():
         return None
-    alike = PackingStrategy(0.0, frozenset(_best_single_types(packer, 1)[:2]), FULL, is_quick=True)
+    alike = PackingStrategy(0.0, frozenset(packer.best_single_types(1, 2)), FULL, is_quick=True)
     bound = problem.dual_prices @ problem.counts
     for strategy, most in ((alike, MAX_COST_RATIO * bound), (TIGHT, np.inf)):
         rows, _, nodes = map(np.array, zip(*packer.patterns(strategy), strict=True))
@@ -125,38 +167,40 @@ def _set_by_limits(packer: Packer) -> list[Bin] | None:
     return None
 
 
-def _best_strategy(packer: Packer) -> PackingStrategy:
-    """Returns the strategy whose packing does best in the scheduler simulation."""
+def _best_strategy(packer: Packer) -> tuple[PackingStrategy, float]:
+    """Returns the strategy whose packing does best in the scheduler simulation.
+
+    With it comes how much more that is expected to cost than the cheapest packing as planned.
+    """
     if len(packer.bins(TIGHT)) <= 1:
-        return TIGHT
+        return TIGHT, 0.0
     distinct: dict[object, PackingStrategy] = {}
     for strategy in _strategies(packer):
         bins = packer.bins(strategy)
         if sum(bin_.pods for bin_ in bins) >= sum(bin_.pods for bin_ in packer.bins(TIGHT)):
             offerings = Counter((bin_.best_offering(), bin_.zones_open()) for bin_ in bins)
             distinct.setdefault(frozenset(offerings.items()), strategy)
-    costs = {
-        strategy: _planned_cost(packer, packer.bins(strategy)) for strategy in distinct.values()
-    }
+    costs = {strategy: packer.cost(packer.bins(strategy)) for strategy in distinct.values()}
     strategies = sorted(costs, key=lambda strategy: round(costs[strategy], 9))
     if sum(packer.counts.values()) < MIN_PODS_TO_SIMULATE:
-        return strategies[0]
+        return strategies[0], 0.0
     strategies = [
         strategy
         for strategy in strategies
         if costs[strategy] <= MAX_COST_RATIO * costs[strategies[0]]
     ]
-    return strategies[_cheapest(packer, [packer.bins(strategy) for strategy in strategies])]
+    position, expected_costs = _cheapest(packer, [packer.bins(strategy) for strategy in strategies])
+    return strategies[position], expected_costs[position] - costs[strategies[0]]
 
 
-def _planned_cost(packer: Packer, packing: Sequence[Bin]) -> float:
-    return sum(cost_of(bin_, packer.surcharge) for bin_ in packing)
+def _cheapest(packer: Packer, packings: Sequence[Sequence[Bin]]) -> tuple[int, list[float]]:
+    """Returns the position of the packing that is cheapest with nodes for the pods it strands.
 
-
-def _cheapest(packer: Packer, packings: Sequence[Sequence[Bin]]) -> int:
-    """Returns the position of the packing that is cheapest with nodes for the pods it strands."""
+    With it comes the expected cost of each packing.
+    """
+    first = [packer.cost(packing) for packing in packings]
     if len(packings) == 1:
-        return 0
+        return 0, first
     problem = packer.problem
     unscheduled = stranded(problem, packer.counts, packings)
     # That purchase is at least one whole node.
@@ -165,17 +209,17 @@ def _cheapest(packer: Packer, packings: Sequence[Sequence[Bin]]) -> int:
         SECOND_PURCHASE * unscheduled @ packer.corrected_prices,
         np.where(unscheduled, alone, 0).max(axis=2),
     )
-    first = [_planned_cost(packer, packing) for packing in packings]
-    costs = first + second.mean(axis=0) + RISK_AVERSION * second.std(axis=0)
+    expected_costs = first + second.mean(axis=0)
+    costs = expected_costs + RISK_AVERSION * second.std(axis=0)
     costs[0] *= 1 - MARGIN
-    return int(costs.argmin())
+    return int(costs.argmin()), expected_costs.tolist()
 
 
 def _strategies(packer: Packer) -> Iterator[PackingStrategy]:
     """Yields the tightest strategy, then those with larger nodes and with fewer types."""
     if packer.problem.is_varied:
         yield from (TIGHT, PackingStrategy(MEDIUM_PENALTY), PackingStrategy(LARGE_PENALTY))
-        for node_type in _best_single_types(packer, 1)[:VARIED_SOLE_TYPES]:
+        for node_type in packer.best_single_types(1, VARIED_SOLE_TYPES):
             yield PackingStrategy(SMALL_PENALTY, frozenset([node_type]), FULL)
         return
     yield from (
@@ -197,20 +241,10 @@ def _strategies(packer: Packer) -> Iterator[PackingStrategy]:
         main[:1],
         main[:2],
         main,
-        *([candidate] for candidate in _best_single_types(packer, zones)),
+        *([candidate] for candidate in packer.best_single_types(zones, SOLE_TYPES)),
     ):
         yield PackingStrategy(SMALL_PENALTY, frozenset(node_types), FULL)
         yield PackingStrategy(SMALL_PENALTY, frozenset(node_types), 0.0)
-
-
-def _best_single_types(packer: Packer, zones: int) -> list[NodeType]:
-    """Returns the types that each hold the whole mix most cheaply, with a node in each zone."""
-    problem = packer.problem
-    load = (problem.counts @ problem.need / np.maximum(problem.room, 1e-9)).max(axis=1)
-    nodes = np.maximum(np.ceil(load * 1.02), max(zones, problem.min_nodes))
-    costs = nodes * (problem.cost + SMALL_PENALTY * packer.large_pod_price)
-    ranked = (packer.node_types[row] for row in np.argsort(costs, kind="stable"))
-    return list(dict.fromkeys(ranked))[:SOLE_TYPES]
 
 
 def _enlarged(bins: Sequence[Bin]) -> Iterator[list[Bin]]:

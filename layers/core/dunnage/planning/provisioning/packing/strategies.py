@@ -1,6 +1,6 @@
 """Packs one set of batches under each of several strategies."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,7 +9,12 @@ import numpy as np
 from dunnage.planning.provisioning.offerings.bitsets import Bits
 from dunnage.planning.provisioning.offerings.enumerate import NodeType
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
-from dunnage.planning.provisioning.packing.assignment import Surcharge, assign_pods, merged
+from dunnage.planning.provisioning.packing.assignment import (
+    Surcharge,
+    assign_pods,
+    cost_of,
+    merged,
+)
 from dunnage.planning.provisioning.packing.bins import Bin
 from dunnage.planning.provisioning.packing.lp import Floats
 from dunnage.planning.provisioning.packing.patterns import Pattern, Terms, refined
@@ -28,19 +33,22 @@ MERGED_BINS = 16
 EVEN_DISKS = 1.2
 # A spread stalls once its smallest zone is full, so other packings even the zones out.
 ZONE_PENALTY = 0.2
+# The charge on each node when types are ranked, in multiples of a large pod's price.
+RANKING_PENALTY = 0.3
 
 
 class PackingStrategy(NamedTuple):
-    """A bias on the packing, towards larger nodes or fewer types. The default has none."""
+    """A bias on the packing, towards larger nodes or fewer types. `TIGHT` has none."""
 
     node_penalty: float = 0.0  # a charge on each node, in multiples of a large pod's price
     node_types: frozenset[NodeType] | None = None  # the only types for pods that one of them holds
     # A node that is at least this full keeps its type, though a cheaper one would hold its pods.
     keep_type_from: float | None = None
     is_quick: bool = False  # one try, from the dual prices without correction
+    is_cautious: bool = True  # it evens out disks and zones, since kube-scheduler will scatter pods
 
 
-TIGHT = PackingStrategy()
+TIGHT = PackingStrategy(is_cautious=False)
 
 
 class Packer:
@@ -93,28 +101,42 @@ class Packer:
         return self._patterns[strategy]
 
     def bins(self, strategy: PackingStrategy) -> list[Bin]:
-        """Returns the strategy's bins. Pods that its patterns leave over are packed tightly."""
+        """Returns the bins that the strategy leads to."""
         if strategy not in self._bins:
-            remaining, bins = dict(self.counts), []
-            for bin_, offering in assign_pods(
-                self.problem, self.patterns(strategy), remaining, self._offerings
-            ):
-                room = bin_.index.room[offering]
-                is_kept = strategy.keep_type_from is not None and any(
-                    bin_.load[axis] >= strategy.keep_type_from * room[axis]
-                    for axis in (CPU_AXIS, MEMORY_AXIS)
-                )
-                bins.append(bin_.no_smaller_than(offering) if is_kept else bin_)
-            if bins and any(remaining.values()):
-                bins += self.of(
-                    {batch: count for batch, count in remaining.items() if count}, tries=1
-                ).bins(TIGHT)
-            node_penalty = strategy.node_penalty * self.large_pod_price
-            last = merged(
-                bins[-MERGED_BINS:], lambda offering: self.surcharge(offering) + node_penalty
-            )
-            self._bins[strategy] = bins[:-MERGED_BINS] + last
+            self._bins[strategy] = self.bins_from(self.patterns(strategy), strategy)
         return self._bins[strategy]
+
+    def bins_from(
+        self, patterns: Sequence[Pattern], strategy: PackingStrategy = TIGHT
+    ) -> list[Bin]:
+        """Returns bins for these patterns. Pods that they leave over are packed tightly."""
+        remaining, bins = dict(self.counts), []
+        for bin_, offering in assign_pods(self.problem, patterns, remaining, self._offerings):
+            room = bin_.index.room[offering]
+            is_kept = strategy.keep_type_from is not None and any(
+                bin_.load[axis] >= strategy.keep_type_from * room[axis]
+                for axis in (CPU_AXIS, MEMORY_AXIS)
+            )
+            bins.append(bin_.no_smaller_than(offering) if is_kept else bin_)
+        if bins and any(remaining.values()):
+            left_over = {batch: count for batch, count in remaining.items() if count}
+            bins += self.of(left_over, tries=1).bins(TIGHT)
+        node_penalty = strategy.node_penalty * self.large_pod_price if strategy.is_cautious else 0.0
+        last = merged(bins[-MERGED_BINS:], lambda offering: self.surcharge(offering) + node_penalty)
+        return bins[:-MERGED_BINS] + last
+
+    def cost(self, bins: Iterable[Bin]) -> float:
+        """Returns the planned cost of these bins, with their surcharges."""
+        return sum(cost_of(bin_, self.surcharge) for bin_ in bins)
+
+    def best_single_types(self, zones: int, most: int) -> list[NodeType]:
+        """Returns the types that each hold the whole mix most cheaply, with a node in each zone."""
+        problem = self.problem
+        load = (problem.counts @ problem.need / np.maximum(problem.room, 1e-9)).max(axis=1)
+        nodes = np.maximum(np.ceil(load * 1.02), max(zones, problem.min_nodes))
+        costs = nodes * (problem.cost + RANKING_PENALTY * self.large_pod_price)
+        ranked = (self.node_types[row] for row in np.argsort(costs, kind="stable"))
+        return list(dict.fromkeys(ranked))[:most]
 
     def _terms(self, strategy: PackingStrategy, prices: Floats) -> Terms:
         """Returns the offerings as the strategy sees them."""
@@ -125,7 +147,7 @@ class Packer:
                 [[node_type in strategy.node_types] for node_type in self.node_types]
             )
             allowed = np.where(chosen.any(axis=0), chosen, allowed)
-        if strategy != TIGHT:
+        if strategy.is_cautious:
             # A disk is sized for the pods of the plan, but will get the average mix.
             storage = problem.need[:, STORAGE_AXIS]
             fair = problem.cost * (storage @ problem.counts) / (prices @ problem.counts)
@@ -134,4 +156,4 @@ class Packer:
                 room[:, STORAGE_AXIS], np.maximum(most, problem.included_bytes)
             )
         cost = problem.cost + strategy.node_penalty * self.large_pod_price
-        return Terms(allowed, room, cost, ZONE_PENALTY if strategy != TIGHT else 0.0)
+        return Terms(allowed, room, cost, ZONE_PENALTY if strategy.is_cautious else 0.0)

@@ -5,7 +5,7 @@ hostname is checked against one node's `NodeOccupancy`. A rule on a wider domain
 checked against the group's own counts.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -85,10 +85,16 @@ class Rule(NamedTuple):
 class PodConstraints:
     """A pod's own rules, and the topology groups that count it, split by hostname or wider domain.
 
-    `topology_keys` are the labels whose values must be chosen before the pod is packed.
+    `topology_keys` are the labels whose values must be chosen before the pod is packed. The
+    spreads in `balanced` are kept even by every pod that they count, with the rule or without.
     """
 
-    def __init__(self, rules: Iterable[Rule], topology_groups: Iterable[TopologyGroup]) -> None:
+    def __init__(
+        self,
+        rules: Iterable[Rule],
+        topology_groups: Iterable[TopologyGroup],
+        balanced: Container[TopologyGroup] = (),
+    ) -> None:
         rules, topology_groups = list(rules), list(topology_groups)
         on_node = [rule for rule in rules if rule.topology_group.key == HOSTNAME]
         self.hostname_limits = [
@@ -104,9 +110,10 @@ class PodConstraints:
         self.has_preferences = any(rule.soft for rule in self.domain_rules) or any(
             group.kind is Kind.ANTI_AFFINITY for group in self.domain_groups
         )
+        self.balanced_groups = [group for group in self.domain_groups if group in balanced]
         # A pod that is only counted by the spreads of others can be placed after them, anywhere.
         is_bound = self.domain_rules or any(
-            group.kind is not Kind.SPREAD for group in self.domain_groups
+            group.kind is not Kind.SPREAD or group in balanced for group in self.domain_groups
         )
         wide = (
             [*self.domain_groups, *(rule.topology_group for rule in self.domain_rules)]

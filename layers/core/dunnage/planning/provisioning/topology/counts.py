@@ -33,7 +33,10 @@ class Topology:
         selector_index: SelectorIndex,
         *,
         honour_preferences: bool,
+        in_any_order: bool = False,
     ) -> None:
+        """With `in_any_order`, the rules are to hold whichever of the pods are bound first."""
+        self.in_any_order = in_any_order
         self._selector_index = selector_index
         self._nodes = nodes
         self.honour_preferences = honour_preferences
@@ -49,6 +52,12 @@ class Topology:
             picked |= matches
             if shape not in self._rules:
                 self._rules[shape] = tuple(self._rules_of(shape))
+        self._balanced = {
+            rule.topology_group
+            for rules in (self._rules.values() if in_any_order else ())
+            for rule in rules
+            if rule.topology_group.kind is Kind.SPREAD and not rule.soft
+        }
         # Anti-affinity works both ways: that of a running pod keeps newcomers away too.
         for node in nodes if picked else ():
             for key, selector in sorted(node.residents.anti_affinities) if node.pods else ():
@@ -69,7 +78,7 @@ class Topology:
                 rule._replace(counts_itself=rule.topology_group in counted)
                 for rule in self._rules[shape]
             )
-            self._constraints[key] = PodConstraints(rules, counted)
+            self._constraints[key] = PodConstraints(rules, counted, self._balanced)
         return self._constraints[key]
 
     def counting(self, matches: Matches, ports: Iterable[HostPort] = ()) -> list[TopologyGroup]:

@@ -1,6 +1,7 @@
 """Chooses the zone, or other topology domain, in which a pod's new node will be."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from dunnage.planning.provisioning.topology.constraints import (
 )
 
 _Reachable = dict[TopologyGroup, set[str | None]]  # the domains, for each affinity
+_Needed = dict[TopologyGroup, dict[str | None, float]]  # pods, by domain
 
 
 @dataclass(slots=True, eq=False)
@@ -67,12 +69,15 @@ class Domains:
             if rule.topology_group.kind is Kind.SPREAD
         ]
         wanted, required, contested = self._wanted, self._required, self._contested
+        needed = self._needed
         best, best_score = None, None
         for candidate in self.candidates(group):
             labels = candidate.labels
             if not constraints.allow(labels):
                 continue
-            spread_count = 0
+            balanced_count = spread_count = 0
+            for spread in constraints.balanced_groups:
+                balanced_count += spread.counts.get(labels[spread.key] or "", 0)
             for spread in spreads:
                 spread_count += spread.counts.get(labels[spread.key] or "", 0)
             score = (
@@ -81,7 +86,9 @@ class Domains:
                 constraints.has_preferences and not constraints.allow(labels, soft=True),
                 wanted and _unreachable(constraints, labels, wanted),
                 candidate.missed_preferences,
+                balanced_count,
                 spread_count,
+                needed and _competition(constraints, labels, needed),
                 contested and _newly_closed(constraints, labels, contested),
                 candidate.cost,
                 candidate.pods,
@@ -109,6 +116,42 @@ class Domains:
                 self._candidates[key] = list(self._split(*key))
             self._of_group[group] = self._candidates[key]
         return self._of_group[group]
+
+    def closed_domains(self, group: PodGroup) -> int:
+        """Returns how many choices of domains other pods could have, and this group cannot."""
+        return self._closed.get(group, 0)
+
+    @cached_property
+    def _closed(self) -> dict[PodGroup, int]:
+        """The groups that are confined to some of the domains, each with how many it lacks."""
+        if not any(group.constraints.domain_rules for group in self._groups):
+            return {}
+        bound = [group for group in self._groups if group.constraints.topology_keys]
+        distinct = {id(self.candidates(group)): group for group in bound}
+        choices: dict[tuple[str, ...], set[object]] = defaultdict(set)
+        for group in distinct.values():
+            choices[group.constraints.topology_keys].update(
+                tuple(candidate.labels.values()) for candidate in self.candidates(group)
+            )
+        return {
+            group: lacking
+            for group in bound
+            if (own := len(self.candidates(group)))
+            and (lacking := len(choices[group.constraints.topology_keys]) - own)
+        }
+
+    @cached_property
+    def _needed(self) -> _Needed:
+        """How many confined pods each spread and anti-affinity can expect in each domain."""
+        needed: _Needed = defaultdict(lambda: defaultdict(float))
+        for group in self._closed:
+            candidates = self.candidates(group)
+            for rule in group.constraints.domain_rules:
+                if not rule.soft and rule.topology_group.kind is not Kind.AFFINITY:
+                    for candidate in candidates:
+                        domain = candidate.labels[rule.topology_group.key]
+                        needed[rule.topology_group][domain] += len(group.pods) / len(candidates)
+        return needed
 
     @cached_property
     def _wanted(self) -> _Reachable:
@@ -220,6 +263,12 @@ def _unreachable(constraints: PodConstraints, labels: Labels, reachable: _Reacha
     return sum(
         labels[group.key] not in reachable[group] for group in counting if group in reachable
     )
+
+
+def _competition(constraints: PodConstraints, labels: Labels, needed: _Needed) -> float:
+    """Counts the confined pods that a pod in these domains could keep out of them."""
+    counting = (group for group in constraints.domain_groups if group in needed)
+    return sum(needed[group].get(labels[group.key], 0.0) for group in counting)
 
 
 def _newly_closed(
