@@ -64,6 +64,7 @@ class Provisioner:
             plans,
             [claim.charges for claim in claims] if free_slots else [],
             frozenset(avoid),
+            [claim for name in sorted(removed) if (claim := self._claim_of.get(name))],
         )
 
     def after(self, without: Sequence[str], plan: Plan) -> "Provisioner":
@@ -154,11 +155,12 @@ class Provisioner:
         plans: Sequence[Plan],
         refunds: Sequence[Charges],
         avoid: frozenset[str] = frozenset(),
+        ended: Sequence[Claim] = (),
     ) -> Plan:
         """Plans with preferences, and again without them if that might place more pods.
 
         The pods in `first` outrank those in `rest`. `plans` are assumed to have happened, and
-        `refunds` are given back to the caps.
+        `refunds` are given back to the caps. The `ended` claims use no commitment.
         """
         verdict = cache(lambda shape: left_to_others(self._situation, shape))
         refused: list[Unplaced] = []
@@ -170,7 +172,7 @@ class Provisioner:
                 refused += (Unplaced(pod, *why) for pod in pods)
             else:
                 plannable[shape, matches, is_urgent] = pods
-        headroom = cache(lambda: self._headroom(plans, refunds))
+        headroom = cache(lambda: self._headroom(plans, refunds, ended))
         request = SolveRequest(
             plannable, replicas, nodes, lambda: headroom().fork(), bool(plans), avoid
         )
@@ -191,8 +193,11 @@ class Provisioner:
             plan = min(plan, without_preferences, key=lambda candidate: len(_stranded(candidate)))
         return replace(plan, unplaced=(*refused, *plan.unplaced))
 
-    def _headroom(self, plans: Iterable[Plan], refunds: Iterable[Charges]) -> CapHeadroom:
+    def _headroom(
+        self, plans: Sequence[Plan], refunds: Iterable[Charges], ended: Iterable[Claim]
+    ) -> CapHeadroom:
         headroom = self._context.headroom.fork()
+        headroom.bill = headroom.bill.after(ended, _launches(plans))
         for launch in _launches(plans):
             instance_type, pods = launch.planned.instance_type, len(launch.pods)
             headroom.spend(headroom.limited(launch.charges))

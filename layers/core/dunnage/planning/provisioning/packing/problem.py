@@ -57,6 +57,7 @@ class Problem:
         cost: Callable[[int], float],
         *,
         relaxed: bool = False,
+        apart: Iterable[Bits] = (),  # sets whose offerings only their own members can dominate
     ) -> None:
         self.index = index
         self.sizes, unmerged = _sizes(counts, offerings, relaxed)
@@ -64,10 +65,11 @@ class Problem:
         self.need: Floats = np.array([size.need for size in self.sizes])
         self.counts: Floats = np.array([size.pods for size in self.sizes], dtype=float)
         total = self.counts @ self.need
-        allowed_sets = {size.offerings for size in self.sizes}
+        allowed_sets = {size.offerings for size in self.sizes}.union(apart)
         if relaxed:  # the index is ordered by cost to a plan, which is not always the billed cost
             allowed_sets.update(index.targets.by(lambda target: target.pool.node_cost).values())
             allowed_sets.add(index.all & ~index.reserved)
+            allowed_sets.update(index.in_list_order)
         wanted = union(size.offerings for size in self.sizes)
         self.offerings = undominated(
             index, [subset & wanted for subset in allowed_sets], total.tolist()
