@@ -4,7 +4,6 @@ from dunnage.aws.errors import AwsError
 from dunnage.kube.transport import KubeError
 from dunnage.model.claims import ARRIVING, Claim, State
 from dunnage.model.plan import Removal
-from dunnage.model.pools import Pool
 from dunnage.model.removal_policy import policy_for, policy_of
 from dunnage.model.situation import Situation
 from dunnage.planning import planner
@@ -30,9 +29,9 @@ def claim_report(deployment: Deployment, claim: Claim) -> ExplainReport:
 
     policy = policy_for(due.reason, claim.notice) if due else policy_of(claim)
     if policy and claim.state not in (State.TERMINATING, State.GONE):
-        pools = (situation.config if situation else deployment.config()).pools
-        pool = pools.get(claim.pool) or Pool(claim.pool, claim.node_class)
-        report["removal"] = removal_rules(claim, policy, pool)
+        config = situation.config if situation else deployment.config()
+        if claim.leaving or not policy.setting_blocker(config.settings):
+            report["removal"] = removal_rules(claim, policy, config.pool_of(claim))
     if situation:
         _add_feedback(report, situation, claim)
     return report

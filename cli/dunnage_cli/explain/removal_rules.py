@@ -26,6 +26,7 @@ _CALL_OFFS = {
     CallOff.LOST_REPLACEMENT: "the loss of its replacement",
     CallOff.NEW_POD: "a pod that lands on it",
     CallOff.EXTRA_LAUNCH: "the need for a node that was not planned",
+    CallOff.SETTING: "turning it off in the Settings",
     CallOff.STUCK: f"{duration(STUCK_AFTER.total_seconds())} without progress",
 }
 
