@@ -10,6 +10,7 @@ from dunnage.model.cluster import Cluster
 from dunnage.model.configuration import Config, Pauses
 from dunnage.model.pods import EPOCH
 from dunnage.model.supply import Supply
+from dunnage.model.surge import free_surge
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,11 +27,18 @@ class Situation:
     pauses: Pauses = field(default_factory=Pauses)
     # When the last outage ended. Time before it counts toward no deadline.
     usable_since: datetime = EPOCH
+    may_surge: bool = False  # `limit` and `room` are those of a drain's replacement
 
     def limit(self, cap: Cap) -> int | None:
-        """Returns a cap's limit, or None if it has none. Elastic IPs are limited by supply."""
+        """Returns a cap's limit, or None if it has none. Elastic IPs are limited by supply.
+
+        Slots that are kept for replacements, and that none holds, are left out.
+        """
         if not cap.addresses:
-            return self.config.limit(cap)
+            limit = self.config.limit(cap)
+            if limit is None or self.may_surge:
+                return limit
+            return limit - free_surge(self.config, self.claims, cap)
         supply = self.supply.classes.get(cap.addresses)
         return None if supply is None or supply.addresses is None else len(supply.addresses)
 

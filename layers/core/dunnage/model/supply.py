@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dunnage.model.backoff import Backoff
 from dunnage.model.blame import Suspect
+from dunnage.model.placement import PlacementGroup
 from dunnage.model.pods import EPOCH
 from dunnage.model.requirements import UNCONSTRAINED, Requirements
 from dunnage.model.resources import NOTHING, Resources
@@ -51,6 +52,9 @@ class Reservation:
     instance_type: str
     zone: str
     available: int
+    is_block: bool = False  # a capacity block, whose instances EC2 ends with it
+    interruptible: bool = False  # its owner may take it back
+    dedicated: bool = False  # its tenancy
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +66,8 @@ class ClassSupply:
     security_groups: tuple[str, ...] = ()
     addresses: tuple[str, ...] | None = None  # Elastic IP allocations; None when it uses none
     reservations: tuple[Reservation, ...] = ()
+    placement_group: PlacementGroup | None = None
+    ipv6: bool = False  # the cluster's address family
 
     def image_for(self, type_labels: Mapping[str, str]) -> Image | None:
         """Returns the best image that an instance type with these labels can run, if any."""
@@ -134,6 +140,7 @@ class Supply:
             return None
         for covering in (
             Stock(stock.instance_type, stock.zone, stock.capacity_type),
+            Stock(stock.instance_type, stock.zone, stock.capacity_type, pool=stock.pool),
             Stock(stock.instance_type, ANY, stock.capacity_type),
             Stock(ANY, ANY, stock.capacity_type),
             Stock(ANY, ANY, stock.capacity_type, pool=stock.pool),

@@ -8,15 +8,25 @@ from functools import cache, partial
 
 import numpy as np
 
-from dunnage.model.caps import MEASURES, NODES, Cap, Charges, node_charges
+from dunnage.model.caps import (
+    MEASURES,
+    NODES,
+    Cap,
+    Charges,
+    node_charges,
+    resource_charges,
+    scope_of,
+)
 from dunnage.model.catalog import InstanceType
 from dunnage.model.claims import ARRIVING, State
 from dunnage.model.labels import POOL
+from dunnage.model.resources import NOTHING, Resources
 from dunnage.model.running_bill import RunningBill
 from dunnage.model.supply import Stock, Subnet
+from dunnage.planning.allocatable import machine_of
 from dunnage.planning.provisioning.offerings.bitsets import Bits
 from dunnage.planning.provisioning.offerings.columns import Thresholds
-from dunnage.planning.provisioning.offerings.enumerate import LaunchTarget
+from dunnage.planning.provisioning.offerings.enumerate import LaunchTarget, NodeType
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
 
 # `slotValue` applies in full once a node cap has this few slots left, and fades above that.
@@ -56,7 +66,7 @@ class CapHeadroom:
         self._charges_of_target = cache(self._target_charges)
         self.charges_of = cache(self._offering_charges)
         self._by_charge = cache(self._index_charges)
-        self._sized = [cap for cap in self._base if cap.measure in MEASURES[1:]]
+        self._sized = [cap for cap in self._base if scope_of(cap) and cap.measure != NODES]
         self._fewest_addresses = index.node_types.thresholds(
             lambda node_type: addresses_for(node_type.instance_type, 1)
         )
@@ -159,9 +169,12 @@ class CapHeadroom:
     def _all_charges(self, offering: int) -> Charges:
         _, price, target, node_type = self.index.offerings[offering]
         cost = price + node_type.disk_cost
-        return self._charges(
+        charges = self._charges(
             target, target.subnets[0], node_type.instance_type, cost, node_type.min_disk_gib
         )
+        if target.pool.limits.amounts.keys() - MEASURES:
+            return {**charges, **resource_charges(target.pool, self._capacity(node_type))}
+        return charges
 
     def _charges(
         self,
@@ -189,11 +202,19 @@ class CapHeadroom:
         _, price_rank = np.unique(offerings.prices, return_inverse=True)
         kinds = price_rank * len(offerings.node_types) + offerings.node_types.positions
         _, examples, positions = np.unique(kinds, return_index=True, return_inverse=True)
-        amounts = [
-            self._all_charges(offering).get(Cap(measure, offerings[offering].target.pool.name), 0)
-            for offering in examples.tolist()
-        ]
+        amounts = [self._charge(offering, measure) for offering in examples.tolist()]
         return Thresholds(amounts, positions)
+
+    def _charge(self, offering: int, measure: str) -> int:
+        """Returns what an offering adds on a measure, whether or not its own pool limits that."""
+        _, _, target, node_type = self.index.offerings[offering]
+        if measure in MEASURES:
+            return self._all_charges(offering).get(Cap(measure, target.pool.name), 0)
+        return self._capacity(node_type)[measure]
+
+    def _capacity(self, node_type: NodeType) -> Resources:
+        machine = machine_of(self.index.situation, node_type.node_class, node_type.instance_type)
+        return machine.capacity if machine else NOTHING
 
 
 def _rooms(index: OfferingIndex) -> dict[Cap, int]:
@@ -202,6 +223,7 @@ def _rooms(index: OfferingIndex) -> dict[Cap, int]:
     for target in index.targets:
         pool, zone = target.pool.name, target.zone
         caps = [Cap(measure, owner) for measure in MEASURES for owner in ("", pool)]
+        caps += [Cap(name, pool) for name in target.pool.limits.amounts]
         caps += [Cap(zone=zone), Cap(pool=pool, zone=zone), Cap(addresses=target.pool.node_class)]
         caps += [Cap(subnet=subnet.id) for subnet in target.subnets]
         for cap in caps:

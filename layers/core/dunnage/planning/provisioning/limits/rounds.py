@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 
 from dunnage.model.backoff import static_workload
-from dunnage.model.caps import MEASURES, Cap
+from dunnage.model.caps import Cap, scope_of
 from dunnage.planning.provisioning.limits.admission import CapAdmission
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest
 from dunnage.planning.provisioning.offerings.compatibility import Compatibility
@@ -35,7 +35,7 @@ def pack_within_caps(
     If a cap turns pods away, packing is repeated with a rising penalty on the use of that cap.
     """
     first = CappedPacking(batches, compatibility, new_admission()).make(replicas, [batches])
-    tight = [cap for cap in first.admission.refusals if cap.measure in MEASURES]
+    tight = [cap for cap in first.admission.refusals if scope_of(cap)]
     if not first.is_short or not first.admission.refusals:
         return first
     ranks = sorted({batch.group.rank for batch in batches}, reverse=True)
