@@ -38,6 +38,7 @@ _CALL_OFFS = {
     CallOff.NEW_POD: "a new pod",
     CallOff.EXTRA_LAUNCH: "an extra launch",
     CallOff.STUCK: "being stuck",
+    CallOff.SETTING: "a setting",
 }
 
 

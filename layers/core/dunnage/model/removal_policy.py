@@ -14,6 +14,7 @@ from dunnage.model.nodes import Node
 from dunnage.model.pools import Pool
 
 LONGEST_REPAIR_DRAIN = timedelta(minutes=10)
+NO_SPOT_TO_SPOT = "the Settings have spotToSpot: Disabled"
 
 
 class Protection(Enum):
@@ -162,7 +163,7 @@ _SPOT_WARNING = RemovalPolicy(
 )
 _UNHEALTHY = RemovalPolicy(
     Reason.UNHEALTHY,
-    "It has been NotReady for 30 minutes, or its Node was deleted",
+    "It stays NotReady or reports a fault, or its Node was deleted",
     is_voluntary=False,
     pods=Protection.DELAY,
     node_annotation=Protection.VETO,
@@ -180,7 +181,7 @@ POLICIES: tuple[RemovalPolicy, ...] = (
         replacement=Replacement.NONE,
         called_off_by=_UNDERUTILIZED.called_off_by - {CallOff.LOST_REPLACEMENT} | {CallOff.NEW_POD},
     ),
-    _UNDERUTILIZED,
+    replace(_UNDERUTILIZED, called_off_by=_UNDERUTILIZED.called_off_by | {CallOff.SETTING}),
     replace(
         _UNDERUTILIZED,
         reason=Reason.GROW_AT_CAP,
@@ -194,9 +195,12 @@ POLICIES: tuple[RemovalPolicy, ...] = (
         _UNDERUTILIZED,
         reason=Reason.INTERRUPTED,
         when="EC2 recommends a rebalance",
-        called_off_by=_BY_CHOICE | {CallOff.STUCK},
+        called_off_by=_BY_CHOICE | {CallOff.STUCK, CallOff.SETTING},
         notice=Notice.REBALANCE,
         message="EC2 expects to reclaim its spot instance",
+        turned_off_by=lambda settings: (
+            "" if settings.replaces_on_rebalance else "rebalance: Ignore"
+        ),
     ),
     _DRIFTED,
     replace(
@@ -221,7 +225,11 @@ POLICIES: tuple[RemovalPolicy, ...] = (
         notice=Notice.STOPPING,
         message="its instance is being stopped or terminated",
     ),
-    _UNHEALTHY,
+    replace(
+        _UNHEALTHY,
+        called_off_by=_UNHEALTHY.called_off_by | {CallOff.SETTING},
+        turned_off_by=lambda settings: "" if settings.repairs else "repair: Disabled",
+    ),
     replace(
         _UNHEALTHY,
         reason=Reason.NEVER_JOINED,

@@ -10,11 +10,19 @@ from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
 from dunnage.ledger.merging import NewNoticeError
 from dunnage.model.claims import Claim, Departure, Notice, Reason, State
+from dunnage.model.labels import SPOT
 from dunnage.model.nodes import Node
 from dunnage.model.plan import Plan
-from dunnage.model.removal_policy import CallOff, RemovalPolicy, can_be_cancelled, policy_of
+from dunnage.model.removal_policy import (
+    NO_SPOT_TO_SPOT,
+    CallOff,
+    RemovalPolicy,
+    can_be_cancelled,
+    policy_of,
+)
 from dunnage.model.taints import UNREGISTERED
 from dunnage.planning.removal.blockers import annotation_blocker
+from dunnage.planning.removal.health import has_recovered
 
 SPARED_FOR = timedelta(minutes=10)
 
@@ -95,6 +103,9 @@ def _cause_to_call_off(
         return "the node has recovered"
     if CallOff.PAUSE in causes and state.switches.pauses.stops_removals(claim.pool):
         return f"removals are paused for pool {claim.pool}"
+    # An instance whose Node was deleted can run nothing, so no setting keeps it.
+    if CallOff.SETTING in causes and node and (why := _turned_off(state, claim, leaving, policy)):
+        return why
     # Without EC2's listing no drain moves, and pods that are only slow to stop block nothing.
     is_blocked = state.instances is not None and not leaving.emptied_at
     if CallOff.STUCK in causes and is_blocked and leaving.is_stuck(state.now):
@@ -108,10 +119,23 @@ def _cause_to_call_off(
     return ""
 
 
+def _turned_off(state: PassState, claim: Claim, leaving: Departure, policy: RemovalPolicy) -> str:
+    """Names the line of the Settings that rules a drain out, or returns ""."""
+    settings = state.config.settings
+    if policy.reason is not Reason.UNDERUTILIZED:
+        return policy.setting_blocker(settings)
+    # Once pods have moved, the replacement stays either way.
+    if settings.spot_to_spot or leaving.evicting_since or claim.capacity_type != SPOT:
+        return ""
+    replacements = filter(None, map(state.ledger.claims.get, leaving.waits_for))
+    is_for_spot = any(replacement.capacity_type == SPOT for replacement in replacements)
+    return NO_SPOT_TO_SPOT if is_for_spot and state.pool_of(claim).replicas is None else ""
+
+
 def _has_recovered(state: PassState, claim: Claim, leaving: Departure, node: Node) -> bool:
     if claim.ready_at:
         # A node that did not take its pods has been Ready all along.
-        return node.ready and leaving.reason is not Reason.NEVER_JOINED
+        return has_recovered(node, state.now) and leaving.reason is not Reason.NEVER_JOINED
     if lacks_address(state, claim, node):
         return False
     if UNREGISTERED in node.taints:

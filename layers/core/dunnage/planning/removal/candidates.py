@@ -86,7 +86,7 @@ def find_candidates(situation: Situation) -> Iterator[Candidate]:
     }
     for node in sorted(cluster.nodes, key=lambda node: node.name):
         if node.instance_id and (claim := claims.get(node.instance_id)):
-            pool = situation.config.pools.get(claim.pool) or Pool(claim.pool, claim.node_class)
+            pool = situation.config.pool_of(claim)
             pods = cluster.pods_on(node.name)
             cost = _cost_today(situation, claim) + pool.node_cost
             last_finished = cluster.last_finished.get(node.name, EPOCH)

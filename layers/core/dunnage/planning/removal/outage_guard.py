@@ -25,16 +25,18 @@ def is_over_a_fifth(count: int, total: int) -> bool:
 def mass_not_ready(nodes: Collection[Node], now: datetime | None = None, pool: str = "") -> str:
     """Returns a message if over a fifth of these nodes are NotReady, and "" otherwise.
 
-    Given `now`, nodes that have only just recovered count too, for as long as any is NotReady.
-    `pool` only goes into the message.
+    Given `now`, as for a repair, nodes that report a fault count too. So do nodes that have only
+    just recovered, for as long as any is unhealthy. `pool` only goes into the message.
     """
-    unready = sum(not node.ready for node in nodes)
-    recovered = sum(_has_just_recovered(node, now) for node in nodes) if now and unready else 0
-    if not is_over_a_fifth(unready + recovered, len(nodes)):
+    healthy = [node for node in nodes if node.ready and not (now and node.failed_conditions)]
+    unhealthy = len(nodes) - len(healthy)
+    recovered = sum(_has_just_recovered(node, now) for node in healthy) if now and unhealthy else 0
+    if not is_over_a_fifth(unhealthy + recovered, len(nodes)):
         return ""
     whose = f" of pool {pool}" if pool else ""
-    condition = "are NotReady or have only just recovered" if recovered else "are NotReady"
-    count = f"{unready + recovered} of {len(nodes)} nodes{whose}"
+    condition = "are unhealthy" if len(healthy) < sum(n.ready for n in nodes) else "are NotReady"
+    condition += " or have only just recovered" if recovered else ""
+    count = f"{unhealthy + recovered} of {len(nodes)} nodes{whose}"
     return f"{count} {condition}, which looks like an outage"
 
 

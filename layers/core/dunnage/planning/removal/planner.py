@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from dunnage.model.plan import Plan
+from dunnage.model.removal_policy import policies_for_node
 from dunnage.model.situation import Situation
 from dunnage.planning.provisioning import Provisioner
 from dunnage.planning.removal.consolidation import ConsolidationSearch
@@ -45,7 +46,11 @@ def why_kept(situation: Situation, node: str) -> str:
     ConsolidationSearch(state).examine(candidate)
     if node in state.removals:
         return "its pods could run for less elsewhere, but other nodes have their turn first"
-    return state.kept_because.get(node, "it costs nothing to keep")
+    why = state.kept_because.get(node, "it costs nothing to keep")
+    for policy in policies_for_node(candidate.claim, candidate.node):
+        if turned_off := policy.setting_blocker(situation.config.settings):
+            return f"{policy.message}, but {turned_off}; {why}"
+    return why
 
 
 def _decide(state: RemovalState, *, consolidate: bool) -> None:

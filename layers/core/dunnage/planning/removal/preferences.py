@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from dunnage.model.labels import NODE_NAME
 from dunnage.model.nodes import Node
@@ -20,29 +21,33 @@ def keep_preferences(situation: Situation, command: Command) -> Command | str:
     more PreferNoSchedule taints that the pod does not tolerate.
     """
     origins = {candidate.name: candidate.node for candidate in command.leaving}
+    heeds_affinity = not situation.config.settings.ignores_preferences
+    loss = partial(_loss, origins=origins, heeds_affinity=heeds_affinity)
     nodes = {node.name: node for node in situation.cluster.nodes}
     for placement in command.plan.placed:
-        if why := _loss([placement.pod], origins, nodes[placement.node]):
+        if why := loss([placement.pod], nodes[placement.node]):
             return why
     launches = []
     for launch in command.plan.launches:
-        if why := _loss(launch.pods, origins, launch.node):
+        if why := loss(launch.pods, launch.node):
             return why
         choosy = [pod for pod in launch.pods if pod.shape.preferred_terms]
         alternatives = (
             option
             for option in launch.options[1:]
-            if not (choosy and _loss(choosy, origins, _node_of(situation, launch, option)))
+            if not (choosy and loss(choosy, _node_of(situation, launch, option)))
         )
         launches.append(replace(launch, options=(launch.planned, *alternatives)))
     return replace(command, plan=replace(command.plan, launches=tuple(launches)))
 
 
-def _loss(pods: Iterable[Pod], origins: Mapping[str, Node], destination: Node) -> str:
+def _loss(
+    pods: Iterable[Pod], destination: Node, *, origins: Mapping[str, Node], heeds_affinity: bool
+) -> str:
     """Names a pod that likes the destination less than the node it is on, or returns ""."""
     for pod in pods:
         shape, origin = pod.shape, origins[pod.node or ""]
-        if _affinity_score(shape, destination) < _affinity_score(shape, origin):
+        if heeds_affinity and _affinity_score(shape, destination) < _affinity_score(shape, origin):
             return f"pod {pod.key} would lose a node affinity that it prefers"
         disliked = _disliked_taints(shape, destination)
         if len(disliked) > len(_disliked_taints(shape, origin)):

@@ -21,7 +21,7 @@ def replace_due_nodes(state: RemovalState) -> None:
         if candidate.node.ready and (cause := replacement_cause(state, candidate))
     }
     by_urgency = sorted(
-        due, key=lambda candidate: (not _is_at_risk(candidate), candidate.launched_at)
+        due, key=lambda candidate: (not _is_at_risk(state, candidate), candidate.launched_at)
     )
     accepted = failures = 0
     for candidate in rotated(by_urgency, MOST_FAILED_TRIALS // 2, state.situation.now):
@@ -45,9 +45,13 @@ def replacement_cause(state: RemovalState, candidate: Candidate) -> tuple[Reason
 
     Of several reasons, one that can override the pods' protections is preferred.
     """
-    policies = policies_for_node(candidate.claim, candidate.node)
+    settings = state.situation.config.settings
     causes = [
-        *((policy.reason, policy.message) for policy in policies if policy.is_voluntary),
+        *(
+            (policy.reason, policy.message)
+            for policy in policies_for_node(candidate.claim, candidate.node)
+            if policy.is_voluntary and not policy.setting_blocker(settings)
+        ),
         (Reason.EXPIRED, expiry(state, candidate)),
         (Reason.DRIFTED, drift(state.situation, candidate.claim, candidate.node, candidate.pool)),
     ]
@@ -58,8 +62,9 @@ def replacement_cause(state: RemovalState, candidate: Candidate) -> tuple[Reason
     )
 
 
-def _is_at_risk(candidate: Candidate) -> bool:
-    return candidate.claim.notice is Notice.REBALANCE
+def _is_at_risk(state: RemovalState, candidate: Candidate) -> bool:
+    is_heeded = state.situation.config.settings.replaces_on_rebalance
+    return is_heeded and candidate.claim.notice is Notice.REBALANCE
 
 
 def _blocker(state: RemovalState, candidate: Candidate, reason: Reason) -> str:

@@ -9,6 +9,7 @@ from dunnage.model.labels import SPOT
 from dunnage.model.plan import Launch
 from dunnage.model.pods import Pod, PodShape
 from dunnage.model.pools import Consolidation
+from dunnage.model.removal_policy import NO_SPOT_TO_SPOT
 from dunnage.planning.provisioning import meets_min_values
 from dunnage.planning.removal.candidates import Candidate, runs_to_completion
 from dunnage.planning.removal.state import Command, RemovalState
@@ -96,6 +97,8 @@ def limit_to_savings(state: RemovalState, command: Command) -> Command | str:
     cost = _new_cost(state, command)
     if cost > most or saving(state, command) <= 0:
         return f"no other arrangement of its pods saves {minimum:.0%}"
+    if not state.situation.config.settings.spot_to_spot and _trades_spot_for_spot(command):
+        return f"cheaper spot nodes would hold its pods, but {NO_SPOT_TO_SPOT}"
     if not _is_balanced(state, command):
         return "the saving is too small a share of a Balanced pool's cost for the pods it moves"
     launches = []
@@ -106,6 +109,12 @@ def limit_to_savings(state: RemovalState, command: Command) -> Command | str:
         if why := _too_few_types(state, command, launches[-1]):
             return why
     return replace(command, plan=replace(command.plan, launches=tuple(launches)))
+
+
+def _trades_spot_for_spot(command: Command) -> bool:
+    return any(launch.capacity_type == SPOT for launch in command.plan.launches) and any(
+        candidate.claim.capacity_type == SPOT for candidate in command.leaving
+    )
 
 
 def _too_few_types(state: RemovalState, command: Command, launch: Launch) -> str:

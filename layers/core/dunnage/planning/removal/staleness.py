@@ -110,6 +110,7 @@ class _Check:
         return (
             node is not None
             and (node.ready, node.protected) == (old_node.ready, old_node.protected)
+            and node.failed_conditions == old_node.failed_conditions
             and (claim.notice, claim.spared_until) == (old.notice, old.spared_until)
             and (is_ordered or claim.pool not in self._outages)
         )

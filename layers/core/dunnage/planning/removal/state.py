@@ -162,6 +162,8 @@ class RemovalState:
         `budgets` stands in for the plan's own while a group of nodes is put together.
         """
         policy, budgets = candidate.policy(reason), budgets or self.budgets
+        if why := policy.setting_blocker(self.situation.config.settings):
+            return why
         if policy.is_ordered:
             why = self._pause_blocker(candidate)
         else:
