@@ -52,10 +52,12 @@ class Outcome:
 class Replay:
     """A sandbox in which one trace is played."""
 
-    def __init__(self, pool_size: str, policy: Consolidation) -> None:
+    def __init__(
+        self, pool_size: str, policy: Consolidation, consolidate_after: str = CONSOLIDATE_AFTER
+    ) -> None:
         clock = Timeline()
         self.world = World(clock, Account(clock, catalog_document()))
-        disruption = {"consolidationPolicy": str(policy), "consolidateAfter": CONSOLIDATE_AFTER}
+        disruption = {"consolidationPolicy": str(policy), "consolidateAfter": consolidate_after}
         pools = [
             document for document in configuration(pool_size) if document["kind"] == "NodePool"
         ]
@@ -80,6 +82,14 @@ class Replay:
             raise RuntimeError(f"{len(store['jobs'])} Jobs never finished, or a node never went")
         return Outcome(tuple(self._bills), len(world.cluster.evictions), tuple(self._waits))
 
+    def bills(self) -> list[Bill]:
+        """Returns the bills so far, with one up to this moment for each instance that runs."""
+        machines, now = self.world.ec2.machines, self.world.clock.elapsed
+        return self._bills + [
+            Bill(start, now, hourly_cost(machines[instance]))
+            for instance, start in self._billed_from.items()
+        ]
+
     def _submit(self, task: Task) -> None:
         workload = _workload(task)
         self.world.cluster.apply(workload)
@@ -92,11 +102,8 @@ class Replay:
         if machine.state == "running":
             self._billed_from[machine.id] = now
         elif (start := self._billed_from.pop(machine.id, None)) is not None:
-            gib = sum(
-                device["Ebs"]["VolumeSize"] for device in machine.template["BlockDeviceMappings"]
-            )
             end = max(now, start + _LEAST_BILLED)
-            self._bills.append(Bill(start, end, machine.price + gib * GIB_HOUR))
+            self._bills.append(Bill(start, end, hourly_cost(machine)))
 
     def _follow(self, change: Change) -> None:
         resource, old, pod = change
@@ -110,6 +117,12 @@ class Replay:
         elif has_finished(pod) and not has_finished(old):
             job = f"{NAMESPACE}/{pod['metadata']['ownerReferences'][0]['name']}"
             clock.after(0, partial(self.world.cluster.delete, "Job", job))
+
+
+def hourly_cost(machine: Machine) -> float:
+    """Returns what an instance and its volumes cost, in dollars an hour."""
+    gib = sum(device["Ebs"]["VolumeSize"] for device in machine.template["BlockDeviceMappings"])
+    return float(machine.price + gib * GIB_HOUR)
 
 
 def _workload(task: Task) -> Json:

@@ -1,0 +1,1 @@
+"""What consolidation saves, and how many pods it evicts for that."""
