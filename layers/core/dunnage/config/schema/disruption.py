@@ -27,7 +27,10 @@ def _schedule(written: str) -> str:
     # Karpenter's cron library takes `?` for `*`.
     fields = _MACROS.get(written.strip(), written).replace("?", "*").split()
     if "TZ=" in written:
-        raise ValueError("give the time zone in the budget's timeZone field")
+        raise ValueError(
+            "give the time zone apart from the schedule: a budget's timeZone, or a buffer's"
+            " dunnage/time-zone"
+        )
     if len(fields) != 5:
         raise ValueError(f"{written!r} is not five cron fields, or a macro such as @daily")
     try:
@@ -45,6 +48,10 @@ def _time_zone(name: str) -> str:
     return name
 
 
+Schedule = Annotated[Text, AfterValidator(_schedule)]
+TimeZone = Annotated[Text, AfterValidator(_time_zone)]
+
+
 class Budget(Section):
     """A limit on how many of a pool's nodes may be leaving at once, always or on a schedule."""
 
@@ -54,13 +61,13 @@ class Budget(Section):
     reasons: tuple[Literal["Empty", "Underutilized", "GrowAtCap", "Expired", "Drifted"], ...] = (
         Field((), description="The removals that it holds back; all of these when left out.")
     )
-    schedule: Annotated[Text, AfterValidator(_schedule)] | None = Field(
+    schedule: Schedule | None = Field(
         None, description="Cron times at which the budget comes into force; always when left out."
     )
     duration: Duration | None = Field(
         None, validate_default=True, description="How long it stays in force each time."
     )
-    time_zone: Annotated[Text, AfterValidator(_time_zone)] = Field(
+    time_zone: TimeZone = Field(
         "UTC", description="The time zone of `schedule`. *Dunnage only.*"
     )
 

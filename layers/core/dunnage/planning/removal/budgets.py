@@ -1,14 +1,12 @@
 """Reads a pool's disruption budgets, which say how many of its nodes may be leaving at once."""
 
 import math
-from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
-
-from cronsim import CronSim
+from datetime import datetime
 
 from dunnage.model.claims import Reason
 from dunnage.model.pools import Budget, Pool
 from dunnage.model.removal_policy import policy_for
+from dunnage.model.schedules import window_end
 
 
 def allowance(pool: Pool, reason: Reason, nodes: int, now: datetime) -> int | None:
@@ -38,9 +36,4 @@ def _window_end(budget: Budget, now: datetime) -> datetime | None:
     """Returns the end of the budget's scheduled window, if `now` is in one."""
     if budget.schedule is None or budget.duration is None:
         return None
-    # Durations are added in UTC: on a zone's wall clock they would stretch with daylight saving.
-    earliest = (now.astimezone(UTC) - budget.duration).astimezone(ZoneInfo(budget.time_zone))
-    start = next(CronSim(budget.schedule, earliest), None)
-    if start is None or start > now:
-        return None
-    return start.astimezone(UTC) + budget.duration
+    return window_end(budget.schedule, budget.duration, budget.time_zone, now)

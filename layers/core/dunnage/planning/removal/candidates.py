@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from dunnage.model.buffers import is_placeholder
 from dunnage.model.claims import Claim, Reason, State
 from dunnage.model.nodes import Node
 from dunnage.model.pods import EPOCH, Pod
@@ -27,7 +28,7 @@ class Candidate:
     node: Node
     pool: Pool  # a pool of defaults, if its own has left the configuration
     pods: tuple[Pod, ...]
-    moving: tuple[Pod, ...]  # the pods that a drain would evict
+    moving: tuple[Pod, ...]  # the pods that a drain would evict, and buffers' placeholders
     cost: float  # the dollars an hour that removing it would save
     last_finished: datetime = EPOCH  # when a pod last finished on it
 
@@ -38,6 +39,11 @@ class Candidate:
     @property
     def launched_at(self) -> datetime:
         return self.claim.launched_at or self.claim.created_at
+
+    @property
+    def evicted(self) -> tuple[Pod, ...]:
+        """The moving pods that exist, which a buffer's placeholders do not."""
+        return tuple(pod for pod in self.moving if not is_placeholder(pod))
 
     @property
     def displaced(self) -> tuple[Pod, ...]:
@@ -62,7 +68,7 @@ class Candidate:
             return f"pool {self.pool.name} is static"
         if self.pool.consolidate_after is None:
             return f"pool {self.pool.name} has consolidateAfter: Never"
-        if self.moving and self.pool.consolidation is Consolidation.WHEN_EMPTY:
+        if self.evicted and self.pool.consolidation is Consolidation.WHEN_EMPTY:
             return f"pool {self.pool.name} removes only empty nodes"
         return ""
 

@@ -6,6 +6,7 @@ Each way returns a command, or a message that says why there is none.
 from collections.abc import Sequence
 from dataclasses import replace
 
+from dunnage.model.buffers import is_placeholder
 from dunnage.model.caps import Cap, Charges
 from dunnage.model.claims import LEAVING, Reason
 from dunnage.model.plan import Launch, Obstacle, Option, Plan
@@ -29,7 +30,13 @@ def replace_first(
     reason: Reason = Reason.UNDERUTILIZED,
 ) -> Command | str:
     """Returns the command for a what-if whose new nodes are ready before the old are drained."""
-    displaced = {pod.key for candidate in leaving for pod in candidate.displaced}
+    displaced = {
+        pod.key
+        for candidate in leaving
+        for pod in candidate.displaced
+        # A buffer's room holds up only a consolidation.
+        if reason is Reason.UNDERUTILIZED or not is_placeholder(pod)
+    }
     for unplaced in plan.unplaced:
         if unplaced.pod.key in displaced:
             return f"pod {unplaced.pod.key} would have nowhere to go: {unplaced.message}"
@@ -152,7 +159,7 @@ def _lowered_cap_blocker(state: RemovalState, candidate: Candidate) -> str:
 
 def _sole_launch(candidate: Candidate, plan: Plan) -> Launch | None:
     """Returns the launch that can take the node's place, if the node needs no other beside it."""
-    displaced = {pod.key for pod in candidate.displaced}
+    displaced = {pod.key for pod in candidate.displaced if not is_placeholder(pod)}
     needed = [
         launch for launch in plan.launches if any(pod.key in displaced for pod in launch.pods)
     ]

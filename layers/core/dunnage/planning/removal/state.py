@@ -23,6 +23,7 @@ from dunnage.planning.removal.budgets import next_easing
 from dunnage.planning.removal.candidates import Candidate, find_candidates
 from dunnage.planning.removal.disruption_budgets import DisruptionBudgets
 from dunnage.planning.removal.outage_guard import outage_by_pool
+from dunnage.planning.removal.placeholders import bind_placeholders
 from dunnage.planning.removal.rebalance import OfferingsAtRisk
 
 # A node this young may have been bought for pods that are about to be recreated.
@@ -63,6 +64,9 @@ class RemovalState:
         provisioned: Plan,
         keep_going: Callable[[], bool],
     ) -> None:
+        situation, provisioner, provisioned, self._buffer_notes = bind_placeholders(
+            situation, provisioner, provisioned
+        )
         self.situation = situation
         self.provisioned = provisioned
         self.keep_going = keep_going
@@ -245,10 +249,11 @@ class RemovalState:
         if len(notes) > MOST_NOTES:
             notes[MOST_NOTES:] = [f"Keeping others for {len(notes) - MOST_NOTES} more reasons"]
         pool_wide = set(map(self.pool_wide_blocker, self.staying)) - {""}
+        held_back = (f"Removals are held back: {why}" for why in sorted(pool_wide))
         return Plan(
             launches=tuple(self.launches),
             removals=tuple(self.removals.values()),
-            notes=(*(f"Removals are held back: {why}" for why in sorted(pool_wide)), *notes),
+            notes=(*self._buffer_notes, *held_back, *notes),
             review_at=self._review_at,
         )
 
