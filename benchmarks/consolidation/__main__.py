@@ -1,9 +1,9 @@
 """What consolidation saves and evicts, on a cluster left by unguided placement and under swings."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import accumulate, product
+from itertools import product
 
 from benchmarks.consolidation.real_scheduler import MirroredCluster
 from benchmarks.consolidation.rounds import Consolidating, Round
@@ -23,7 +23,7 @@ def consolidate(workload: str, seed: int, arguments: argparse.Namespace) -> Iter
     held = {pod.name for pod in empty_cluster_with(pods, arguments.pool).cluster.pods}
     pods = [pod for pod in pods if pod["metadata"]["name"] in held]
     run = Consolidating(pods, arguments.pool, MirroredCluster)
-    before, nodes = run.hourly_cost, len(run.world.ec2.live())
+    nodes = len(run.world.ec2.live())
     yield f"{workload}, seed {seed}: {len(pods)} pods on {nodes} nodes, start {run.digest}"
     settings = [manifests.settings(placement="Guided")] if arguments.guided else []
     with ExitStack() as stack:
@@ -34,21 +34,20 @@ def consolidate(workload: str, seed: int, arguments: argparse.Namespace) -> Iter
             stack.enter_context(plane.scheduler())
             assert isinstance(run.world.cluster, MirroredCluster)
             run.world.cluster.use_real_scheduler(plane.api)
-        rounds = list(run.rounds(*settings))
-    yield from _report(before, run.hourly_cost, rounds)
+        yield from _report(run, run.rounds(*settings))
 
 
-def _report(before: float, after: float, rounds: Sequence[Round]) -> Iterator[str]:
+def _report(run: Consolidating, rounds_to_come: Iterable[Round]) -> Iterator[str]:
     yield "\n| Round | Moves | Promised $/h | Saved $/h | Saved so far | Evicted so far |"
     yield "|--:|--:|--:|--:|--:|--:|"
-    saved = accumulate(each.saved for each in rounds)
-    evicted = accumulate(each.evictions for each in rounds)
-    for number, (each, dollars, pods) in enumerate(zip(rounds, saved, evicted, strict=True), 1):
-        amounts = f"{each.promised:.3f} | {each.saved:.3f} | {dollars:.3f}"
-        yield f"| {number} | {each.moves} | {amounts} | {pods} |"
+    before, rounds, evictions = run.hourly_cost, [], 0
+    for each in rounds_to_come:
+        rounds.append(each)
+        evictions += each.evictions
+        amounts = f"{each.promised:.3f} | {each.saved:.3f} | {before - run.hourly_cost:.3f}"
+        yield f"| {len(rounds)} | {each.moves} | {amounts} | {evictions} |"
     kept = sum(each.moves for each in rounds if each.has_kept_its_promise)
-    evictions = sum(each.evictions for each in rounds)
-    yield f"\n${before:.2f} to ${after:.2f} an hour, with {evictions} evictions."
+    yield f"\n${before:.2f} to ${run.hourly_cost:.2f} an hour, with {evictions} evictions."
     yield f"{kept} of {sum(each.moves for each in rounds)} moves saved what they promised.\n"
 
 
