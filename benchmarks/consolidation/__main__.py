@@ -34,7 +34,7 @@ def consolidate(workload: str, seed: int, arguments: argparse.Namespace) -> Iter
             stack.enter_context(plane.scheduler())
             assert isinstance(run.world.cluster, MirroredCluster)
             run.world.cluster.use_real_scheduler(plane.api)
-        yield from _report(run, run.rounds(*settings))
+        yield from _report(run, run.rounds(arguments.hours, *settings))
 
 
 def _report(run: Consolidating, rounds_to_come: Iterable[Round]) -> Iterator[str]:
@@ -67,6 +67,7 @@ def main() -> None:
     parser.add_argument("--workload", nargs="+", choices=[*WORKLOADS, _SWING], default=cases)
     parser.add_argument("--pool", choices=POOL_SIZES, default="32-vcpu")
     parser.add_argument("--pods", type=int, default=300)
+    parser.add_argument("--hours", type=float, default=4, help="after which no round starts")
     parser.add_argument("--seed", nargs="+", type=int, default=[0])
     parser.add_argument("--guided", action="store_true", help="consolidate under guided placement")
     parser.add_argument("--real-scheduler", action="store_true", help="let it place evicted pods")

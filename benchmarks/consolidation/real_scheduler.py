@@ -13,7 +13,7 @@ class MirroredCluster(SimulatedCluster):
     """A simulated cluster whose scheduler can be exchanged for the real one."""
 
     def use_real_scheduler(self, api: Api) -> None:
-        """From here on, pods go where the kube-scheduler behind this API server puts their copies."""
+        """Sends pods to wherever the kube-scheduler behind this API server puts their copies."""
         self._scheduler = _RealScheduler(self.store, api)
 
 

@@ -1,4 +1,4 @@
-"""Lets the real handlers consolidate a cluster that unguided placement left, and records each round.
+"""Lets the real handlers consolidate a cluster that unguided placement left, round by round.
 
 Costs and evictions come from the simulated EC2 and cluster. Only the promises are Dunnage's.
 """
@@ -83,10 +83,10 @@ class Consolidating:
         )
         return sha256(repr(nodes).encode()).hexdigest()[:8]
 
-    def rounds(self, *settings: Json) -> Iterator[Round]:
-        """Turns consolidation on, and yields its rounds until an hour has passed without one."""
+    def rounds(self, hours: float, *settings: Json) -> Iterator[Round]:
+        """Turns consolidation on, and yields its rounds for so long, or until an idle hour."""
         self._configure("1m", *settings)
-        world, end = self.world, self.world.clock.elapsed + _AT_MOST
+        world, end = self.world, self.world.clock.elapsed + hours * HOUR
         while world.clock.elapsed < end:
             cost, evictions = self.hourly_cost, len(world.cluster.evictions)
             if not self._run_until(lambda: bool(self._leaving()), _QUIET_FOR):

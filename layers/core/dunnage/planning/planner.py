@@ -25,5 +25,6 @@ def plan(situation: Situation) -> Plan:
             if unplaced.pod.pending and unplaced.pod.key not in served
         ),
         lower_bound=provisioned.lower_bound,
+        guidance_saving=provisioned.guidance_saving,
         notes=provisioned.notes + removing.notes,
     )
