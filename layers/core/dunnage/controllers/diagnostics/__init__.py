@@ -1,0 +1,1 @@
+"""What the reconciler tries for `dunnage doctor`: dry runs, and one real node."""
