@@ -23,6 +23,14 @@ def written(limits, addresses):
     return caps
 
 
+def for_pods(caps):
+    """Returns the limits of `written` with each surge taken off its cap on nodes."""
+    return {
+        (pool, measure): limit - (caps.get((pool, "surge"), 0) if measure == "nodes" else 0)
+        for (pool, measure), limit in caps.items()
+    }
+
+
 def weight(pool, description, zone, subnet, price, disk_gib):
     """Returns what one instance adds to each cap."""
     amounts = {

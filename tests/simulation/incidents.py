@@ -25,7 +25,7 @@ class Incidents:
         self._checker = checker
         self._faults = faults
         self._random = random
-        self._limits = scenario.limits
+        self._limits = scenario.with_surge(scenario.limits)
         self._revision = 0
         self._protected = []
         self._paused_until = 0
@@ -80,7 +80,8 @@ class Incidents:
             self._world.cluster.scale(key, replicas)
 
     def _change_caps(self):
-        self._limits = draw_limits(self._random, list(self._scenario.capacity_types))
+        pools = list(self._scenario.capacity_types)
+        self._limits = self._scenario.with_surge(draw_limits(self._random, pools))
         self.configure()
 
     def _drift(self):

@@ -11,6 +11,7 @@ from dunnage_sandbox.lambdas import TIMEOUTS
 from tests.simulation import caps
 from tests.simulation.churn import ChurnChecker
 from tests.simulation.history import Demand, History
+from tests.simulation.surge import SurgeChecker
 
 PROTECTION = "karpenter.sh/do-not-disrupt"
 _ROUNDING = 1e-9
@@ -34,6 +35,7 @@ class InvariantChecker:
     def __init__(self, world, *, counts_purchases):
         self.violation = None
         self._limits = History(world.clock)
+        self._surge = SurgeChecker(world, self._limits, self.report)
         self._demand = Demand(world)
         self.churn = ChurnChecker(world, self._demand, self.report)
         self.replaceable = set()  # instances that have given cause to buy another
@@ -73,6 +75,7 @@ class InvariantChecker:
             item = action.get("Put", {}).get("Item", {})
             if item.get("kind") == {"S": "launch"}:
                 self._ordered_at.setdefault(item["id"]["S"], self._world.clock.elapsed)
+                self._surge.note_order(item["id"]["S"])
             elif item.get("kind") == {"S": "instance"}:
                 self._check_rows(item["id"]["S"])
         return reply
@@ -95,10 +98,13 @@ class InvariantChecker:
             # Earlier orders that were still under way then count as part of that moment.
             since = min(order for came, order in self._launches if came >= ordered)
             self._check_caps(machine, used, since)
+            self._surge.check(machine, since)
             if self._counts_purchases and caps.pool_of(machine) == "solo":
                 self._check_purchase(machine, since - TIMEOUTS["reconciler"])
         elif machine.state != "running":
             self.replaceable.add(machine.id)
+        if machine.state == "terminated":
+            self._surge.note_end(machine)
         self._used.set(used)
 
     def _check_caps(self, machine, used, since):

@@ -117,6 +117,16 @@ class Scenario:
     winds_down: bool  # whether every workload is deleted at the end
     persistent_faults: tuple[PersistentFault, ...]
     list_seconds: float | None  # to list all the pods of a cluster that looks large; else None
+    surge: int = 0  # added to each cap on nodes, for replacements
+
+    def with_surge(self, limits):
+        """Returns the limits by pool, with the surge on top of each cap that allows a node."""
+        return {
+            pool: own | {"nodes": own["nodes"] + self.surge, "surge": self.surge}
+            if self.surge and own.get("nodes")
+            else own
+            for pool, own in limits.items()
+        }
 
     def documents(self, limits, revision=0):
         """Yields the configuration. Another revision makes every node drift."""
@@ -159,7 +169,7 @@ def subnets():
 
 def draw(seed, size=None):
     """Returns a seed's scenario, of the given size or else of one that the seed decides."""
-    random = Random(seed)
+    random, settings = Random(seed), Random(f"settings {seed}")
     size = size or (SHORT if random.random() < SHORT_SHARE else FULL)
     fault_seconds, pools = size.fault_seconds, random.choice(size.pools)
     kinds = ["scale", *random.sample(INCIDENTS, 4)]
@@ -184,6 +194,7 @@ def draw(seed, size=None):
         winds_down=random.random() < size.wind_down_share,
         persistent_faults=draw_faults(random, {pool: TYPES[pool] for pool in pools}, ZONES),
         list_seconds=random.choice((1, 20, 70)) if random.random() < LARGE_SHARE else None,
+        surge=settings.choice((0, 0, 1, 2)),
     )
 
 

@@ -43,6 +43,10 @@ def no_proof_before_release(patch):
     patch.setattr(instance_sync, "proven_unfilled", lambda *_: True)
 
 
+def no_slots_kept_for_the_surge(patch):
+    patch.setattr("dunnage.model.situation.free_surge", lambda *_: 0)
+
+
 def profile(*faults, write_chance=0.0, lag=LONGEST_LAG, has_lease=True):
     """Returns only the faults that a safeguard is there for, so that few seeds are needed."""
     return FaultProfile(
@@ -58,6 +62,7 @@ CASES = {
     no_attempt_check: (profile("stall after", "stall after", "throttle", "kill after"), OVERSHOT),
     no_instance_item: (STALE, ("two rows",)),
     no_proof_before_release: (profile("kill after"), OVERSHOT),
+    no_slots_kept_for_the_surge: (profile("lost reply"), ("surge",)),
 }
 
 

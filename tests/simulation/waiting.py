@@ -62,7 +62,7 @@ class WaitChecker:
         account, pool = self._world.account, pool_of_pod(pod)
         used, limits = (
             caps.used_by(dict.fromkeys([*self._slot_holders(), *also_counted])),
-            self._incidents.limits,
+            caps.for_pods(self._incidents.limits),
         )
         if any(zone.by_zone == "fail" for zone in self._world.ec2.impaired.values()):
             # A launch there that got no answer rightly keeps its slots, and EC2 has no record of
