@@ -17,7 +17,7 @@ def test_a_shortage_outlives_the_invocation_and_lengthens_on_repeats(table):
         until = LaunchHistory(table).shortages(now)[STOCK].until
         lengths.append((until - now) / MINUTE)
         now = until
-    assert lengths == [3, 6, 12, 24, 48, 60, 60]
+    assert lengths == [3, 6, 12, 24, 24, 24, 24]
     assert LaunchHistory(table).shortages(now) == {}
 
 

@@ -15,6 +15,8 @@ from dunnage.model.supply import Build, Shortage, Stock
 T = TypeVar("T")
 
 FIRST_SHORTAGE = timedelta(minutes=3)
+# A pod that no other offering suits then runs within half an hour of EC2's having it again.
+LONGEST_SHORTAGE = timedelta(minutes=24)
 FIRST_BREAK = timedelta(minutes=5)
 LONGEST = timedelta(hours=1)
 FAILURES_TO_OPEN = 3
@@ -94,7 +96,8 @@ class LaunchHistory:
         if last and last.until > now:
             return
         strikes = last.strikes + 1 if last and now < last.until + LONGEST else 1
-        shortage = Shortage(code, now + _doubled(FIRST_SHORTAGE, strikes), strikes)
+        avoided_for = min(_doubled(FIRST_SHORTAGE, strikes), LONGEST_SHORTAGE)
+        shortage = Shortage(code, now + avoided_for, strikes)
         row = codec.to_row(shortage) | {"expires": int((shortage.until + LONGEST).timestamp())}
         self._table.write(Write("Put", "stock", " ".join(stock), row))
         self._shortages[stock] = shortage
