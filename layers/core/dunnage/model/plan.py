@@ -9,6 +9,7 @@ from dunnage.model.caps import Charges, largest
 from dunnage.model.catalog import InstanceType
 from dunnage.model.claims import Reason
 from dunnage.model.disks import Disk
+from dunnage.model.holdups import Holdup
 from dunnage.model.nodes import Node
 from dunnage.model.pods import Pod
 from dunnage.model.resources import Resources
@@ -117,6 +118,12 @@ class Unplaced:
     pod: Pod
     reason: Obstacle
     message: str
+    holdup: Holdup | None = None
+
+    @property
+    def cause(self) -> str:
+        """The most exact word for it: what holds its launch up, or else the reason."""
+        return self.holdup or self.reason
 
 
 @dataclass(frozen=True, slots=True)

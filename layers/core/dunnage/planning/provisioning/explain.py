@@ -1,7 +1,10 @@
 """Says why a pod gets no node, in terms that its owner can act on."""
 
+from dataclasses import replace
+
 from dunnage.model import labels
 from dunnage.model.caps import MEASURES, Cap
+from dunnage.model.holdups import Holdup, holdup_of
 from dunnage.model.plan import Obstacle
 from dunnage.model.pods import PodShape
 from dunnage.model.pools import Pool
@@ -9,7 +12,7 @@ from dunnage.model.requirements import Requirements
 from dunnage.model.resources import format_amount
 from dunnage.model.situation import Situation
 from dunnage.model.supply import Stock
-from dunnage.model.taints import untolerated
+from dunnage.model.taints import Toleration, untolerated
 from dunnage.planning.disks import too_large
 from dunnage.planning.provisioning.limits.admission import CapAdmission
 from dunnage.planning.provisioning.limits.headroom import ADDRESSES, RESERVED
@@ -21,7 +24,7 @@ from dunnage.planning.provisioning.pod_groups import PodGroup
 from dunnage.planning.provisioning.topology.constraints import Kind
 from dunnage.planning.provisioning.vectors import PODS_AXIS, STORAGE_AXIS
 
-Verdict = tuple[Obstacle, str]
+Verdict = tuple[Obstacle, str] | tuple[Obstacle, str, Holdup | None]
 POOLS_NAMED = 4
 
 _RULES = {
@@ -78,13 +81,16 @@ class Obstacles:
         admitting = index.admitting(shape) & self._compatibility.clear_of_daemons(group.constraints)
         if not admitting & ~index.static:
             unknown = self._undiscovered(shape)
-            return unknown or (Obstacle.NO_MATCHING_POOL, self._mismatches(shape))
+            return unknown or (Obstacle.NO_MATCHING_POOL, self._mismatches(shape, group))
         fitting = self._compatibility.offerings_for(group) & ~index.static
         if not fitting:
+            if pool := self._closed_by_taint(group):
+                why = f"pool {pool.name} {self._mismatch(pool, shape)}, which it does not tolerate"
+                return Obstacle.NO_MATCHING_POOL, f"{why}, and no other pool's nodes could hold it"
             return Obstacle.TOO_LARGE, self._too_large(group, admitting & ~index.static)
         if not index.meeting_min_values(fitting):
-            pool = index.offerings[lowest(fitting)].target.pool.name
-            return Obstacle.NO_MATCHING_POOL, f"too few types suit it for pool {pool}'s minValues"
+            name = index.offerings[lowest(fitting)].target.pool.name
+            return Obstacle.NO_MATCHING_POOL, f"too few types suit it for pool {name}'s minValues"
         return None
 
     def explain(self, group: PodGroup, within: Bits = -1) -> Verdict:
@@ -99,7 +105,7 @@ class Obstacles:
         fitting = index.meeting_min_values(fitting & within) or index.meeting_min_values(fitting)
         stocked = index.meeting_min_values(fitting & index.in_stock)
         if not stocked:
-            return Obstacle.NO_CAPACITY, self._out_of_stock(lowest(fitting & ~index.in_stock))
+            return self._out_of_stock(lowest(fitting & ~index.in_stock))
         if stocked & self._affordable and (
             group.constraints.hostname_affinities or not self._admission.refusals
         ):
@@ -149,11 +155,21 @@ class Obstacles:
                 and untolerated(pool.taints, shape.tolerations) is None
                 and any(_could_meet(own, term) for term in shape.node_terms)
             ):
-                return Obstacle.NO_CAPACITY, self._blocked(pool)
+                return self._blocked(pool)
         return None
 
-    def _mismatches(self, shape: PodShape) -> str:
-        pools = [pool for _, pool in sorted(self._situation.config.pools.items())]
+    def _closed_by_taint(self, group: PodGroup) -> Pool | None:
+        """Returns a pool that could hold the pods if they tolerated its taints."""
+        index, shape = self._index, group.shape
+        tolerant = replace(shape, tolerations=(Toleration(operator="Exists"),))
+        closed = index.admitting(tolerant) & ~index.admitting(shape) & ~index.static
+        closed &= index.holding(group.need, sum(group.images.values()))
+        return index.offerings[lowest(closed)].target.pool if closed else None
+
+    def _mismatches(self, shape: PodShape, group: PodGroup) -> str:
+        nearest = self._closed_by_taint(group)
+        pools = list(self._situation.config.pools.values())
+        pools.sort(key=lambda pool: (pool != nearest, pool.name))
         causes = [f"pool {pool.name} {self._mismatch(pool, shape)}" for pool in pools[:POOLS_NAMED]]
         if len(pools) > POOLS_NAMED:
             causes.append(f"nor do {len(pools) - POOLS_NAMED} more pools match")
@@ -219,23 +235,25 @@ class Obstacles:
         requested, images = int(need[STORAGE_AXIS]) + daemons, images + sum(group.images.values())
         return too_large(node_type.node_class, node_type.instance_type, requested, images)
 
-    def _blocked(self, pool: Pool) -> str:
-        why = self._situation.supply.blocked[pool.node_class]
-        return f"class {pool.node_class} cannot launch: {why}"
+    def _blocked(self, pool: Pool) -> Verdict:
+        supply, name = self._situation.supply, pool.node_class
+        message = f"class {name} cannot launch: {supply.blocked[name]}"
+        return Obstacle.NO_CAPACITY, message, holdup_of(supply, name)
 
-    def _out_of_stock(self, offering: int) -> str:
+    def _out_of_stock(self, offering: int) -> Verdict:
         _, _, target, node_type = self._index.offerings[offering]
         situation, pool = self._situation, target.pool
         stock = node_type.instance_type.name, target.zone, target.capacity_type
         if situation.pauses.stops_launches(pool.name):
-            return f"launches are paused for pool {pool.name}"
+            return Obstacle.NO_CAPACITY, f"launches are paused for pool {pool.name}", Holdup.PAUSED
         shortage = situation.supply.shortage(Stock(*stock, target.subnets[0].id, pool.name))
         if pool.node_class in situation.supply.blocked or shortage is None:
             return self._blocked(pool)
-        return (
+        message = (
             f"EC2 has refused every type that suits it, such as {stock[2]} {stock[0]} in {stock[1]}"
             f" ({shortage.code}), which is tried again at {shortage.until:%H:%M} UTC"
         )
+        return Obstacle.NO_CAPACITY, message, holdup_of(situation.supply, pool.node_class, shortage)
 
     def _capped(self, offerings: Bits) -> Verdict:
         """Returns the verdict that names the caps, subnets or reservations that are used up."""
