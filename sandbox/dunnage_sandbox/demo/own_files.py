@@ -97,10 +97,12 @@ def _differences(inputs: Inputs, objects: Sequence[Json]) -> Iterator[str]:
 
 def _document(catalog: Catalog) -> Json:
     """Returns the built-in catalog, in the zones that the input names."""
-    builtin = builtin_document()
+    builtin = builtin_document(full=True)
+    types = [item for item in builtin["instanceTypes"] if item["InstanceType"] in catalog.types]
     prices = {offering["instanceType"]: offering for offering in builtin["offerings"]}
     return builtin | {
         "region": catalog.region,
+        "instanceTypes": types,
         "zones": [{"name": name, "id": zone_id} for name, zone_id in catalog.zones.items()],
         "offerings": [prices[name] | {"zone": zone} for name, zone in catalog.offerings],
     }
