@@ -3,7 +3,7 @@
 Prices are AWS's on-demand list prices in us-east-1 of July 2026, in dollars an hour.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 
