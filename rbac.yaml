@@ -1,5 +1,60 @@
 # All that Dunnage needs inside the cluster: kubectl apply -f rbac.yaml
 # The stack's EKS access entries put each function's role in the group of its name.
+#
+# Guided placement adds one toleration to a waiting pod. RBAC cannot grant less than every change to
+# a pod, so this policy refuses the reconciler all the others. It comes before the grant.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: dunnage-only-adds-its-toleration
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}
+  matchConditions:
+    - name: is-the-reconciler
+      expression: "has(request.userInfo.groups) && 'dunnage:reconciler' in request.userInfo.groups"
+  variables:
+    - name: before
+      expression: "has(oldObject.spec.tolerations) ? oldObject.spec.tolerations : []"
+    - name: after
+      expression: "has(object.spec.tolerations) ? object.spec.tolerations : []"
+    - name: added
+      expression: "variables.after[size(variables.after) - 1]"
+  validations:
+    - message: Dunnage may only append one toleration of dunnage/held-for
+      reason: Forbidden
+      expression: >-
+        size(variables.after) == size(variables.before) + 1
+        && variables.before + [variables.added] == variables.after
+        && has(variables.added.value)
+        && variables.added == {'key': 'dunnage/held-for', 'operator': 'Equal',
+          'value': string(variables.added.value), 'effect': 'NoSchedule'}
+    # Fields are compared whatever their names, so one that Kubernetes adds later is covered too.
+    - message: Dunnage may change nothing else in a pod's spec
+      reason: Forbidden
+      expression: >-
+        dyn(object.spec).all(name, name == 'tolerations' || name in dyn(oldObject.spec))
+        && dyn(oldObject.spec).all(name, name == 'tolerations'
+          || (name in dyn(object.spec) && dyn(object.spec)[name] == dyn(oldObject.spec)[name]))
+    - message: Dunnage may not change a pod's metadata
+      reason: Forbidden
+      expression: >-
+        dyn(object.metadata).all(name, name in ['managedFields', 'generation']
+          || name in dyn(oldObject.metadata))
+        && dyn(oldObject.metadata).all(name, name in ['managedFields', 'generation']
+          || (name in dyn(object.metadata)
+            && dyn(object.metadata)[name] == dyn(oldObject.metadata)[name]))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: dunnage-only-adds-its-toleration
+spec:
+  policyName: dunnage-only-adds-its-toleration
+  validationActions: [Deny]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -10,9 +65,10 @@ rules:
     resources: [nodes]
     verbs: [get, list, patch, delete]
   # Pods are deleted only once a node's time is up. Otherwise they are evicted.
+  # `patch` is for `placement: Guided` alone, and the policy above confines it.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, delete]
+    verbs: [list, delete, patch]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -40,6 +96,25 @@ rules:
   # only then can "not installed" be told from "not allowed".
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims, nodepools]
+    verbs: [list]
+  # What a CapacityBuffer's scalableRef and podTemplateRef name.
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [list]
+  # With `source: Cluster`: read the configuration, and say on each object whether it is in force.
+  - apiGroups: [karpenter.sh, karpenter.k8s.aws, autoscaling.x-k8s.io]
+    resources: [nodepools, ec2nodeclasses, nodeoverlays, capacitybuffers]
+    verbs: [list]
+  - apiGroups: [karpenter.sh, karpenter.k8s.aws, autoscaling.x-k8s.io]
+    resources: [nodepools/status, ec2nodeclasses/status, nodeoverlays/status, capacitybuffers/status]
+    verbs: [patch]
+  # Its lease shows whether a Karpenter is running on the same objects.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [karpenter-leader-election]
     verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

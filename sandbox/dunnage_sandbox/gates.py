@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
-from dunnage.kube.transport import Json, Stream, Transport
+from dunnage.kube.transport import Body, Json, Stream, Transport
 from dunnage_sandbox.timeline import Killed, Task, Timeline
 
 KUBERNETES = "kubernetes"
@@ -103,7 +103,7 @@ class GatedTransport:
         path: str,
         *,
         query: Mapping[str, str] | None = None,
-        body: Json | None = None,
+        body: Body | None = None,
     ) -> Json:
         call = Call(
             self.invocation, KUBERNETES, method, {"path": path, "query": query, "body": body}

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from dunnage.kube.transport import Json, KubeError
+from dunnage.kube.transport import Body, Json, KubeError
 from dunnage.model.clock import Clock
 from dunnage_sandbox.cluster.lifecycle import Lifecycle
 from dunnage_sandbox.cluster.reading import has_condition, is_terminating, labels_of, selects
@@ -15,7 +15,7 @@ from dunnage_sandbox.cluster.workloads import Workloads, covers
 
 _PATH = re.compile(
     r"/(?:api/v1|apis/(?P<group>[^/]+)/\w+)(?:/namespaces/(?P<namespace>[^/]+))?"
-    r"/(?P<resource>\w+)(?:/(?P<name>[^/]+)(?P<eviction>/eviction)?)?"
+    r"/(?P<resource>\w+)(?:/(?P<name>[^/]+)(?:(?P<eviction>/eviction)|/status)?)?"
 )
 _LABEL_TERM = re.compile(r"(!?)([\w./-]+)(?: (in|notin) \(([\w.,-]+)\))?(?:,|$)")
 _FIELD_ALIASES = {"source": "source.component"}
@@ -49,18 +49,21 @@ class Api:
         path: str,
         *,
         query: Mapping[str, str] | None = None,
-        body: Json | None = None,
+        body: Body | None = None,
     ) -> Json:
         group, namespace, resource, name, eviction = _route(path)
         if group == "karpenter.sh" and not self._store["nodepools"]:
             raise KubeError(404, "the server could not find the requested resource")
         if name is None:
-            if body:
+            if isinstance(body, dict):
                 return self._create(body, namespace)
             return self._list(resource, namespace, query or {})
         api_object = self._store[resource].get(f"{namespace}/{name}" if namespace else name)
         if api_object is None:
             raise KubeError(404, f'{resource} "{name}" not found')
+        if isinstance(body, list):
+            patched = _json_patched(api_object, body)
+            return patched if "dryRun" in (query or {}) else self._store.put(patched)
         body = body or {}
         if eviction:
             self._evict(api_object, body.get("deleteOptions", {}))
@@ -181,6 +184,20 @@ def _require(api_object: Json, preconditions: Json) -> None:
     for name in ("uid", "resourceVersion"):
         if preconditions.get(name) not in (None, api_object["metadata"][name]):
             raise KubeError(409, f"the object has been modified: its {name} differs")
+
+
+def _json_patched(api_object: Json, operations: list[Json]) -> Json:
+    """Returns a copy of an object with the `test` and `add` operations of a JSON Patch applied."""
+    for operation in operations:
+        _, part, name, *rest = operation["path"].split("/")
+        present, value = api_object[part].get(name), operation["value"]
+        if operation["op"] == "add" and not rest:
+            api_object = merged(api_object, {part: {name: value}})
+        elif operation["op"] == "add" and rest == ["-"] and present:
+            api_object = merged(api_object, {part: {name: [*present, value]}})
+        elif operation["op"] != "test" or present != value:
+            raise KubeError(422, "the server rejected our request due to an error in our request")
+    return api_object
 
 
 def _allows(budget: Json, pod: Json) -> bool:

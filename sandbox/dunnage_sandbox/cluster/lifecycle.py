@@ -10,6 +10,7 @@ RUNS_FOR = "sandbox/runs-for"  # annotation: the seconds after which a pod succe
 
 _UNREACHABLE = "node.kubernetes.io/unreachable"
 _NOT_READY = "node.kubernetes.io/not-ready"
+_CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 _TOLERATED_SECONDS = 300  # what admission gives every pod for those two taints
 _COLLECTED_AFTER = 20  # the pod garbage collector's period
 _KEPT_SECONDS = 600  # finished pods linger, as they do under a Job's time to live
@@ -82,6 +83,15 @@ class Lifecycle:
                 self._store.patch(pod, {"status": {"conditions": []}})
         if not ready:
             self._clock.after(_TOLERATED_SECONDS, lambda: self._evict_if_still_unreachable(changed))
+
+    def mirror_cordons(self) -> None:
+        """Gives each cordoned Node the taint that says so, and takes it off the others."""
+        for node in list(self._store["nodes"].values()):
+            taints = reading.taints_of(node)
+            others = [taint for taint in taints if taint["key"] != _CORDON["key"]]
+            is_cordoned = bool(node["spec"].get("unschedulable"))
+            if is_cordoned != (len(others) < len(taints)):
+                self._store.patch(node, {"spec": {"taints": others + [_CORDON] * is_cordoned}})
 
     def is_ready(self, node: Json) -> bool:
         """Returns whether this very Node still exists and is Ready."""

@@ -151,6 +151,15 @@ def tolerates(spec: Json, taints: Iterable[Json]) -> bool:
     )
 
 
+def tolerates_soft_taints(spec: Json, node: Json) -> bool:
+    """Returns whether a pod spec tolerates all of a Node's PreferNoSchedule taints."""
+    return all(
+        any(_covers(toleration, taint) for toleration in spec.get("tolerations") or ())
+        for taint in taints_of(node)
+        if taint["effect"] == "PreferNoSchedule"
+    )
+
+
 def _covers(toleration: Json, taint: Json) -> bool:
     return (
         (toleration.get("key") or taint["key"]) == taint["key"]

@@ -1,4 +1,4 @@
-"""Simulates kube-scheduler's filters, and its scores for emptiness, balance and preferred nodes.
+"""Simulates kube-scheduler's filters, and its scores for room, preferred nodes and soft taints.
 
 It does not preempt, provision volumes or weigh soft rules between pods.
 """
@@ -188,7 +188,9 @@ class Scheduler:
             for term in preferred
             if reading.matches_term(term["preference"], host.node)
         ) / max(sum(term["weight"] for term in preferred), 1)
-        return float((1 - (cpu + memory) / 2) + (1 - abs(cpu - memory) / 2) + 2 * preference)
+        emptiness, balance = 1 - (cpu + memory) / 2, 1 - abs(cpu - memory) / 2
+        is_shunned = not reading.tolerates_soft_taints(pod["spec"], host.node)
+        return float(emptiness + balance + 2 * preference - 3 * is_shunned)
 
 
 def _outside(key: str, domains: set[str | None]) -> Filter:

@@ -13,6 +13,7 @@ from dunnage_sandbox.timeline import Timeline
 
 _NAMESPACED = frozenset(
     {*WORKLOADS, "pods", "poddisruptionbudgets", "persistentvolumeclaims", "limitranges"}
+    | {"capacitybuffers", "podtemplates", "leases"}
 )
 _REACTION_SECONDS = 0.05
 
@@ -127,6 +128,7 @@ class SimulatedCluster:
         if not self.is_up:
             self.when_up(self._react)
             return
+        self.lifecycle.mirror_cordons()
         self._workloads.run()
         self._scheduler.run()
         self._workloads.update_budgets()

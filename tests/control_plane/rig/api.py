@@ -21,6 +21,8 @@ _CLUSTER_SCOPED = {
     "PriorityClass",
     "PriorityLevelConfiguration",
     "StorageClass",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
 }
 
 
@@ -35,7 +37,8 @@ def collection_of(manifest: Json) -> str:
     path = "/api/v1" if version == "v1" else f"/apis/{version}"
     if kind not in _CLUSTER_SCOPED:
         path += f"/namespaces/{manifest['metadata'].get('namespace', 'default')}"
-    return f"{path}/{kind.lower()}{'es' if kind.endswith('s') else 's'}"
+    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+    return f"{path}/{plural.replace('policys', 'policies')}"
 
 
 def pod_path(pod: Json) -> str:

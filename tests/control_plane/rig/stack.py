@@ -4,7 +4,7 @@ import json
 import time
 from base64 import b64encode
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from http import HTTPStatus
 from pathlib import Path
@@ -15,12 +15,13 @@ import yaml
 from dunnage.kube.https import connect
 from dunnage.kube.transport import KubeError
 from dunnage.model.supply import ClusterInfo
+from dunnage_sandbox import manifests
 from dunnage_sandbox.account.account import Account
 from dunnage_sandbox.account.on_moto import moto_account
 from dunnage_sandbox.gates import KUBERNETES, Call
 from dunnage_sandbox.lambdas import TABLE, Lambdas
 from dunnage_sandbox.timeline import Timeline
-from tests.control_plane.rig.api import Json, collection_of, wait_for
+from tests.control_plane.rig.api import Api, ApiError, Json, collection_of, pod_path, wait_for
 from tests.control_plane.rig.kubelets import Kubelets
 from tests.control_plane.rig.plane import ControlPlane
 from tests.control_plane.rig.programs import VERSION
@@ -36,24 +37,49 @@ _STEP_SECONDS = 20
 
 
 @contextmanager
+def shipped_rbac(plane: ControlPlane) -> Iterator[None]:
+    """Applies rbac.yaml, and waits until the API server enforces its policy."""
+    documents = list(yaml.safe_load_all((_ROOT / "rbac.yaml").read_text()))
+    plane.api.create(documents)
+    try:
+        _wait_for_policy(plane)
+        yield
+    finally:
+        for document in reversed(documents):
+            plane.api.send("DELETE", f"{collection_of(document)}/{document['metadata']['name']}")
+
+
+def _wait_for_policy(plane: ControlPlane) -> None:
+    probe = manifests.pod("policy-probe", schedulingGates=[{"name": "example.com/never"}])
+    probe["metadata"]["namespace"] = "default"
+    reconciler = Api.connect(plane.port, plane.certificate, plane.token("reconciler"))
+
+    def is_enforced() -> bool:
+        try:
+            reconciler.send("PATCH", f"{pod_path(probe)}?dryRun=All", {})
+        except ApiError as error:
+            return "ValidatingAdmissionPolicy" in str(error)
+        return False
+
+    plane.api.create([probe])
+    with closing(reconciler):
+        wait_for(is_enforced, "the admission policy", 30)
+    plane.api.delete_pod(probe)
+
+
+@contextmanager
 def deployed(plane: ControlPlane, *, moto_table: bool) -> Iterator["Stack"]:
     """Use it on a plane that has just been reset.
 
     moto copies a table for each item of a transaction, which suits only a small ledger.
     """
-    roles = list(yaml.safe_load_all((_ROOT / "rbac.yaml").read_text()))
     certificate = b64encode(plane.certificate.encode()).decode()
     cluster = ClusterInfo("demo", plane.endpoint, certificate, "10.100.0.0/16", VERSION)
     clock = Timeline(datetime.now(UTC))
-    plane.api.create(roles)
-    try:
-        with plane.scheduler(), moto_account(clock, cluster=cluster) as account:
-            stack = Stack(plane, clock, account, _dynamodb(account) if moto_table else None)
-            yield stack
-            stack.stop()
-    finally:
-        for role in roles:
-            plane.api.send("DELETE", f"{collection_of(role)}/{role['metadata']['name']}")
+    with shipped_rbac(plane), plane.scheduler(), moto_account(clock, cluster=cluster) as account:
+        stack = Stack(plane, clock, account, _dynamodb(account) if moto_table else None)
+        yield stack
+        stack.stop()
 
 
 class Stack:

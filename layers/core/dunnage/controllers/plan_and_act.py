@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from dunnage.controllers.guidance.reservations import guide_pods
 from dunnage.controllers.launch.rounds import LastRound, provision
 from dunnage.controllers.lifecycle.delivery import judge_deliveries
 from dunnage.controllers.lifecycle.disputes import believe_the_scheduler, record_disputes
 from dunnage.controllers.lifecycle.shortfalls import retest_shortfalls
 from dunnage.controllers.lifecycle.zones import remember_impaired_zones
-from dunnage.controllers.new_counters import fill_new_counters
+from dunnage.controllers.new_counters import fill_new_counters, fill_resource_counters
 from dunnage.controllers.pod_events import events_for_waiting_pods
 from dunnage.controllers.removal.drain import awaits_plan
 from dunnage.controllers.removal.start import start_removals
@@ -24,6 +25,8 @@ from dunnage.model.plan import Obstacle, Plan
 from dunnage.model.situation import Situation
 from dunnage.planning import planner
 from dunnage.planning.removal.planner import plan_removals
+
+_PLAN_PUT_OFF_FOR = timedelta(seconds=30)
 
 
 def plan_and_act(state: PassState, report: PassReport, nodes: Mapping[str, Node]) -> Plan | None:
@@ -68,17 +71,28 @@ def plan_and_act(state: PassState, report: PassReport, nodes: Mapping[str, Node]
     return last.plan
 
 
+def may_put_off_plan(state: PassState) -> bool:
+    """Whether a pass in which every waiting pod has a guided node coming may go without a plan.
+
+    The pass is then short, so that the next node to turn ready is opened at once.
+    """
+    is_recent = state.now < state.status.planned_at + _PLAN_PUT_OFF_FOR
+    return is_recent and not state.ledger.having(State.DRAINING)
+
+
 def serve_pods(
     state: PassState, report: PassReport, cluster: Cluster
 ) -> tuple[SituationReader, LastRound]:
     """Judges deliveries, launches for the pods that need a node, and tells those that get none."""
     fill_new_counters(state.ledger, state.runtime.catalog, state.runtime.check_time)
+    fill_resource_counters(state.ledger, state.config.pools, state.runtime.check_time)
     remember_impaired_zones(state)
     reader = SituationReader(state, cluster)
     if any(claim.deliver_by for claim in state.ledger.having(State.READY)):
         judge_deliveries(state, report, reader.situation())
     believe_the_scheduler(state, report, cluster)
     last = provision(state, report, reader)
+    guide_pods(state, report, (*last.plan.placed, *last.launched), is_launched=last.is_launched)
     report.events += events_for_waiting_pods(state, last.situation, last.plan)
     record_disputes(report, last.situation, last.plan)
     retest_shortfalls(state, report, last.situation, last.plan)
@@ -107,11 +121,13 @@ def _plan_removals(state: PassState, report: PassReport, last: LastRound) -> Pla
         state.runtime.check_time()
         return state.now < stop_at
 
-    consolidate = state.now >= search_at
+    # A node that turns ready during a search would stay cordoned until the search had ended.
+    is_guiding = any(claim.is_guided and claim.is_awaited for claim in state.ledger.claims.values())
+    consolidate = state.now >= search_at + (SEARCH_EVERY if is_guiding else timedelta(0))
     if consolidate:
         report.status = replace(report.status, searched_at=state.now)
     else:
-        report.plan_again_at(search_at)
+        report.plan_again_at(max(search_at, state.now))
     return plan_removals(
         last.situation, last.provisioner, last.plan, keep_going, consolidate=consolidate
     )
@@ -156,6 +172,7 @@ def record_plan(
     report.status = replace(
         report.status,
         fingerprint=seen,
+        planned_at=state.now,
         review_at=min(filter(None, times)),
         pending=len(pending),
         pending_since=min((pod.created_at for pod in pending), default=None),

@@ -7,8 +7,15 @@ rules tie it to them, and on nodes that the scheduler may not have tried yet.
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
+from functools import cache, partial
 
-from dunnage.controllers.plan_and_act import record_plan, remove_unused_templates, serve_pods
+from dunnage.controllers.guidance.holds import advance_holds
+from dunnage.controllers.plan_and_act import (
+    may_put_off_plan,
+    record_plan,
+    remove_unused_templates,
+    serve_pods,
+)
 from dunnage.controllers.removal.drain import awaits_plan
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.review import Plans, act_on_review
@@ -30,7 +37,10 @@ def provision_quickly(
 
     Returns where the review has put the pods of the nodes that are draining.
     """
-    cluster = _read(state, nodes)
+    read = cache(partial(_read, state, nodes))
+    if advance_holds(state, report, read) and plans is None and may_put_off_plan(state):
+        return None
+    cluster = read()
     seen = digest_of(state, nodes, (pod.uid for pod in cluster.pending), pod_count=0)
     is_due = seen != report.status.fingerprint or state.now >= report.status.review_at
     reader = None
@@ -56,7 +66,9 @@ def _read(state: PassState, nodes: Mapping[str, Node]) -> Cluster:
     """Reads the pods that wait, those tied to them, and those on new and arriving nodes."""
     since = state.now - _NEW_FOR
     open_nodes = {
-        name for name, node in nodes.items() if node.ready and node.ready_changed_at > since
+        name
+        for name, node in nodes.items()
+        if node.hold or (node.ready and node.ready_changed_at > since)
     }
     awaited = [claim for claim in state.ledger.claims.values() if claim.is_awaited]
     open_nodes.update(node.name for node in map(state.node_of, awaited) if node)

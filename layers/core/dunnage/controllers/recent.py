@@ -44,7 +44,7 @@ class NodeListing:
         return {
             name
             for name, node in self.nodes.items()
-            if node.instance_id not in settled
+            if (node.hold or node.instance_id not in settled)
             and (node.instance_id in ours or NODE_CLASS in node.labels)
         }
 

@@ -7,6 +7,7 @@ It launches and removes nothing itself: one pass under the lease checks its plan
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from dunnage.controllers.buffers import launch_for_buffers
 from dunnage.controllers.instance_listing import CompleteListing
 from dunnage.controllers.launch.launcher import launch
 from dunnage.controllers.launch.requests import batches
@@ -17,6 +18,7 @@ from dunnage.controllers.runtime import OutOfTimeError, Runtime
 from dunnage.controllers.situation import SituationReader, is_large, note_pod_changes
 from dunnage.controllers.state import PassState, read_pass_state
 from dunnage.ledger.status import Status
+from dunnage.model.buffers import is_placeholder
 from dunnage.model.claims import State
 from dunnage.model.plan import Plan
 from dunnage.model.situation import Situation
@@ -129,7 +131,7 @@ def act_on_review(
         return None
     if provisioned.launches:
         launch(state, report, now, batches(state, now, provisioned.launches))
-    else:
+    elif not launch_for_buffers(state, report, plans.provisioned, now):
         start_removals(state, report, now, removals_that_hold(plans.removals, plans.situation, now))
     return provisioned
 
@@ -154,7 +156,11 @@ def _plan(state: PassState) -> Plans | None:
     removals = plan_removals(situation, provisioner, provisioned, keep_going, consolidate=search)
     # Only these are needed later, and the rest of the pods are most of the function's memory.
     draining = {claim.node for claim in state.ledger.having(State.DRAINING)}
-    placed = tuple(placed for placed in provisioned.placed if placed.pod.node in draining)
+    placed = tuple(
+        placed
+        for placed in provisioned.placed
+        if placed.pod.node in draining or is_placeholder(placed.pod)
+    )
     return Plans(
         situation=replace(situation, cluster=replace(cluster, pods=())),
         settings_revision=state.switches.revision,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from dunnage.controllers.guidance.holds import advance_holds, end_due_holds
 from dunnage.controllers.lifecycle.adoption import date_adopted_claims
 from dunnage.controllers.lifecycle.deadlines import give_up_on_outdated_trials
 from dunnage.controllers.lifecycle.delivery import count_lost_claims
@@ -12,7 +13,7 @@ from dunnage.controllers.lifecycle.garbage_collection import (
 )
 from dunnage.controllers.lifecycle.instance_sync import send_open_orders, sync_instances, terminate
 from dunnage.controllers.lifecycle.registration import register
-from dunnage.controllers.plan_and_act import plan_and_act
+from dunnage.controllers.plan_and_act import may_put_off_plan, plan_and_act
 from dunnage.controllers.quick_pass import provision_quickly
 from dunnage.controllers.removal.call_off import call_off_drains
 from dunnage.controllers.removal.drain import step_drains
@@ -30,6 +31,7 @@ from dunnage.model.plan import Plan
 def take_steps(state: PassState, report: PassReport, plans: Plans | None) -> None:
     """Takes the steps of a pass, leaving out those that need a listing which has failed."""
     nodes, instances = state.nodes, state.instances
+    end_due_holds(state, report)
     if not state.is_configured:
         # A configuration whose row is unreadable has been named already.
         report.problems += report.isolated[:1] or [
@@ -55,17 +57,20 @@ def take_steps(state: PassState, report: PassReport, plans: Plans | None) -> Non
         call_off_drains(state, report)
         date_adopted_claims(state)
         register(state, report)
+        # A quick pass that plans reads the waiting pods once, for holds and launches alike.
+        is_all_guided = not state.is_quick and advance_holds(state, report)
         give_up_on_outdated_trials(state, report)
         if instances is not None and is_synced:
             clear_away(state, report, nodes, instances)
         else:
             count_foreign_nodes(state)
         count_lost_claims(state, report)
-        plan = (
-            _plan(state, report, nodes, plans)
-            if is_synced and _is_all_counted(state, report)
-            else None
-        )
+        plan = None
+        if not (is_synced and _is_all_counted(state, report)):
+            if state.is_quick:
+                advance_holds(state, report)
+        elif not (is_all_guided and may_put_off_plan(state)):
+            plan = _plan(state, report, nodes, plans)
         step_drains(state, report, plan)
     terminate(state, report)
     for order in state.ledger.orders.values():

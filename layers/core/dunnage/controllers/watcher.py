@@ -42,7 +42,7 @@ class _Watch:
 
 
 class Watcher:
-    """Wakes the reconciler at once for a node that joins, and in batches for unschedulable pods.
+    """Wakes the reconciler at once for a node that it must open, and in batches for pods.
 
     `wake` takes the reason, and may raise AwsError.
     """
@@ -103,7 +103,7 @@ class Watcher:
 
     def _add_arrival(self, target: WatchTarget) -> None:
         now = self._clock.now()
-        if target is JOINED_NODES:  # no pod can use it until it has been registered
+        if target is JOINED_NODES:  # no pod can use it until it has been opened
             self._batch_ends_at = now
         elif not self._batch:
             self._batch_ends_at = now + LONGEST_BATCH

@@ -1,18 +1,30 @@
 """Makes every change to nodes and pods. Names get reused, so each change checks the uid."""
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from http import HTTPStatus
 
+from dunnage.kube.holds import FIELD_MANAGER, ending_patch, has_our_cordon, marks, toleration_of
 from dunnage.kube.lists import NODES, Listing
 from dunnage.kube.transport import Json, KubeError, Transport
+from dunnage.model.holds import HOLD_LABEL, HOLD_TAINT_KEY, Stage
 from dunnage.model.labels import EXCLUDE_FROM_LOAD_BALANCERS
 from dunnage.model.nodes import Node
 from dunnage.model.pods import Pod
-from dunnage.model.taints import DISRUPTED, KARPENTER_UNREGISTERED, UNREGISTERED, Taint
+from dunnage.model.taints import (
+    DISRUPTED,
+    KARPENTER_UNREGISTERED,
+    NO_SCHEDULE,
+    UNREGISTERED,
+    Taint,
+)
 
 # A node that has just joined is written by kubelet and several controllers at once.
 _ATTEMPTS = 6
 _GONE = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)  # a conflict is a failed uid precondition
+
+# The API server gives up on a pod's patch after this long, as when a webhook does not answer.
+_POD_PATCH_TIMEOUT = "3s"
 
 # The value that tells our load balancer exclusion from one that someone else has set.
 _OUR_EXCLUSION = "dunnage"
@@ -36,20 +48,70 @@ class Actions:
         labels: Mapping[str, str],
         annotations: Mapping[str, str],
         taints: Sequence[Taint] = (),
-    ) -> None:
+        cordon_until: datetime | None = None,
+    ) -> bool:
         """Sets labels and annotations, adds `taints`, and lifts the unregistered taints.
 
-        It is one write, so no pod can land on a node that is only partly set up.
+        It is one write, so no pod can land on a node that is only partly set up. Given
+        `cordon_until`, it begins a hold, unless the node is cordoned or open already. Returns
+        whether it has.
         """
 
-        def edit(raw_taints: list[Json], _: Json) -> tuple[list[Json], Json]:
+        def patch_for(current: Json) -> Json:
+            old_taints = _taints_of(current)
+            kept = [raw for raw in old_taints if raw["key"] != KARPENTER_UNREGISTERED.key]
+            kept = _without(kept, UNREGISTERED)
+            is_closed_by_us = kept != old_taints and not current["spec"].get("unschedulable")
             for taint in taints:
-                raw_taints = _with(raw_taints, taint)
-            kept = [raw for raw in raw_taints if raw["key"] != KARPENTER_UNREGISTERED.key]
+                kept = _with(kept, taint)
             metadata = {"labels": dict(labels), "annotations": dict(annotations)}
-            return _without(kept, UNREGISTERED), metadata
+            if not (cordon_until and is_closed_by_us):
+                return {"metadata": metadata, "spec": {"taints": kept}}
+            for part, values in marks(Stage.CORDON, cordon_until).items():
+                metadata[part] |= values
+            return {"metadata": metadata, "spec": {"taints": kept, "unschedulable": True}}
 
-        self._edit(node, edit)
+        return "unschedulable" in self._patch(node, patch_for)["spec"]
+
+    def keep_for_pods(self, node: Node, short_id: str, until: datetime) -> bool:
+        """Swaps a hold's cordon for its taint, in one write, and returns whether it could.
+
+        If someone has lifted the cordon meanwhile, the hold ends instead.
+        """
+
+        def patch_for(current: Json) -> Json:
+            patch = ending_patch(current)
+            if has_our_cordon(current):
+                taint = Taint(HOLD_TAINT_KEY, NO_SCHEDULE, short_id)
+                patch["spec"]["taints"] = _with(patch["spec"]["taints"], taint)
+                patch["metadata"] = marks(Stage.TAINT, until)
+            return patch
+
+        return self._patch(node, patch_for)["metadata"]["labels"][HOLD_LABEL] is not None
+
+    def end_hold(self, node: Node) -> None:
+        """Takes every mark of a hold off a node. A cordon that someone else has set stays."""
+        self._patch(node, ending_patch)
+
+    def tolerate_hold(self, pod: Pod, short_id: str, *, dry_run: bool = False) -> bool:
+        """Lets a pod onto a held node. Returns whether it now has the toleration, or has gone."""
+        toleration = toleration_of(short_id)
+        addition: Json = {"op": "add", "path": "/spec/tolerations/-", "value": toleration}
+        if not (pod.shape.tolerations or pod.times_reserved):
+            addition = {"op": "add", "path": "/spec/tolerations", "value": [toleration]}
+        patch = [{"op": "test", "path": "/metadata/uid", "value": pod.uid}, addition]
+        query = {"timeout": _POD_PATCH_TIMEOUT} | ({"dryRun": "All"} if dry_run else {})
+        try:
+            patched = self._transport.request("PATCH", _pod_path(pod), query=query, body=patch)
+        except KubeError as error:
+            # A failed test of the uid has the same status as a patch that is found invalid.
+            may_be_replaced = error.status == HTTPStatus.UNPROCESSABLE_ENTITY
+            if error.status == HTTPStatus.NOT_FOUND or (
+                may_be_replaced and self.is_known_gone(pod)
+            ):
+                return True
+            raise
+        return toleration in (patched["spec"].get("tolerations") or ())
 
     def taint(self, node: Node, taint: Taint, *, exclude_from_load_balancers: bool = True) -> None:
         """Adds a taint. By default, DISRUPTED also takes the node out of load balancers."""
@@ -58,6 +120,10 @@ class Actions:
             node,
             lambda taints, labels: (_with(taints, taint), _exclusion(labels) if excludes else {}),
         )
+
+    def relabel(self, node: Node, labels: Mapping[str, str | None]) -> None:
+        """Sets a node's labels, and removes those whose value is None."""
+        self._edit(node, lambda taints, _: (taints, {"labels": dict(labels)}))
 
     def exclude_from_load_balancers(self, node: Node) -> None:
         """Takes a node out of load balancers, until `untaint` lifts its DISRUPTED taint."""
@@ -95,7 +161,7 @@ class Actions:
             self._transport.request("POST", f"{_pod_path(pod)}/eviction", body=eviction)
         except KubeError as error:
             # A conflict is a failed uid precondition, or a budget that other evictions changed.
-            is_replaced = error.status == HTTPStatus.CONFLICT and self._is_known_gone(pod)
+            is_replaced = error.status == HTTPStatus.CONFLICT and self.is_known_gone(pod)
             if error.status != HTTPStatus.NOT_FOUND and not is_replaced:
                 return error
         return None
@@ -108,7 +174,8 @@ class Actions:
         """Deletes a Node object, which may have gone already."""
         self._delete(f"{NODES}/{node.name}", node.uid, {})
 
-    def _is_known_gone(self, pod: Pod) -> bool:
+    def is_known_gone(self, pod: Pod) -> bool:
+        """Returns whether a pod has been deleted, and False if that cannot be told."""
         # The reconciler may list pods, but not get one.
         namesakes = Listing(self._transport, _pods_path(pod), f"metadata.name={pod.name}")
         try:
@@ -124,30 +191,43 @@ class Actions:
                 raise
 
     def _edit(self, node: Node, edit: _NodeEdit) -> None:
-        """Reads a Node and patches it, and starts again if another writer came in between.
+        """Changes a Node's taints and metadata, unless they are as wanted already."""
+
+        def patch_for(current: Json) -> Json:
+            old_taints = _taints_of(current)
+            new_taints, changes = edit(old_taints, current["metadata"].get("labels") or {})
+            if new_taints == old_taints and not changes:
+                return {}
+            return {"metadata": changes, "spec": {"taints": new_taints}}
+
+        self._patch(node, patch_for)
+
+    def _patch(self, node: Node, patch_for: Callable[[Json], Json]) -> Json:
+        """Reads a Node and patches it, again if another writer came in between. Returns the patch.
 
         A patch replaces the whole list of taints, so it is conditional on the version read.
         """
-        path = f"{NODES}/{node.name}"
-        for attempt in range(1, _ATTEMPTS + 1):
+        path, attempts_left = f"{NODES}/{node.name}", _ATTEMPTS
+        while True:
             current = self._transport.request("GET", path)
             metadata = current["metadata"]
             if metadata.get("uid", "") != node.uid:
                 raise KubeError(HTTPStatus.NOT_FOUND, f"node {node.name} has been replaced")
-            old_taints = current.get("spec", {}).get("taints") or []
-            new_taints, changes = edit(old_taints, metadata.get("labels") or {})
-            if new_taints == old_taints and not changes:
-                return
-            patch = {
-                "metadata": {**changes, "resourceVersion": metadata["resourceVersion"]},
-                "spec": {"taints": new_taints},
-            }
+            if not (patch := patch_for(current)):
+                return patch
+            patch["metadata"]["resourceVersion"] = metadata["resourceVersion"]
+            query = {"fieldManager": FIELD_MANAGER}
             try:
-                self._transport.request("PATCH", path, body=patch)
-                return
+                self._transport.request("PATCH", path, query=query, body=patch)
+                return patch
             except KubeError as error:
-                if error.status != HTTPStatus.CONFLICT or attempt == _ATTEMPTS:
+                attempts_left -= 1
+                if error.status != HTTPStatus.CONFLICT or not attempts_left:
                     raise
+
+
+def _taints_of(node: Json) -> list[Json]:
+    return node.get("spec", {}).get("taints") or []
 
 
 def _exclusion(labels: Json) -> Json:

@@ -1,10 +1,11 @@
-"""Watches the cluster for pods that become unschedulable and nodes that join."""
+"""Watches the cluster for pods that become unschedulable, and nodes that wait to be opened."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
 from dunnage.kube.decoding import Projection
+from dunnage.kube.holds import without_hold_tolerations
 from dunnage.kube.lists import NODES, PODS, UNBOUND, Listing
 from dunnage.kube.metadata import condition
 from dunnage.kube.nodes import NODE
@@ -12,9 +13,10 @@ from dunnage.kube.pods import is_unschedulable
 from dunnage.kube.rules import fields, list_of, text, timestamp
 from dunnage.kube.shapes import POD
 from dunnage.kube.transport import Json, KubeError, Stream, Transport
+from dunnage.model.holds import CORDON_TAINT, HOLD_LABEL, Stage
 from dunnage.model.labels import INSTANCE_PREFIX
 from dunnage.model.pods import EPOCH
-from dunnage.model.taints import KARPENTER_UNREGISTERED, UNREGISTERED
+from dunnage.model.taints import KARPENTER_UNREGISTERED, TRANSIENT_KEYS, UNREGISTERED
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,8 @@ class WatchTarget:
     # A label selector that shortens the first list. The watch that follows does without it.
     listed_labels: str = ""
     projection: Projection | None = None  # what is decoded of the listed objects
+    progress: Callable[[Json], Hashable] = lambda _: None  # it is reported again if this changes
+    is_news_when_gone: Callable[[Json], bool] = lambda _: False  # when it leaves the list
 
 
 def _time(value: str) -> datetime:
@@ -56,28 +60,62 @@ def _unschedulable_since(pod: Json) -> datetime | None:
     return max(map(_time, times))
 
 
-def _unregistered_since(node: Json) -> datetime | None:
-    taints = node.get("spec", {}).get("taints") or ()
-    if not any(taint["key"] in (UNREGISTERED.key, KARPENTER_UNREGISTERED.key) for taint in taints):
+def _is_guided(pod: Json) -> bool:
+    _, reserved_nodes = without_hold_tolerations(pod)
+    return bool(reserved_nodes)
+
+
+def _closed_since(node: Json) -> datetime | None:
+    is_registered = _taint_keys(node).isdisjoint((UNREGISTERED.key, KARPENTER_UNREGISTERED.key))
+    if is_registered and not (_is_at_cordon_stage(node) and _has_started(node)):
         return None
     # It cannot be registered until it has been given its provider id.
     return max(map(_time, [node["metadata"]["creationTimestamp"], *_write_times(node, "")]))
 
 
+def _node_progress(node: Json) -> Hashable:
+    """Returns the provider id, or what changes as a cordoned node gets ready for pods."""
+    if not _is_at_cordon_stage(node):
+        return str(node.get("spec", {}).get("providerID"))
+    allocatable = node["status"].get("allocatable") or {}
+    offered = frozenset(name for name, amount in allocatable.items() if amount != "0")
+    return _taint_keys(node) - {CORDON_TAINT.key}, offered
+
+
+def _is_at_cordon_stage(node: Json) -> bool:
+    return (node["metadata"].get("labels") or {}).get(HOLD_LABEL) == Stage.CORDON
+
+
+def _has_started(node: Json) -> bool:
+    is_ready = condition(node.get("status") or {}, "Ready").get("status") == "True"
+    return is_ready and TRANSIENT_KEYS.isdisjoint(_taint_keys(node))
+
+
+def _taint_keys(node: Json) -> frozenset[str]:
+    return frozenset(taint["key"] for taint in node.get("spec", {}).get("taints") or ())
+
+
 _WRITE = fields({"time": text, "subresource": text})
 _WRITES = fields({"metadata": fields({"managedFields": list_of(_WRITE)})})
 UNSCHEDULABLE_PODS = WatchTarget(
-    "unschedulable pods", PODS, UNBOUND, _unschedulable_since, projection=Projection(POD, _WRITES)
+    "unschedulable pods",
+    PODS,
+    UNBOUND,
+    _unschedulable_since,
+    projection=Projection(POD, _WRITES),
+    is_news_when_gone=_is_guided,  # its node's hold may be over
 )
 # A node gets its instance family as a label when it is registered, so the list leaves out every
-# node that Dunnage or Karpenter has put into service.
+# node that Dunnage or Karpenter has put into service. It leaves out held nodes too, which the
+# reconciler looks at every few seconds.
 JOINED_NODES = WatchTarget(
     "joined nodes",
     NODES,
     "",
-    _unregistered_since,
+    _closed_since,
     f"!{INSTANCE_PREFIX}family",
     Projection(NODE, _WRITES),
+    _node_progress,
 )
 
 
@@ -98,7 +136,7 @@ class Arrivals:
         self._transport = transport
         self._horizon: datetime | None = horizon
         self._check_time = check_time
-        self._seen: set[tuple[str, str | None]] = set()
+        self._seen: set[tuple[str, Hashable]] = set()
         self._stream: Stream | None = None
         self._listing: Listing | None = None
 
@@ -121,7 +159,8 @@ class Arrivals:
                 raw = event["object"]
                 if event["type"] == "ERROR":
                     raise KubeError(raw.get("code", 0), raw.get("message", "the watch failed"))
-                if event["type"] in ("ADDED", "MODIFIED") and self._is_new(raw):
+                is_new = event["type"] in ("ADDED", "MODIFIED") and self._is_new(raw)
+                if is_new or (event["type"] == "DELETED" and self.interest.is_news_when_gone(raw)):
                     yield raw["metadata"]["name"]
         except KubeError:
             self.close()
@@ -155,9 +194,10 @@ class Arrivals:
 
     def _is_new(self, raw: Json) -> bool:
         since = self.interest.waiting_since(raw)
-        # A node cannot be registered without its provider id, so it is reported again with one.
-        key = raw["metadata"]["uid"], raw.get("spec", {}).get("providerID")
-        if since is None or key in self._seen:
+        if since is None:
+            return False
+        key = raw["metadata"]["uid"], self.interest.progress(raw)
+        if key in self._seen:
             return False
         self._seen.add(key)
         return self._horizon is None or since >= self._horizon

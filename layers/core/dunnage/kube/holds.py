@@ -1,7 +1,8 @@
-"""Reads the marks of guided placement off raw Nodes and pods, so that no plan sees them."""
+"""Writes the marks of guided placement, and reads them apart so that no plan sees them."""
 
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 
 from dunnage.kube.rules import timestamp
 from dunnage.kube.transport import Json
@@ -15,6 +16,10 @@ from dunnage.model.holds import (
 )
 from dunnage.model.nodes import Node
 from dunnage.model.pods import EPOCH
+from dunnage.model.taints import NO_SCHEDULE
+
+FIELD_MANAGER = "dunnage"
+_UNKNOWN_MANAGER = "before-first-apply"  # the API server's name for writers that it lost track of
 
 
 def without_hold_marks(node: Node, annotations: Json) -> Node:
@@ -55,3 +60,45 @@ def without_hold_tolerations(pod: Json) -> tuple[Json, list[str]]:
 
 def _is_of_a_hold(toleration: Json) -> bool:
     return toleration.get("key") == HOLD_TAINT_KEY
+
+
+def toleration_of(short_id: str) -> Json:
+    """Returns the raw toleration that lets a pod onto the node of the claim with this short id."""
+    return {"key": HOLD_TAINT_KEY, "operator": "Equal", "value": short_id, "effect": NO_SCHEDULE}
+
+
+def marks(stage: Stage | None, until: datetime | None = None) -> Json:
+    """Returns the patch of a Node's metadata that records a stage, or with None that erases it."""
+    return {
+        "labels": {HOLD_LABEL: stage and stage.value},
+        "annotations": {HOLD_DEADLINE: until and f"{until:%Y-%m-%dT%H:%M:%SZ}"},
+    }
+
+
+def has_our_cordon(node: Json) -> bool:
+    """Returns whether a raw Node still has the cordon that its hold began with.
+
+    If someone has lifted it and cordoned the node again, the API server names them as its writer.
+    """
+    metadata = node["metadata"]
+    writers = {
+        write.get("manager")
+        for write in metadata.get("managedFields") or ()
+        if "f:unschedulable" in write.get("fieldsV1", {}).get("f:spec", {})
+    }
+    return (
+        (metadata.get("labels") or {}).get(HOLD_LABEL) == Stage.CORDON
+        and bool(node.get("spec", {}).get("unschedulable"))
+        and writers <= {FIELD_MANAGER, _UNKNOWN_MANAGER}
+    )
+
+
+def ending_patch(node: Json) -> Json:
+    """Returns the merge patch that takes a hold's marks off a raw Node, but no other's cordon."""
+    lifted, spec = {HOLD_TAINT_KEY}, {}
+    if has_our_cordon(node):
+        # The mirrored taint would keep pods off until the node lifecycle controller got to it.
+        lifted.add(CORDON_TAINT.key)
+        spec = {"unschedulable": None}
+    taints = [raw for raw in node.get("spec", {}).get("taints") or () if raw["key"] not in lifted]
+    return {"metadata": marks(None), "spec": {**spec, "taints": taints}}

@@ -19,7 +19,7 @@ from kubernetes.config import ConfigException, load_kube_config
 
 from dunnage.kube.decoding import ProjectedQuery
 from dunnage.kube.throttling import retrying
-from dunnage.kube.transport import Json, KubeError, Stream, Transport
+from dunnage.kube.transport import Body, Json, KubeError, Stream, Transport
 from dunnage.model.supply import ClusterInfo
 from dunnage.model.workers import MOST_CALLS
 
@@ -90,11 +90,12 @@ class _Https:
         path: str,
         *,
         query: Mapping[str, str] | None = None,
-        body: Json | None = None,
+        body: Body | None = None,
     ) -> Json:
         headers = {"Accept-Encoding": "gzip"}
         if body is not None:
-            form = "merge-patch+json" if method == "PATCH" else "json"
+            patch_form = "json-patch+json" if isinstance(body, list) else "merge-patch+json"
+            form = patch_form if method == "PATCH" else "json"
             headers["Content-Type"] = f"application/{form}"
         with _as_kube_error(f"{method} {path}"):
             response = self._send(method, path, query or {}, headers, body, READ_SECONDS)
@@ -114,7 +115,7 @@ class _Https:
         path: str,
         query: Mapping[str, str],
         headers: dict[str, str],
-        body: Json | None,
+        body: Body | None,
         read_seconds: int,
     ) -> urllib3.HTTPResponse:
         request = self._client.param_serialize(

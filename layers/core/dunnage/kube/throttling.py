@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from dunnage.kube.transport import Json, KubeError, Stream, Transport
+from dunnage.kube.transport import Body, Json, KubeError, Stream, Transport
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class _Retrying:
         path: str,
         *,
         query: Mapping[str, str] | None = None,
-        body: Json | None = None,
+        body: Body | None = None,
     ) -> Json:
         return self._repeat(partial(self.plain.request, method, path, query=query, body=body))
 

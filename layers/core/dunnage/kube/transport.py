@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 Json = dict[str, Any]
+Body = Json | list[Json]
 
 
 class KubeError(Exception):
@@ -40,11 +41,11 @@ class Transport(Protocol):
         path: str,
         *,
         query: Mapping[str, str] | None = None,
-        body: Json | None = None,
+        body: Body | None = None,
     ) -> Json:
         """Makes one request, and returns the reply or raises KubeError.
 
-        A PATCH is a JSON merge patch.
+        A PATCH is a JSON merge patch, or a JSON Patch if its body is a list.
         """
 
     def watch(self, path: str, query: Mapping[str, str]) -> Stream: ...

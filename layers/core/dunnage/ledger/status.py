@@ -15,6 +15,16 @@ _MOST_SET_ASIDE = 50
 
 
 @dataclass(frozen=True, slots=True)
+class PatchedPod:
+    """A pod that guided placement has just patched, kept to see whether its owner deletes it."""
+
+    name: str
+    uid: str
+    at: datetime
+    is_a_replacement: bool = False  # of another that went as soon as it was patched
+
+
+@dataclass(frozen=True, slots=True)
 class Status:
     """The outcome of the reconciler's last pass, and what it must remember for the next."""
 
@@ -49,6 +59,24 @@ class Status:
     review_notes: tuple[str, ...] = ()  # the part of `notes` that is about removals
     doubted_zones: Mapping[str, str] = field(default_factory=dict)  # by the last complete listing
     next_drain: str = ""  # the claim whose drain the last pass had no time left for
+    # Guided placement patches no pod for a while after a patch has failed.
+    guidance_off_until: datetime = EPOCH
+    guidance_off_why: str = ""
+    guidance_tried_at: datetime = EPOCH  # when a dry run of the patch last passed
+    patched_pods: Mapping[str, PatchedPod] = field(default_factory=dict)  # by workload
+    planned_at: datetime = EPOCH  # when a pass last made a plan for the waiting pods
+    # With `source: Cluster`: a digest of the objects as last checked, when to check them again,
+    # and what was wrong.
+    source_digest: str = ""
+    source_due_at: datetime = EPOCH
+    source_faults: Mapping[str, str] = field(default_factory=dict)  # by object, as Kind/name
+
+    def guidance_note(self, now: datetime) -> str:
+        """Returns why guided placement is off at this time, or "" if nothing has made it so."""
+        if now >= self.guidance_off_until:
+            return ""
+        until = f"{self.guidance_off_until:%H:%M} UTC"
+        return f"Guided placement is off until {until}: {self.guidance_off_why}"
 
     def with_set_aside(self, problems: Sequence[str]) -> "Status":
         """Returns the status with the first of a reading's problems, as many as fit the row."""

@@ -52,8 +52,18 @@ class Notice(StrEnum):
     REBALANCE = "rebalance"
     OPERATOR = "operator"
     HEALTH = "health"
+    BLOCK_ENDING = "block-ending"  # its capacity block is about to end
     SPOT = "spot"
     STOPPING = "stopping"
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """Where one pod of a draining node is to be recreated, and in which wave it is evicted."""
+
+    pod: str  # its uid
+    destination: str  # the id of a claim, or the name of a node that is not ours
+    wave: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,8 +87,8 @@ class Departure:
     idle_from: datetime | None = None  # `idle_since`, once it has been moved on by such time
     has_extra_grace: bool = False  # the deadline has been moved for pods that were told too late
     notice: Notice | None = None  # the notice that the drain answers
-    # Set if pods are evicted largest first: the size class of the largest that is still to go.
-    next_size: int | None = None
+    # The pods that are still to be evicted in waves, each with where it is to go.
+    moves: tuple[Move, ...] = ()
 
     @property
     def idle_since(self) -> datetime:
@@ -160,6 +170,8 @@ class Claim:
     deliver_by: datetime | None = None  # set from when it is ready until it has delivered or failed
     is_trial: bool = False  # it was bought for pods that earlier nodes had failed
     is_guided: bool = False  # the pods that were planned onto it all tolerate its hold
+    is_probe: bool = False  # it was bought for `dunnage doctor --launch`, and takes no pods
+    network_digest: str = ""  # its class's at launch; empty when not known, which is never drift
 
     @property
     def short_id(self) -> str:

@@ -53,6 +53,8 @@ UNREGISTERED = Taint("dunnage/unregistered", NO_EXECUTE)
 KARPENTER_UNREGISTERED = Taint("karpenter.sh/unregistered", NO_EXECUTE)
 # Karpenter's own drain taint: the EBS CSI driver watches for it to let volumes detach.
 DISRUPTED = Taint("karpenter.sh/disrupted", NO_SCHEDULE)
+# Steers evicted pods away from a node whose own pods a consolidation has yet to evict.
+AWAITING_PODS = Taint("dunnage/awaiting-pods", PREFER_NO_SCHEDULE)
 
 # Taints that a healthy node sheds by itself while it starts.
 TRANSIENT_KEYS = frozenset(

@@ -68,6 +68,7 @@ class OrderBuilder:
                 choices=tuple((template.name, name) for name, template in templates.items()),
                 overrides={name: template.override for name, template in templates.items()},
                 disk=disk if shares_disk else None,
+                labels=launch.labels,
             )
         )
 
@@ -75,6 +76,7 @@ class OrderBuilder:
         efa = option.instance_type.extended[EFA] if needs_efa(launch) else 0
         key = (
             (launch.pool, tuple(sorted(launch.labels.items())), launch.reservation),
+            launch.capacity_type == labels.SPOT,
             (option.kubelet, option.disk, option.image, efa, disk_in_request),
         )
         if key not in self._templates:
@@ -90,6 +92,7 @@ class OrderBuilder:
         node_class = situation.config.classes[pool.node_class]
         # Labels that depend on Fleet's choice come with registration, so types share a template.
         ours = {labels.POOL: pool.name, labels.NODE_CLASS: node_class.name}
+        images = situation.supply.classes[node_class.name].images
         boot = Boot(
             cluster=cluster,
             node_class=node_class,
@@ -97,6 +100,7 @@ class OrderBuilder:
             taints=pool.taints + pool.startup_taints,
             kubelet=option.kubelet,
             disk=option.disk,
+            image_name=next((image.name for image in images if image.id == option.image), ""),
         )
         return TemplateSpec(
             node_class=node_class,
@@ -107,6 +111,8 @@ class OrderBuilder:
             reservation=launch.reservation,
             efa=efa,
             ipv6=":" in cluster.service_cidr,
+            spot=launch.capacity_type == labels.SPOT,
+            labels=launch.labels,
         )
 
     def _create_missing(self, needed: Sequence[Template]) -> None:

@@ -1,20 +1,22 @@
 """Plans and launches in rounds, each time without what EC2 refused in the round before."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
 from dunnage.aws.fleet import Refusal
+from dunnage.controllers.guidance.eligibility import is_switched_off, without_guidance
+from dunnage.controllers.guidance.patching import passes_dry_run
 from dunnage.controllers.launch.launcher import launch
 from dunnage.controllers.launch.refusals import PASSING, denied_values
-from dunnage.controllers.launch.requests import batches
+from dunnage.controllers.launch.requests import Batch, batches
 from dunnage.controllers.launch.window import LaunchWindow
 from dunnage.controllers.removal.call_off import call_off_if_buying
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.situation import SituationReader
 from dunnage.controllers.state import PassState
 from dunnage.model.claims import Claim
-from dunnage.model.plan import Plan
+from dunnage.model.plan import Placement, Plan
 from dunnage.model.situation import Situation
 from dunnage.model.supply import ANY, Stock
 from dunnage.planning.provisioning import Provisioner
@@ -35,6 +37,7 @@ class LastRound:
     provisioner: Provisioner
     plan: Plan
     is_launched: bool  # all its launches have gone out
+    launched: tuple[Placement, ...] = ()  # the pods of its launches, each with its claim's id
 
 
 def provision(state: PassState, report: PassReport, reader: SituationReader) -> LastRound:
@@ -48,27 +51,40 @@ def provision(state: PassState, report: PassReport, reader: SituationReader) -> 
                 reader.set_aside(stock, codes[-1])
         planning_since = state.now
         situation = reader.situation()
+        if is_switched_off(state, report):
+            situation = without_guidance(situation)
         provisioner = Provisioner(situation)
         plan = provisioner.plan()
         if call_off_if_buying(state, report, plan):
             continue
+        if situation.config.settings.is_guided and not passes_dry_run(state, report, plan):
+            continue
         window = window or LaunchWindow(state.runtime, FOR_LAUNCHES, state.now - planning_since)
         denied_before = denied_values(state)
-        ordered = batches(state, situation, plan.launches)
+        ordered = list(batches(state, situation, plan.launches))
         refused = launch(state, report, situation, ordered, window)
         rounds += 1
         _strike(state, refused, found_new_denial=denied_values(state) > denied_before)
         if window.is_closed or (refused and not window.is_open()):
             report.again_in(0)
-            return LastRound(situation, provisioner, plan, is_launched=False)
+            return LastRound(situation, provisioner, plan, False, _placements(ordered))
         if not refused or rounds == MOST_ROUNDS:
             strikes.clear()
-            return LastRound(situation, provisioner, plan, is_launched=not refused)
+            return LastRound(situation, provisioner, plan, not refused, _placements(ordered))
         if any(refusal.kind in PASSING for _, refusal in refused):
             state.runtime.clock.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
         if any(planned.reservation for planned in plan.launches):
             reader.discover()
+
+
+def _placements(ordered: Iterable[Batch]) -> tuple[Placement, ...]:
+    return tuple(
+        Placement(pod, claim.id)
+        for batch in ordered
+        for planned, claim in zip(batch.launches, batch.claims, strict=True)
+        for pod in planned.pods
+    )
 
 
 def _strike(

@@ -113,6 +113,7 @@ def claim_for(instance: Instance, catalog: Catalog, address: str | None, now: da
         image=instance.image,
         launch=tags.get(labels.TAG_LAUNCH, ""),
         why="adopted: it had our tags and no row",
+        labels=instance.labels,
         reservation=instance.reservation,
         instance_id=instance.id,
         launched_at=instance.launched_at,

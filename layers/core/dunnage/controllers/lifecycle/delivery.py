@@ -24,10 +24,13 @@ from dunnage.planning.feedback.diagnosis import Comparison
 
 
 def judge_deliveries(state: PassState, report: PassReport, situation: Situation) -> None:
-    """Acts on the verdict on each claim that is ready and has yet to deliver."""
+    """Acts on the verdict on each claim that is ready and has yet to deliver.
+
+    A node with a hold is judged once that has ended.
+    """
     judge = DeliveryJudge(situation)
     for claim in state.ledger.having(State.READY):
-        if claim.deliver_by and (node := state.node_of(claim)):
+        if claim.deliver_by and (node := state.node_of(claim)) and not node.hold:
             state.runtime.check_time()
             with report.isolating(f"check that node {node.name} took its pods"):
                 verdict = judge.judge(claim, node)

@@ -3,12 +3,14 @@
 from dataclasses import replace
 from functools import partial
 
+from dunnage.controllers.guidance.eligibility import cordon_deadline
 from dunnage.controllers.lifecycle.adoption import is_adopted
 from dunnage.controllers.lifecycle.failures import record_success
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
 from dunnage.controllers.tasks import call, run_tasks, save
 from dunnage.model.claims import Claim, State
+from dunnage.model.holds import Hold, Stage
 from dunnage.model.labels import EXCLUDE_FROM_LOAD_BALANCERS
 from dunnage.model.nodes import Node
 from dunnage.model.removal_policy import is_urgent
@@ -92,7 +94,7 @@ def _is_unregistered(node: Node) -> bool:
 
 
 async def _open_to_pods(state: PassState, claim: Claim, node: Node, *, add_taints: bool) -> Node:
-    """Sets a node's labels and its pool's taints, and lifts the unregistered taint."""
+    """Sets a node's labels and its pool's taints, and swaps the unregistered taint for any hold."""
     pool = state.pool_of(claim)
     given = planned_labels(claim, pool, state.runtime.catalog)
     is_current = claim.pool_digest == pool.digest
@@ -100,7 +102,10 @@ async def _open_to_pods(state: PassState, claim: Claim, node: Node, *, add_taint
         taint for taint in pool.taints if is_current and add_taints and taint not in node.taints
     ]
     annotations = pool.annotations if is_current else {}
-    await call(partial(state.runtime.actions.register, node, given, annotations, added))
+    until = cordon_deadline(state, claim)
+    write = partial(state.runtime.actions.register, node, given, annotations, added, until)
+    if await call(write) and until:
+        node = replace(node, hold=Hold(Stage.CORDON, until))
     taints = (*(taint for taint in node.taints if taint.key not in _UNREGISTERED_KEYS), *added)
     return state.update_node(replace(node, labels={**node.labels, **given}, taints=taints))
 

@@ -121,7 +121,9 @@ class DeliveryJudge:
 
     @cached_property
     def _shapes(self) -> dict[str, PodShape]:
-        shapes = {id(pod.shape): pod.shape for pod in self._situation.cluster.pods}
+        cluster = self._situation.cluster
+        pods = (*cluster.pods, *(resolved.pod for resolved in cluster.buffers if resolved.pod))
+        shapes = {id(pod.shape): pod.shape for pod in pods}
         return {shape.digest: shape for shape in shapes.values()}
 
 

@@ -40,7 +40,7 @@ class Comparison:
         self._situation = situation
         self._claim = claim
         self._node = node
-        self._pool = situation.config.pools.get(claim.pool) or Pool(claim.pool, claim.node_class)
+        self._pool = situation.config.pool_of(claim)
         self._pods = situation.cluster.pods_on(node.name)
 
     def obstacle(self, shapes: Sequence[PodShape]) -> Diagnosis | None:
