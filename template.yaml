@@ -22,6 +22,14 @@ Metadata:
           - ImageParameterArns
       - Label: {default: Private endpoint}
         Parameters: [VpcId, SubnetIds, ClusterSecurityGroupId]
+      - Label: {default: Restricted accounts}
+        Parameters:
+          - PermissionsBoundaryArn
+          - KmsKeyArn
+          - CatalogInVpc
+          - ProxyHost
+          - ProxyPort
+          - NoProxy
       - Label: {default: Operation}
         Parameters:
           - EnableWatcher
@@ -100,6 +108,42 @@ Parameters:
     Description: With VpcId, the cluster's security group. Its port 443 is opened to the functions.
     AllowedPattern: "(sg-[0-9a-f]+)?"
 
+  PermissionsBoundaryArn:
+    Type: String
+    Default: ""
+    Description: A managed policy to set as the permissions boundary of every role that is made.
+    AllowedPattern: "(arn:[a-z-]+:iam::([0-9]{12}|aws):policy/[A-Za-z0-9_+=,.@/-]+)?"
+    ConstraintDescription: must be a policy's ARN
+  KmsKeyArn:
+    Type: String
+    Default: ""
+    Description: A customer managed key for the table, logs, queue and functions' variables.
+    AllowedPattern: "(arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[A-Za-z0-9-]+)?"
+    ConstraintDescription: must be a key's ARN, not an alias
+  CatalogInVpc:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: With VpcId, whether the catalog function joins the VPC too, as the others do.
+  ProxyHost:
+    Type: String
+    Default: ""
+    Description: With VpcId, an HTTP proxy through which the functions in the VPC make their calls.
+    AllowedPattern: "[A-Za-z0-9.-]*"
+    ConstraintDescription: must be a host name or an IPv4 address, without a scheme or a port
+  ProxyPort:
+    Type: Number
+    Default: 3128
+    MinValue: 1
+    MaxValue: 65535
+    Description: With ProxyHost, the proxy's port.
+  NoProxy:
+    Type: String
+    Default: .eks.amazonaws.com
+    Description: With ProxyHost, the hosts and domains to call directly. The default is the cluster.
+    AllowedPattern: "[A-Za-z0-9.,-]*"
+    ConstraintDescription: must be host names or domains, separated by commas, without wildcards
+
   EnableWatcher:
     Type: String
     Default: "true"
@@ -148,6 +192,17 @@ Rules:
         AssertDescription: SubnetIds needs VpcId.
       - Assert: !Equals [!Ref ClusterSecurityGroupId, ""]
         AssertDescription: ClusterSecurityGroupId needs VpcId.
+      - Assert: !Equals [!Ref CatalogInVpc, "false"]
+        AssertDescription: CatalogInVpc needs VpcId.
+      - Assert: !Equals [!Ref ProxyHost, ""]
+        AssertDescription: ProxyHost needs VpcId.
+  ProxyHasHost:
+    RuleCondition: !Equals [!Ref ProxyHost, ""]
+    Assertions:
+      - Assert: !Equals [!Ref ProxyPort, "3128"]
+        AssertDescription: ProxyPort needs ProxyHost.
+      - Assert: !Equals [!Ref NoProxy, .eks.amazonaws.com]
+        AssertDescription: NoProxy needs ProxyHost.
 
 Conditions:
   HasWatcher: !Equals [!Ref EnableWatcher, "true"]
@@ -159,6 +214,11 @@ Conditions:
   HasExtraNodeRoles: !Not [!Equals [!Join ["", !Ref ExtraNodeRoleArns], ""]]
   HasVolumeKeys: !Not [!Equals [!Join ["", !Ref VolumeKeyArns], ""]]
   HasImageParameters: !Not [!Equals [!Join ["", !Ref ImageParameterArns], ""]]
+  HasBoundary: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
+  HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
+  HasProxy: !Not [!Equals [!Ref ProxyHost, ""]]
+  HasCatalogInVpc: !And [!Condition InVpc, !Equals [!Ref CatalogInVpc, "true"]]
+  HasCatalogProxy: !And [!Condition HasCatalogInVpc, !Condition HasProxy]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
 
 Globals:
@@ -167,10 +227,12 @@ Globals:
     Architectures: [arm64]
     Handler: app.handler
     Layers: [!Ref CoreLayer]
+    KmsKeyArn: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
     Environment:
       Variables:
         DUNNAGE_CLUSTER: !Ref ClusterName
         DUNNAGE_TABLE: !Ref Ledger
+        NO_PROXY: !If [HasProxy, !Ref NoProxy, !Ref AWS::NoValue]
 
 Resources:
   # ---- State and code ---------------------------------------------------------------------------
@@ -191,6 +253,29 @@ Resources:
         - {AttributeName: id, KeyType: RANGE}
       TimeToLiveSpecification: {AttributeName: expires, Enabled: true}
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      SSESpecification: !If
+        - HasKey
+        - {SSEEnabled: true, SSEType: KMS, KMSMasterKeyId: !Ref KmsKeyArn}
+        - !Ref AWS::NoValue
+
+  KeyPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasKey
+    Properties:
+      Description: Lets the table, the logs and the queue use their key for the functions
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: UseTheKeyThroughServices
+            Effect: Allow
+            Action: ["kms:Decrypt", "kms:DescribeKey", "kms:Encrypt", "kms:GenerateDataKey"]
+            Resource: !Ref KmsKeyArn
+            Condition:
+              StringEquals:
+                kms:ViaService:
+                  - !Sub dynamodb.${AWS::Region}.amazonaws.com
+                  - !Sub logs.${AWS::Region}.amazonaws.com
+                  - !Sub sqs.${AWS::Region}.amazonaws.com
 
   CoreLayer:
     Type: AWS::Serverless::LayerVersion
@@ -218,6 +303,7 @@ Resources:
       Environment:
         Variables:
           OPENBLAS_NUM_THREADS: "1"
+          HTTPS_PROXY: !If [HasProxy, !Sub "http://${ProxyHost}:${ProxyPort}", !Ref AWS::NoValue]
       VpcConfig: !If
         - InVpc
         - {SecurityGroupIds: [!Ref FunctionSecurityGroup], SubnetIds: !Ref SubnetIds}
@@ -236,6 +322,7 @@ Resources:
     Properties:
       LogGroupName: !Sub /dunnage/${ClusterName}/reconciler
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   ReconcilerAccess:
     Type: AWS::EKS::AccessEntry
@@ -248,6 +335,7 @@ Resources:
   ReconcilerRole:
     Type: AWS::IAM::Role
     Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -255,6 +343,7 @@ Resources:
       ManagedPolicyArns:
         - !Ref CatalogPolicy # it fetches the catalog itself when there is none yet
         - !If [InVpc, !Ref VpcPolicy, !Ref AWS::NoValue]
+        - !If [HasKey, !Ref KeyPolicy, !Ref AWS::NoValue]
       Policies:
         - PolicyName: reconcile
           PolicyDocument:
@@ -286,6 +375,7 @@ Resources:
                   - ec2:DescribeImages
                   - ec2:DescribeInstances
                   - ec2:DescribeLaunchTemplates
+                  - ec2:DescribePlacementGroups
                   - ec2:DescribeSecurityGroups
                   - ec2:DescribeSubnets
                 Resource: "*" # these actions take no narrower resource
@@ -309,6 +399,7 @@ Resources:
                   - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}::image/*
                   - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}::snapshot/*
                   - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:capacity-reservation/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:placement-group/*
                   - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*
                   - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:spot-instances-request/*
                   - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*
@@ -404,6 +495,7 @@ Resources:
       Environment:
         Variables:
           DUNNAGE_RECONCILER: !Ref Reconciler
+          HTTPS_PROXY: !If [HasProxy, !Sub "http://${ProxyHost}:${ProxyPort}", !Ref AWS::NoValue]
       VpcConfig: !If
         - InVpc
         - {SecurityGroupIds: [!Ref FunctionSecurityGroup], SubnetIds: !Ref SubnetIds}
@@ -422,6 +514,7 @@ Resources:
     Properties:
       LogGroupName: !Sub /dunnage/${ClusterName}/watcher
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   WatcherAccess:
     Type: AWS::EKS::AccessEntry
@@ -436,12 +529,14 @@ Resources:
     Type: AWS::IAM::Role
     Condition: HasWatcher
     Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
           - {Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}
       ManagedPolicyArns:
         - !If [InVpc, !Ref VpcPolicy, !Ref AWS::NoValue]
+        - !If [HasKey, !Ref KeyPolicy, !Ref AWS::NoValue]
       Policies:
         - PolicyName: watch
           PolicyDocument:
@@ -475,6 +570,7 @@ Resources:
       Environment:
         Variables:
           DUNNAGE_RECONCILER: !Ref Reconciler
+          HTTPS_PROXY: !If [HasProxy, !Sub "http://${ProxyHost}:${ProxyPort}", !Ref AWS::NoValue]
       VpcConfig: !If
         - InVpc
         - {SecurityGroupIds: [!Ref FunctionSecurityGroup], SubnetIds: !Ref SubnetIds}
@@ -493,6 +589,7 @@ Resources:
               source: [aws.ec2]
               detail-type:
                 - EC2 Spot Instance Interruption Warning
+                - EC2 Capacity Reservation Instance Interruption Warning
                 - EC2 Instance Rebalance Recommendation
             RetryPolicy: {MaximumEventAgeInSeconds: 3600}
             DeadLetterConfig: {Arn: !GetAtt DeadLetters.Arn}
@@ -523,6 +620,7 @@ Resources:
     Properties:
       LogGroupName: !Sub /dunnage/${ClusterName}/interruption
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   InterruptionAccess:
     Type: AWS::EKS::AccessEntry
@@ -535,12 +633,14 @@ Resources:
   InterruptionRole:
     Type: AWS::IAM::Role
     Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
           - {Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}
       ManagedPolicyArns:
         - !If [InVpc, !Ref VpcPolicy, !Ref AWS::NoValue]
+        - !If [HasKey, !Ref KeyPolicy, !Ref AWS::NoValue]
       Policies:
         - PolicyName: record-notices
           PolicyDocument:
@@ -587,7 +687,8 @@ Resources:
     UpdateReplacePolicy: Delete
     Properties:
       MessageRetentionPeriod: 1209600 # 14 days
-      SqsManagedSseEnabled: true
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   DeadLettersPolicy:
     Type: AWS::SQS::QueuePolicy
@@ -627,6 +728,14 @@ Resources:
       Timeout: 300
       Role: !GetAtt CatalogRole.Arn
       LoggingConfig: {LogGroup: !Ref CatalogLogs}
+      Environment:
+        Variables: # outside the VPC, the proxy is out of reach
+          HTTPS_PROXY:
+            !If [HasCatalogProxy, !Sub "http://${ProxyHost}:${ProxyPort}", !Ref AWS::NoValue]
+      VpcConfig: !If
+        - HasCatalogInVpc
+        - {SecurityGroupIds: [!Ref FunctionSecurityGroup], SubnetIds: !Ref SubnetIds}
+        - !Ref AWS::NoValue
       EventInvokeConfig: {MaximumEventAgeInSeconds: 900, MaximumRetryAttempts: 2}
       Events:
         Tick:
@@ -640,15 +749,20 @@ Resources:
     Properties:
       LogGroupName: !Sub /dunnage/${ClusterName}/catalog
       RetentionInDays: !Ref LogRetentionDays
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
 
   CatalogRole:
     Type: AWS::IAM::Role
     Properties:
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
           - {Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}
-      ManagedPolicyArns: [!Ref CatalogPolicy]
+      ManagedPolicyArns:
+        - !Ref CatalogPolicy
+        - !If [HasCatalogInVpc, !Ref VpcPolicy, !Ref AWS::NoValue]
+        - !If [HasKey, !Ref KeyPolicy, !Ref AWS::NoValue]
       Policies:
         - PolicyName: store-the-catalog
           PolicyDocument:
@@ -658,9 +772,9 @@ Resources:
                 Effect: Allow
                 Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
                 Resource: !GetAtt CatalogLogs.Arn
-              - Sid: WriteOnlyTheCatalog
+              - Sid: KeepOnlyTheCatalog
                 Effect: Allow
-                Action: dynamodb:PutItem
+                Action: ["dynamodb:GetItem", "dynamodb:PutItem"]
                 Resource: !GetAtt Ledger.Arn
                 Condition:
                   ForAllValues:StringEquals: {"dynamodb:LeadingKeys": [catalog]}
@@ -697,6 +811,7 @@ Resources:
     UpdateReplacePolicy: Retain
     Properties:
       Path: !Ref NodeRolePath
+      PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -753,6 +868,14 @@ Resources:
           FromPort: 443
           ToPort: 443
           CidrIp: 0.0.0.0/0
+        - !If
+          - HasProxy
+          - Description: The proxy
+            IpProtocol: tcp
+            FromPort: !Ref ProxyPort
+            ToPort: !Ref ProxyPort
+            CidrIp: 0.0.0.0/0
+          - !Ref AWS::NoValue
 
   ClusterIngress:
     Type: AWS::EC2::SecurityGroupIngress

@@ -133,6 +133,17 @@ def _create_fleet(request, account):
                 yield Need(f"kms:{verb}", key, {"kms:ViaService": f"ec2.{REGION}.amazonaws.com"})
 
 
+def _run_instances(request, account):
+    """A dry run is authorised as the call itself would be."""
+    action, name = "ec2:RunInstances", request["LaunchTemplate"]["LaunchTemplateName"]
+    data = account.templates.overridden(name, request)
+    yield _on_template(action, name, account)
+    yield from (Need(action, arn) for arn in _used_by(data, request["NetworkInterfaces"]))
+    for kind in ("instance", "volume", "network-interface"):
+        yield from _creating(action, kind, _tags_for(kind, data, request))
+    yield from _passing(data["IamInstanceProfile"], account)
+
+
 def _made_by(request):
     is_spot = request["TargetCapacitySpecification"]["DefaultTargetCapacityType"] == "spot"
     return ["instance", "volume", "network-interface", *["spot-instances-request"] * is_spot]
@@ -148,6 +159,7 @@ def _used_by(data, overrides):
         ],
         "snapshot": [disk["Ebs"].get("SnapshotId") for disk in data["BlockDeviceMappings"]],
         "capacity-reservation": target.values(),
+        "placement-group": [data.get("Placement", {}).get("GroupId")],
     }
     return [ec2_arn(kind, name) for kind in names for name in names[kind] if name]
 
@@ -206,6 +218,7 @@ _CALLS = {
     "ec2:CreateFleet": _create_fleet,
     "ec2:CreateLaunchTemplate": _create_template,
     "ec2:DeleteLaunchTemplate": _delete_template,
+    "ec2:RunInstances": _run_instances,
     "ec2:TerminateInstances": _terminate,
     "eks:DescribeCluster": _describe_cluster,
     "lambda:Invoke": _invoke,

@@ -115,7 +115,7 @@ class Stack:
                 return self._lookup(*path)
             case {"Fn::Sub": text}:
                 return re.sub(
-                    r"\$\{(.+?)\}", lambda match: self._lookup(*match[1].split(".")), text
+                    r"\$\{(.+?)\}", lambda match: str(self._lookup(*match[1].split("."))), text
                 )
             case {"Fn::If": [condition, then, otherwise]}:
                 return self._resolve(then if self._holds(condition) else otherwise)
@@ -123,6 +123,10 @@ class Stack:
                 return separator.join(self._resolve(parts))
             case {"Fn::Equals": [left, right]}:
                 return self._resolve(left) == self._resolve(right)
+            case {"Fn::And": conditions}:
+                return all(map(self._resolve, conditions))
+            case {"Condition": str(condition)}:
+                return self._holds(condition)
             case {"Fn::Not": [inner]}:
                 return not self._resolve(inner)
             case dict():

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 
 from dunnage.controllers.interruption import give_notice
 from dunnage.ledger.control import Control
@@ -11,31 +12,73 @@ from dunnage.model.claims import LEAVING, Claim, Notice, State
 from dunnage.model.removal_policy import can_be_cancelled
 from dunnage_cli.claims import claim_named, name_of, spared
 from dunnage_cli.deployment import Deployment, connect
+from dunnage_cli.drain_forecast import forecast_lines
 from dunnage_cli.failures import BAD_INPUT, Failure
 from dunnage_cli.target import Target
 from dunnage_cli.terminal import complain, show
+from dunnage_cli.wrapping import paragraphs
 
 SPARED_FOR = timedelta(hours=1)
 _POLL_SECONDS = 5
 
 
-def run(target: Target, names: Sequence[str], *, cancel: bool, wait: bool) -> None:
+def run(
+    target: Target,
+    names: Sequence[str],
+    *,
+    cancel: bool,
+    wait: bool,
+    dry_run: bool = False,
+    every: bool = False,
+) -> None:
     """Requests or cancels the nodes' drains. If any name is unknown, it changes nothing."""
-    if cancel and wait:
-        raise Failure("--wait does not go with --cancel", BAD_INPUT)
-    deployment = connect(target, to_write=True)
+    if wait and (cancel or dry_run):
+        raise Failure(f"--wait does not go with --{'cancel' if cancel else 'dry-run'}", BAD_INPUT)
+    if every and (names or not cancel):
+        raise Failure("--all goes only with --cancel, and in place of the nodes' names", BAD_INPUT)
+    if not (names or every):
+        raise Failure("name the nodes, or give --cancel --all", BAD_INPUT)
+    deployment = connect(target, to_write=not dry_run)
     if deployment.config().settings.shadow:
         raise Failure("the stack is in shadow mode, in which it changes nothing")
     nodes = Nodes(deployment.table)
     live = nodes.live()
     claims = [_launched(live, name, nodes.unreadable) for name in dict.fromkeys(names)]
-    try:
-        for claim in claims:
-            show([f"{name_of(claim)} {(_spare if cancel else _request)(deployment, claim)}"])
-    finally:
-        deployment.wake("an operator's drain")
+    if every:
+        _cancel_all(deployment, live, dry_run=dry_run)
+        if nodes.unreadable:
+            raise Failure(f"a drain may go on in {nodes.unreadable[0]}")
+    elif dry_run and not cancel:
+        show(forecast_lines(deployment.situation(), claims))
+    else:
+        try:
+            for claim in claims:
+                act = partial(_spare, dry_run=dry_run) if cancel else _request
+                _say(f"{name_of(claim)} {act(deployment, claim)}")
+        finally:
+            if not dry_run:
+                deployment.wake("an operator's drain")
     if wait:
         _follow(deployment, claims)
+
+
+def _say(text: str) -> None:
+    show(paragraphs([text]))
+
+
+def _cancel_all(deployment: Deployment, live: Sequence[Claim], *, dry_run: bool) -> None:
+    """Calls off every drain that may be, and names those that must go on."""
+    draining = [claim for claim in live if claim.instance_id and (claim.leaving or claim.notice)]
+    for claim in draining:
+        try:
+            _say(f"{name_of(claim)} {_spare(deployment, claim, dry_run=dry_run)}")
+        except Failure as failure:
+            _say(str(failure))
+    if not draining:
+        _say("No node is being drained.")
+    elif not dry_run:
+        deployment.wake("an operator's drain")
+        _say("Other drains may still start; `dunnage pause removals` prevents that.")
 
 
 def _launched(live: Sequence[Claim], name: str, unreadable: Sequence[Unreadable]) -> Claim:
@@ -59,7 +102,7 @@ def _request(deployment: Deployment, claim: Claim) -> str:
     return f"will be drained and terminated{when}"
 
 
-def _spare(deployment: Deployment, claim: Claim) -> str:
+def _spare(deployment: Deployment, claim: Claim, *, dry_run: bool) -> str:
     until = deployment.clock.now() + SPARED_FOR
 
     def cancelled(current: Claim) -> Claim:
@@ -74,9 +117,11 @@ def _spare(deployment: Deployment, claim: Claim) -> str:
             raise Failure(f"{name_of(current)} is not being drained")
         return spared(current, until)
 
-    if Nodes(deployment.table).amend(str(claim.instance_id), cancelled) is None:
+    if dry_run:
+        cancelled(claim)
+    elif Nodes(deployment.table).amend(str(claim.instance_id), cancelled) is None:
         raise Failure(f"{name_of(claim)} has already gone")
-    return f"will be kept, and left alone until {until:%H:%M} UTC"
+    return f"{'would' if dry_run else 'will'} be kept, and left alone until {until:%H:%M} UTC"
 
 
 def _follow(deployment: Deployment, claims: Sequence[Claim]) -> None:
@@ -97,7 +142,7 @@ def _follow(deployment: Deployment, claims: Sequence[Claim]) -> None:
                     f"the drain of {names[claim_id]} was called off; see `dunnage explain`"
                 )
             if (progress := _progress(claim)) != last_shown[claim_id]:
-                show([f"{names[claim_id]} {progress}"])
+                _say(f"{names[claim_id]} {progress}")
             last_shown[claim_id] = progress
             if claim is None:
                 del last_shown[claim_id]

@@ -75,7 +75,10 @@ def _drain(
 def _notices(event: Mapping[str, Any]) -> list[tuple[str, Notice]]:
     detail = event["detail"]
     match event["detail-type"]:
-        case "EC2 Spot Instance Interruption Warning":
+        case (
+            "EC2 Spot Instance Interruption Warning"
+            | "EC2 Capacity Reservation Instance Interruption Warning"
+        ):
             return [(detail["instance-id"], Notice.SPOT)]
         case "EC2 Instance Rebalance Recommendation":
             return [(detail["instance-id"], Notice.REBALANCE)]
