@@ -38,6 +38,7 @@ _GRAVITON_RESERVED_MIB = 64
 _GPUS = {"NVIDIA": NVIDIA_GPU, "AMD": AMD_GPU, "Habana": GAUDI}
 _EVICTION = {MEMORY: ("memory.available", "100Mi"), STORAGE: ("nodefs.available", "10%")}
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?", re.ASCII)
+_LOCAL_ZONE = re.compile(r"(?<=\d)-[a-z]{3}-\d$")
 _KUBERNETES_DOMAIN = re.compile(r"([^/]+\.)?(kubernetes|k8s)\.io/")
 _KUBELET_DOMAIN = re.compile(r"([^/]+\.)?(kubelet|node)\.kubernetes\.io/")
 
@@ -96,7 +97,7 @@ def _own_labels(machine: Machine) -> dict[str, str]:
         labels.OS: "linux",
         labels.ARCH: "arm64" if _is_arm(machine.description) else "amd64",
         labels.INSTANCE_TYPE: machine.description["InstanceType"],
-        labels.REGION: machine.zone[:-1],
+        labels.REGION: _LOCAL_ZONE.sub("", machine.zone[:-1]),
         labels.ZONE: machine.zone,
         labels.ZONE_ID: machine.zone_id,
     }
@@ -122,6 +123,7 @@ def _capacity(machine: Machine, settings: KubeletSettings) -> Resources:
             MEMORY: math.floor(mib * (1 - _HYPERVISOR_SHARE)) * MIB,
             STORAGE: _filesystem(machine, settings),
             PODS: min(pods, settings.pods_per_core * cores or pods),
+            "hugepages-2Mi": settings.huge_pages * 2 * MIB,
             **_devices(machine),
         }
     )
@@ -178,6 +180,7 @@ def _withheld(
     for name in image_default:
         withheld[name] = parse_amount(name, kube_reserved[name])
         withheld[name] += parse_amount(name, settings.system_reserved.get(name, 0))
+    withheld[MEMORY] += settings.huge_pages * 2 * MIB
     if settings.reserved_cpus:
         withheld[CPU] = settings.reserved_cpus * 1000
     for name, (signal, default) in _EVICTION.items():

@@ -39,6 +39,7 @@ class KubeletSettings:
     moved_to: set[str] = field(default_factory=set)  # EBS devices that user data moves it to
     instance_store: bool = False
     reserved_cpus: int = 0  # whole CPUs, in place of the CPU of both reservations
+    huge_pages: int = 0  # of 2Mi
 
 
 @lru_cache(maxsize=1024)
@@ -159,6 +160,7 @@ def _count_cpus(cpu_list: str) -> int:
 def _read_bottlerocket(tree: Mapping[str, Any], settings: KubeletSettings) -> None:
     kubernetes = tree.get("kubernetes", {})
     settings.data_device = "xvdb"
+    settings.huge_pages = int(tree.get("kernel", {}).get("sysctl", {}).get("vm.nr_hugepages", 0))
     settings.cluster = kubernetes.get("cluster-name", "")
     settings.labels = kubernetes.get("node-labels", {})
     settings.taints = [

@@ -89,15 +89,14 @@ def test_an_address_that_a_stranger_holds_is_not_in_the_pool(account, ec2, clock
     assert set(discovered.addresses) == {free, ours}
 
 
-def test_only_reservations_that_an_ordinary_launch_can_use_are_found(account):
+def test_only_reservations_that_a_linux_node_of_the_class_can_use_are_found(account):
     def reserve(**fields):
         return account.market.reserve("m5.large", ZONE_A, 3, {"use": "eks"}, **fields)
 
     usable = reserve()
     reserve(State="expired")
-    reserve(ReservationType="capacity-block")
     reserve(InstancePlatform="Windows")
-    reserve(Tenancy="dedicated")
+    reserve(PlacementGroupArn="arn:aws:ec2:us-east-1:123456789012:placement-group/other")
     launched(account, reservation=usable)
 
     (found,) = supply(account, reservation_terms=(tagged(use="eks"),)).reservations

@@ -8,7 +8,7 @@ import pytest
 from dunnage.config.checks_storage import check_class
 from dunnage.model.quantity import GIB, MIB
 from dunnage.planning.disks import size_disk
-from dunnage.planning.disks_warnings import slow_disk_notes
+from dunnage.planning.disks_warnings import disk_warnings, slow_disk_notes
 from dunnage.planning.planner import plan
 from tests import builders
 from tests.storage.builders import a_class, a_type, mapping
@@ -106,3 +106,10 @@ def test_a_plan_warns_of_a_large_node_on_a_slow_disk_and_prices_the_remedy():
 
 def test_a_plan_says_nothing_of_a_disk_that_suits_its_node():
     assert planned_on(MIDDLE, {})[1] == []
+
+
+def test_stripes_that_the_csi_driver_cannot_see_give_a_warning_that_names_its_option():
+    [(_, cause)] = disk_warnings(a_class(storage=STRIPED), [HUGE])
+    assert "--reserved-volume-attachments=5" in cause
+    reachable = a_class(storage=STRIPED, metadataOptions={"httpPutResponseHopLimit": 2})
+    assert disk_warnings(reachable, [HUGE]) == []

@@ -128,6 +128,7 @@ class Account:
                 self.market.describe_instance_types,
                 self.market.describe_spot_price_history,
                 self.network.describe_subnets,
+                self.ec2.placement.describe_placement_groups,
                 self.templates.create_launch_template,
                 self.templates.delete_launch_template,
                 self.templates.describe_launch_templates,

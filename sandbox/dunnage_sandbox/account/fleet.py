@@ -134,7 +134,8 @@ class Fleet:
 
     def _fulfil(self, request: Item, choices: list[Choice]) -> Item:
         target = request["TargetCapacitySpecification"]
-        capacity_type, missing = target["DefaultTargetCapacityType"], target["TotalTargetCapacity"]
+        asked_as, missing = target["DefaultTargetCapacityType"], target["TotalTargetCapacity"]
+        capacity_type = "spot" if asked_as == "spot" else "on-demand"
         fleet_id = f"fleet-{len(self.requests):08x}"
 
         def rank(choice: Choice) -> tuple[float, float]:
@@ -151,7 +152,10 @@ class Fleet:
                 "Lifecycle": capacity_type,
             }
             ids: list[str] = []
-            while missing and not (fault := self._fault(choice, capacity_type)):
+            while missing and not (
+                fault := self._placement_fault(choice, asked_as)
+                or self._fault(choice, capacity_type)
+            ):
                 machine = self._ec2.launch(
                     choice.instance_type, choice.subnet, data, tags, capacity_type, _target(data)
                 )
@@ -183,6 +187,24 @@ class Fleet:
         reservation = _target(self._templates.data[choice.template])
         code = self._market.obstacle(name, zone, capacity_type, reservation)
         return (code, f"No {capacity_type} {name} can be launched in {zone}.") if code else None
+
+    def _placement_fault(self, choice: Choice, asked_as: str) -> tuple[str, str] | None:
+        """Returns the error for a launch that does not suit its reservation or placement group."""
+        data = self._templates.data[choice.template]
+        placement = data.get("Placement", {})
+        if held := self._market.reservations.get(_target(data) or ""):
+            needed: tuple[str, str | None] = "on-demand", None
+            if held.get("ReservationType") == "capacity-block":
+                needed = "capacity-block", "capacity-block"
+            elif held.get("Interruptible"):
+                needed = "reserved-capacity", "interruptible-capacity-reservation"
+            given = asked_as, data.get("InstanceMarketOptions", {}).get("MarketType")
+            if given != needed or placement.get("Tenancy", "default") != held["Tenancy"]:
+                return "InvalidParameterValue", "The launch does not match the reservation."
+        if "GroupId" not in placement:
+            return None
+        zones = (each.zone for each in self._ec2.live() if each.group == placement["GroupId"])
+        return self._ec2.placement.fault(placement, self._zone(choice), zones)
 
     def _zone(self, choice: Choice) -> str:
         return self._network.subnets[choice.subnet].zone

@@ -9,12 +9,14 @@ from typing import Any, Literal, NoReturn
 from dunnage.aws.calls import listing
 from dunnage_sandbox.account.market import Market
 from dunnage_sandbox.account.network import Network
+from dunnage_sandbox.account.placement import PlacementGroups
 from dunnage_sandbox.account.replies import Item, page, tagged
 from dunnage_sandbox.dynamodb.client import refusal
 from dunnage_sandbox.timeline import Timeline
 
 _BY_USER = "Client.UserInitiatedShutdown: User initiated shutdown"
 _MOST_TERMINATED = 1000
+_GROUP_FILTER = "placement-group-name"
 
 
 @dataclass(eq=False)
@@ -45,6 +47,12 @@ class Machine:
         """The addresses that the CNI takes from the subnet at once: a full interface."""
         return int(self.description["NetworkInfo"]["Ipv4AddressesPerInterface"])
 
+    @property
+    def group(self) -> str | None:
+        """The id of its placement group."""
+        group: str | None = self.template.get("Placement", {}).get("GroupId")
+        return group
+
 
 @dataclass(frozen=True, slots=True)
 class Impairment:
@@ -65,6 +73,7 @@ class Ec2:
         # Seconds until a listing shows the change that the machine has just gone through.
         self.lag: Callable[[Machine], float] = lambda _: 2
         self.impaired: dict[str, Impairment] = {}  # by zone
+        self.placement = PlacementGroups()
         self.pending_seconds: float = 10
         self.shutdown_seconds: float = 20
         self.linger_seconds: float = 3600  # how long a terminated instance stays listed
@@ -138,12 +147,16 @@ class Ec2:
         omitted_zones = self._omitted_zones(request)
         query: Item = {key: request[key] for key in ("Filters", "InstanceIds") if key in request}
         query |= {} if "InstanceIds" in query else {"MaxResults": 1000}
+        by_group = [each for each in query.get("Filters", ()) if each["Name"] == _GROUP_FILTER]
+        if by_group:  # the backend knows no groups
+            query["Filters"] = [each for each in query["Filters"] if each not in by_group]
         groups = [
-            {"Instances": [_as_shown(item, machine)]}
+            {"Instances": [_as_shown(item, machine, self._market)]}
             for group in listing(self._backend.describe_instances, "Reservations", **query)
             for item in group["Instances"]
             if (machine := self.machines[item["InstanceId"]]).shown
             and machine.zone not in omitted_zones
+            and all(self._group_name(machine) in each["Values"] for each in by_group)
         ]
         return page("Reservations", groups, request)
 
@@ -157,6 +170,9 @@ class Ec2:
             self.end(machine.id)
         changes = [{"InstanceId": m.id, "CurrentState": {"Name": m.state}} for m in machines]
         return {"TerminatingInstances": changes}
+
+    def _group_name(self, machine: Machine) -> str | None:
+        return self.placement.groups.get(machine.group or "", {}).get("GroupName")
 
     def _omitted_zones(self, request: Item) -> set[str]:
         """Returns the zones that a listing leaves out in silence, or raises if it fails."""
@@ -225,19 +241,22 @@ def _fail(operation: str) -> NoReturn:
     raise refusal(operation, "Unavailable", "The server cannot handle the request.", status=503)
 
 
-def _as_shown(item: Item, machine: Machine) -> Item:
+def _as_shown(item: Item, machine: Machine, market: Market) -> Item:
     shown = item | {
         "State": {"Name": machine.shown},
         "StateReason": {"Code": machine.reason.partition(":")[0], "Message": machine.reason},
         "LaunchTime": machine.launched_at,
         "SubnetId": machine.subnet,
         "PrivateDnsName": machine.name,
+        "Placement": item["Placement"] | machine.template.get("Placement", {}),
     }
+    if options := machine.template.get("InstanceMarketOptions"):
+        shown["InstanceLifecycle"] = options["MarketType"]
     if machine.shown in ("pending", "running"):
         del shown["StateReason"]
     if machine.shown == "terminated":
         del shown["SubnetId"]
         shown |= {"PrivateDnsName": "", "NetworkInterfaces": []}
-    if machine.reservation:
+    if machine.reservation and market.reservations[machine.reservation]["State"] == "active":
         shown["CapacityReservationId"] = machine.reservation
     return shown

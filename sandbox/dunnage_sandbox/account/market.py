@@ -123,7 +123,12 @@ class Market:
 
     def describe_availability_zones(self, **request: Any) -> Item:
         zones = (
-            {"ZoneName": name, "ZoneId": key, "ZoneType": "availability-zone"}
+            {
+                "ZoneName": name,
+                "ZoneId": key,
+                "ZoneType": "availability-zone" if name[:-1] == self._region else "local-zone",
+                "NetworkBorderGroup": name[:-1],
+            }
             for name, key in self.zones.items()
         )
         return {"AvailabilityZones": filtered(zones, request)}
@@ -150,21 +155,24 @@ class Market:
 
     def get_products(self, **request: Any) -> Item:
         wanted = {item["Field"]: item["Value"] for item in request["Filters"]}.items()
-        prices = {name: item["onDemand"] for (name, _), item in self.offerings.items()}
+        # A Local Zone's prices are listed under its own code, such as us-east-1-bos-1.
+        prices = {
+            (name, zone[:-1]): item["onDemand"] for (name, zone), item in self.offerings.items()
+        }
         products = [
             (attributes, price * (2 if other else 1))
-            for name, price in prices.items()
+            for (name, code), price in prices.items()
             for other in ({}, *_OTHER_PRODUCTS)
-            if wanted <= (attributes := self._attributes(name) | other).items()
+            if wanted <= (attributes := self._attributes(name, code) | other).items()
         ]
         reply = page("PriceList", products, request, most=100)
         return reply | {"PriceList": [_product(*item) for item in reply["PriceList"]]}
 
-    def _attributes(self, name: str) -> dict[str, str]:
+    def _attributes(self, name: str, region_code: str) -> dict[str, str]:
         metal = self.types[name].get("BareMetal")
         return _ON_DEMAND_LINUX | {
             "instanceType": name,
-            "regionCode": self._region,
+            "regionCode": region_code,
             "tenancy": "Dedicated" if metal else "Shared",
             "productFamily": "Compute Instance (bare metal)" if metal else "Compute Instance",
         }

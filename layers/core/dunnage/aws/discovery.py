@@ -8,12 +8,15 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from dunnage.aws.calls import pages, where
+from dunnage.aws.calls import pages
 from dunnage.aws.images import find_images
 from dunnage.aws.instances import Instances
+from dunnage.aws.placement import find_placement_group
+from dunnage.aws.reservations import selected_reservations, usable_reservations
 from dunnage.aws.selectors import filters, nothing_found
 from dunnage.model.node_classes import NodeClass, SelectorTerm
-from dunnage.model.supply import ClassSupply, ClusterInfo, Image, Reservation, Subnet
+from dunnage.model.placement import PlacementGroup
+from dunnage.model.supply import ClassSupply, ClusterInfo, Image, Subnet
 from dunnage.model.workers import SERIAL, T, Workers, run_all
 
 if TYPE_CHECKING:
@@ -27,7 +30,8 @@ Terms = tuple[SelectorTerm, ...]
 class Discovery:
     """Resolves node classes' selectors for one invocation. Shared terms are looked up once.
 
-    Given `now`, it prefers images that are not yet deprecated.
+    Given `now`, it prefers images that are not yet deprecated, and offers no room in a capacity
+    block that is about to end.
     """
 
     def __init__(
@@ -49,6 +53,7 @@ class Discovery:
                 (self._find_security_groups, node_class.security_group_terms),
                 (self._find_addresses, node_class.address_terms),
                 (self._find_reservations, node_class.reservation_terms),
+                (self._find_placement_group, _placement_terms(node_class)),
             )
             if lookup[1] and lookup not in self._lookups
         )
@@ -58,12 +63,16 @@ class Discovery:
 
     def supply(self, node_class: NodeClass) -> ClassSupply:
         """Returns what the class's selectors match. Raises `AwsError` if a needed one is empty."""
+        group = self._once(self._find_placement_group, _placement_terms(node_class))
+        reservations = self._once(self._find_reservations, node_class.reservation_terms)
         return ClassSupply(
             subnets=self._once(self._find_subnets, node_class.subnet_terms),
             images=self._once(self._find_images, node_class.image_terms),
             security_groups=self._once(self._find_security_groups, node_class.security_group_terms),
             addresses=self._once(self._find_addresses, node_class.address_terms),
-            reservations=self._once(self._find_reservations, node_class.reservation_terms),
+            reservations=usable_reservations(reservations, group, self._now),
+            placement_group=group,
+            ipv6=":" in self._cluster.service_cidr,
         )
 
     def _once(self, find: Callable[[Terms], T], terms: Terms) -> T:
@@ -127,36 +136,12 @@ class Discovery:
     def _our_instances(self) -> frozenset[str]:
         return frozenset(Instances(self._ec2, self._cluster.name).list())
 
-    def _find_reservations(self, terms: Terms) -> tuple[Reservation, ...]:
-        """Returns the active reservations. There may be none: a class goes on after they end."""
-        names = {"owner": "owner-id", "match_criteria": "instance-match-criteria"}
-        reservations = {
-            item["CapacityReservationId"]: item
-            for term in terms
-            for reply in pages(
-                self._ec2.describe_capacity_reservations,
-                Filters=[*filters(term, **names), where("state", "active")],
-            )
-            for item in reply["CapacityReservations"]
-            # There is no filter for ids, and asking for one that has lapsed is an error.
-            if term.id in (None, item["CapacityReservationId"]) and _is_ordinary(item)
-        }
-        return tuple(
-            Reservation(
-                key, item["InstanceType"], item["AvailabilityZone"], item["AvailableInstanceCount"]
-            )
-            for key, item in sorted(reservations.items())
-        )
+    def _find_reservations(self, terms: Terms) -> list[CapacityReservationTypeDef]:
+        return selected_reservations(self._ec2, terms)
+
+    def _find_placement_group(self, terms: Terms) -> PlacementGroup | None:
+        return find_placement_group(self._ec2, self._cluster.name, terms[0]) if terms else None
 
 
-def _is_ordinary(reservation: CapacityReservationTypeDef) -> bool:
-    """Returns whether an ordinary Linux launch can use the reservation.
-
-    Capacity blocks, interruptible and dedicated reservations need launches of another kind.
-    """
-    return (
-        reservation.get("ReservationType", "default") == "default"
-        and reservation["Tenancy"] == "default"
-        and reservation["InstancePlatform"] == "Linux/UNIX"
-        and not reservation.get("Interruptible")
-    )
+def _placement_terms(node_class: NodeClass) -> Terms:
+    return (node_class.placement_term,) if node_class.placement_term else ()

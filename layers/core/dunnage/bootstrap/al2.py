@@ -19,7 +19,6 @@ _FLAGS = AL2_FLAGS | {
 }
 # bootstrap.sh pastes the flags into a systemd unit, where no quoting of ours would survive.
 _ONE_WORD = re.compile(r"[\w.:/%+-]*", re.ASCII)
-_DNS_OFFSET = 10  # of the cluster's DNS service within the service range
 
 
 def render(boot: Boot) -> str:
@@ -29,7 +28,7 @@ def render(boot: Boot) -> str:
     options = {
         "--apiserver-endpoint": boot.cluster.endpoint,
         "--b64-cluster-ca": boot.cluster.certificate,
-        "--dns-cluster-ip": _flag_value(config.pop("clusterDNS", None) or services[_DNS_OFFSET]),
+        "--dns-cluster-ip": _flag_value(config.pop("clusterDNS", None) or boot.dns_address()),
         "--ip-family": f"ipv{services.version}",
         "--use-max-pods": "false",
         "--kubelet-extra-args": " ".join(_flags(boot, config)),

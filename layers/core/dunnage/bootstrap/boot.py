@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from ipaddress import ip_network
 from typing import Any
 
 from dunnage.config.kubelet_settings import kubelet_settings
@@ -11,6 +12,8 @@ from dunnage.model.node_classes import NodeClass
 from dunnage.model.plan import KubeletSizing
 from dunnage.model.supply import ClusterInfo
 from dunnage.model.taints import UNREGISTERED, Taint
+
+_DNS_OFFSET = 10  # of the cluster's DNS service within the service range
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,10 @@ class Boot:
     kubelet: KubeletSizing
     disk: Disk
     image_name: str = ""  # empty when not known
+
+    def dns_address(self) -> str:
+        """Returns the address that EKS gives the cluster's DNS service."""
+        return str(ip_network(self.cluster.service_cidr)[_DNS_OFFSET])
 
     def kubelet_labels(self) -> dict[str, str]:
         """Returns the node's labels that kubelet may set.

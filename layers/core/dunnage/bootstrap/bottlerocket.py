@@ -6,14 +6,16 @@ from typing import Any
 import tomli_w
 
 from dunnage.bootstrap.boot import Boot
+from dunnage.config.bottlerocket_release import bottlerocket_release
 from dunnage.config.kubelet_settings import BOTTLEROCKET_KEYS
 from dunnage.config.user_parts import BadUserData, table, toml_document
-from dunnage.model.disks import Disk
 
 # Commands run in the order of their names, so the user's find the array mounted.
 _STORAGE_COMMAND = "000-dunnage-storage"
 _STORAGE = ("apiclient", "ephemeral-storage")
 _DIRECTORIES = ("/var/lib/containerd", "/var/lib/kubelet", "/var/log/pods")
+# From this release, a bare `bind` moves every directory that the image allows, SOCI's among them.
+_BARE_BIND = (1, 46)
 
 
 def render(boot: Boot) -> str:
@@ -23,6 +25,7 @@ def render(boot: Boot) -> str:
     for taint in boot.kubelet_taints():
         taints.setdefault(taint.key, []).append(f"{taint.value}:{taint.effect}")
     settings["kubernetes"] = {
+        "cluster-dns-ip": boot.dns_address(),
         **table(settings, "kubernetes"),
         "cluster-name": boot.cluster.name,
         "api-server": boot.cluster.endpoint,
@@ -33,20 +36,31 @@ def render(boot: Boot) -> str:
     }
     if boot.disk.striped or boot.disk.instance_store:
         commands = table(settings, "bootstrap-commands")
-        settings["bootstrap-commands"] = commands | {_STORAGE_COMMAND: _array(boot.disk)}
+        settings["bootstrap-commands"] = commands | {_STORAGE_COMMAND: _array(boot)}
     try:
         return tomli_w.dumps({"settings": settings})
     except RecursionError:
         raise BadUserData("is TOML that is nested too deeply") from None
 
 
-def _array(disk: Disk) -> dict[str, Any]:
+def _array(boot: Boot) -> dict[str, Any]:
     """Returns the bootstrap command that stripes the disks and moves pods' data onto them."""
     # Named volumes make `init` fail when one is missing; `--prefer` alone would carry on.
-    links = [f"/dev/disk/ephemeral-ebs/{PurePosixPath(device).name}" for device in disk.striped]
+    links = [
+        f"/dev/disk/ephemeral-ebs/{PurePosixPath(device).name}" for device in boot.disk.striped
+    ]
     init = ["init", "--ebs-volumes", *links] if links else ["init"]
+    bind = ["bind"] if _has_bare_bind(boot) else ["bind", "--dirs", *_DIRECTORIES]
     return {
-        "commands": [[*_STORAGE, *init], [*_STORAGE, "bind", "--dirs", *_DIRECTORIES]],
+        "commands": [[*_STORAGE, *init], [*_STORAGE, *bind]],
         "mode": "always",
         "essential": True,
     }
+
+
+def _has_bare_bind(boot: Boot) -> bool:
+    """Returns whether the image is known to be recent enough for `bind` without directories."""
+    alias = next((term.alias for term in boot.node_class.image_terms if term.alias), "")
+    if boot.disk.striped or alias.endswith("@latest"):  # striping EBS needs a later release still
+        return True
+    return (bottlerocket_release(alias or boot.image_name) or ()) >= _BARE_BIND

@@ -54,4 +54,6 @@ def _boots(node_class: NodeClass, pool: Pool) -> list[Boot]:
     names = {labels.POOL: pool.name, labels.NODE_CLASS: node_class.name}
     node_labels = {**pinned, **_LAUNCH_LABELS, **pool.labels, **names}
     taints = pool.taints + pool.startup_taints
+    if node_class.placement_term or node_class.reservation_terms:
+        node_labels |= dict.fromkeys(labels.OF_PLACEMENT, "x" * 20)
     return [Boot(_CLUSTER, node_class, node_labels, taints, _KUBELET, disk) for disk in disks]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from dunnage.config.bottlerocket_release import bottlerocket_release
 from dunnage.config.checks_storage_boot import Faults, boot_faults
 from dunnage.model import ebs
 from dunnage.model.disk_layout import (
@@ -23,20 +24,26 @@ _POLICY = "spec.ephemeralStorage"
 _NEEDS_VOLUME = "needs kubelet's volume in blockDeviceMappings, with a volumeSize"
 _DEVICE = re.compile(r"(/dev/)?(xvd|sd|hd)[a-z]{1,2}[0-9]{0,2}")
 _INITIALIZATION_RATES = range(100, 301)
-_BOTTLEROCKET_PIN = re.compile(r"bottlerocket@v?(\d{1,4})\.(\d{1,4})\.\d+")
 # The first Bottlerocket releases whose apiclient can stripe each kind of disk.
 _STRIPES_INSTANCE_STORE = (1, 22)
 _STRIPES_EBS = (1, 51)
 
 
 def check_class(node_class: NodeClass) -> list[tuple[str, str]]:
-    """Returns each fault of a class's volumes, kubelet and user data, as a field path and cause."""
+    """Returns each fault of a class that its schema lets through, as a field path and cause."""
     faults = [*_mapping_faults(node_class), *_policy_faults(node_class.storage)]
     if not faults:  # a layout can be worked out only from sound parts
         layout = layout_of(node_class)
         faults += [*_size_faults(node_class, layout), *_array_faults(node_class, layout)]
         faults += _speed_faults(node_class.storage, layout)
+    faults += [*node_class.malformed, *_public_ip_faults(node_class)]
     return [*faults, *_release_faults(node_class), *boot_faults(node_class)]
+
+
+def _public_ip_faults(node_class: NodeClass) -> Faults:
+    if node_class.public_ip and sum(not each.is_efa_only for each in node_class.interfaces) > 1:
+        cause = "EC2 gives no public address to an instance that starts with several IP interfaces"
+        yield "spec.associatePublicIPAddress", cause
 
 
 def _mapping_faults(node_class: NodeClass) -> Faults:
@@ -224,7 +231,7 @@ def _release_faults(node_class: NodeClass) -> Faults:
     else:
         return
     for index, term in enumerate(node_class.image_terms):
-        pin = _BOTTLEROCKET_PIN.fullmatch(term.alias or "")
-        if pin and (int(pin[1]), int(pin[2])) < needed:
+        release = bottlerocket_release(term.alias or "")
+        if release and release < needed:
             cause = f"{feature} needs Bottlerocket {needed[0]}.{needed[1]}.0 or later"
             yield f"spec.amiSelectorTerms[{index}].alias", cause

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from dunnage.config.pod_enis import pod_enis
 from dunnage.model.catalog import InstanceType
 from dunnage.model.labels import ARCH, INSTANCE_PREFIX, INSTANCE_TYPE, OS
 from dunnage.model.resources import (
@@ -30,6 +31,8 @@ _FIELDS = (
     "MemoryInfo.SizeInMiB",
     "ProcessorInfo.Manufacturer",
     "ProcessorInfo.SupportedArchitectures",
+    "ProcessorInfo.SupportedFeatures",
+    "PlacementGroupInfo.SupportedStrategies",
     "ProcessorInfo.SustainedClockSpeedInGhz",
     "NetworkInfo.DefaultNetworkCardIndex",
     "NetworkInfo.EfaInfo.MaximumEfaInterfaces",
@@ -62,10 +65,6 @@ _KEPT = {
 ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 _GPUS = {"NVIDIA": NVIDIA_GPU, "AMD": AMD_GPU, "Habana": GAUDI}
 _CATEGORY_AND_GENERATION = re.compile(r"([a-z]+)(?:-[0-9]+tb)?([0-9]+)?")
-
-# EC2's API does not give the number of branch interfaces. These are (vCPUs, interfaces) of the
-# c, m and r families, whose later generations have as many or more.
-_POD_ENIS = ((16, 54), (8, 38), (4, 18), (2, 9), (1, 4))
 
 
 def trimmed(value: Any, path: str = "") -> Any:
@@ -102,9 +101,12 @@ def instance_type_from(item: Item) -> InstanceType | None:
     taken = 1 + local_disks if shared else 0
     slots = int(ebs["MaximumEbsAttachments"]) + taken if "MaximumEbsAttachments" in ebs else 28
     bandwidth = ebs.get("EbsOptimizedInfo", {})
+    interfaces = _positive(card, "MaximumNetworkInterfaces")
+    addresses = _positive(network, "Ipv4AddressesPerInterface")
+    strategies = item.get("PlacementGroupInfo", {}).get("SupportedStrategies")
     labels = {
         INSTANCE_PREFIX + trait: _label(value)
-        for trait, value in _traits(item).items()
+        for trait, value in (_traits(item) | {"pods": interfaces * (addresses - 1) + 2}).items()
         if value is not None
     }
     return InstanceType(
@@ -114,8 +116,8 @@ def instance_type_from(item: Item) -> InstanceType | None:
         arch=arch,
         labels={INSTANCE_TYPE: name, ARCH: arch, OS: "linux", **labels},
         extended=_extended(item),
-        interfaces=_positive(card, "MaximumNetworkInterfaces"),
-        addresses_per_interface=_positive(network, "Ipv4AddressesPerInterface"),
+        interfaces=interfaces,
+        addresses_per_interface=addresses,
         nitro=nitro,
         metal=bool(item.get("BareMetal")),
         burstable=bool(item.get("BurstablePerformanceSupported")),
@@ -125,6 +127,10 @@ def instance_type_from(item: Item) -> InstanceType | None:
         slots_are_shared=shared,
         ebs_mb_per_second=float(bandwidth.get("BaselineThroughputInMBps", 0)),
         ebs_iops=int(bandwidth.get("BaselineIops", 0)),
+        cards=tuple(int(each.get("MaximumNetworkInterfaces", 1)) for each in cards or ()),
+        placement_strategies=None if strategies is None else frozenset(strategies),
+        nested_virtualization="nested-virtualization"
+        in item["ProcessorInfo"].get("SupportedFeatures", ()),
     )
 
 
@@ -199,23 +205,9 @@ def _extended(item: Item) -> Resources:
             device["Count"] * device["CoreInfo"]["Count"] for device in _neurons(item)
         ),
         EFA: int(item["NetworkInfo"].get("EfaInfo", {}).get("MaximumEfaInterfaces", 0)),
-        POD_ENI: _pod_enis(item),
+        POD_ENI: pod_enis(item),
     }
     for gpu in _gpus(item):
         if resource := _GPUS.get(gpu["Manufacturer"]):
             amounts[resource] = amounts.get(resource, 0) + gpu["Count"]
     return Resources(amounts)
-
-
-def _pod_enis(item: Item) -> int:
-    """Returns a lower bound on the type's pod ENIs.
-
-    A type that we are unsure of has none, so that no node is bought in vain for a pod that needs
-    one.
-    """
-    family = item["InstanceType"].partition(".")[0]
-    if not re.fullmatch(r"[cmr][5-8][agi]?d?", family):
-        return 0
-    return next(
-        (count for vcpus, count in _POD_ENIS if item["VCpuInfo"]["DefaultVCpus"] >= vcpus), 0
-    )

@@ -62,7 +62,7 @@ def kubelet_settings(node_class: NodeClass) -> KubeletConfig:
 
     Raises BadUserData, but never for a class that has passed validation.
     """
-    written, own = node_class.kubelet, _in_user_data(node_class)
+    written, own = node_class.kubelet, settings_in_user_data(node_class)
     for name, value in written.other.items():
         _agreed(name, _plain(value), _plain(own.get(name)))
     return KubeletConfig(
@@ -97,7 +97,21 @@ def reserved_cpus(node_class: NodeClass) -> frozenset[int]:
     return frozenset(cpus)
 
 
-def _in_user_data(node_class: NodeClass) -> dict[str, Any]:
+def huge_pages(node_class: NodeClass) -> int:
+    """Returns how many 2Mi huge pages Bottlerocket's `vm.nr_hugepages` sets aside at boot.
+
+    Raises BadUserData for a value that is no such number.
+    """
+    if node_class.family is not Family.BOTTLEROCKET:
+        return 0
+    sysctls = table(toml_document(node_class.user_data), "settings", "kernel", "sysctl")
+    written = sysctls.get("vm.nr_hugepages", sysctls.get("vm/nr_hugepages", "0"))
+    if not isinstance(written, str) or not re.fullmatch("[0-9]{1,9}", written):
+        raise BadUserData('sets a vm.nr_hugepages that is not a quoted number such as "512"')
+    return int(written)
+
+
+def settings_in_user_data(node_class: NodeClass) -> dict[str, Any]:
     """Returns the kubelet settings in `userData`, by KubeletConfiguration's names."""
     own: dict[str, Any] = {}
     if node_class.family is Family.BOTTLEROCKET:
@@ -119,7 +133,7 @@ def _in_node_configs(user_data: str) -> dict[str, Any]:
         for name, value in table(spec, "kubelet", "config").items():
             is_merged = isinstance(value, dict) and isinstance(own.get(name), dict)
             own[name] = own[name] | value if is_merged else value
-        own |= dict(_flags(kubelet.get("flags") or []))
+        own |= dict(kubelet_flags(kubelet.get("flags") or []))
         own |= {name: kubelet[name] for name in UNPLANNABLE if name in kubelet}
     if (flag := own.get("--max-pods")) is not None:
         try:
@@ -129,7 +143,8 @@ def _in_node_configs(user_data: str) -> dict[str, Any]:
     return own
 
 
-def _flags(flags: object) -> Iterator[tuple[str, str]]:
+def kubelet_flags(flags: object) -> Iterator[tuple[str, str]]:
+    """Yields the name and value of each flag in a NodeConfig's `kubelet.flags`."""
     if not isinstance(flags, list) or not all(isinstance(flag, str) for flag in flags):
         raise BadUserData("has kubelet.flags that are not a list of strings")
     words = " ".join(flags).split()

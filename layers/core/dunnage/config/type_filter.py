@@ -34,10 +34,13 @@ def type_labels(instance_type: InstanceType) -> Mapping[str, str]:
     """Returns the node labels that depend only on the instance type."""
     own = {labels.INSTANCE_TYPE: instance_type.name, labels.ARCH: instance_type.arch}
     aliases = {old: own[new] for old, new in labels.ALIASES.items() if new in own}
-    return {**instance_type.labels, **own, **aliases}
+    known = {key: value for key, value in instance_type.labels.items() if key != labels.TENANCY}
+    return {**known, **own, **aliases}
 
 
 def is_type_label(key: str) -> bool:
     """Returns whether a node label depends only on the instance type."""
     key = labels.ALIASES.get(key, key)
+    if key == labels.TENANCY:  # each launch chooses it
+        return False
     return key in (labels.INSTANCE_TYPE, labels.ARCH) or key.startswith(labels.INSTANCE_PREFIX)

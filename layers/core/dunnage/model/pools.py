@@ -80,6 +80,7 @@ def node_labels(
         labels.INSTANCE_TYPE: instance_type.name,
         labels.ARCH: instance_type.arch,
         labels.OS: "linux",
+        labels.TENANCY: labels.DEFAULT,
         labels.REGION: catalog.region,
         labels.ZONE: zone,
         labels.ZONE_ID: catalog.zones[zone],

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 
 from dunnage.config.kubelet_settings import kubelet_settings
 from dunnage.config.schema.values import INT32_MAX
+from dunnage.config.type_support import unsupported
 from dunnage.model.caps import node_charges, resource_charges
 from dunnage.model.catalog import InstanceType
 from dunnage.model.disks import Disk
@@ -13,7 +14,7 @@ from dunnage.model.node_classes import Family, NodeClass
 from dunnage.model.plan import KubeletSizing, Option
 from dunnage.model.pools import Pool
 from dunnage.model.quantity import GIB, MIB
-from dunnage.model.resources import CPU, MEMORY, PODS, STORAGE, Resources
+from dunnage.model.resources import CPU, EFA, MEMORY, PODS, STORAGE, Resources
 from dunnage.model.situation import Situation
 from dunnage.model.supply import Build, Subnet
 from dunnage.planning.allocatable_reserves import RESERVED_STORAGE, Reserves, reserves_of
@@ -22,6 +23,7 @@ from dunnage.planning.disks import size_disk, spare_slots
 _HYPERVISOR_SHARE = 0.075
 _ARM_CMA_MIB = 64
 _ADDRESSES_PER_PREFIX = 16
+_HUGE_PAGES = "hugepages-2Mi"
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,7 @@ class _KubeletRules:
     reserves: Reserves
     max_pods: int | None
     pods_per_core: int | None
+    efa_cards: tuple[int, ...] | None  # of the EFA-only interfaces; None without networkInterfaces
 
 
 _shared_rules = lru_cache(maxsize=256)(_KubeletRules)
@@ -50,15 +53,20 @@ _shared_rules = lru_cache(maxsize=256)(_KubeletRules)
 @lru_cache(maxsize=256)
 def _rules_of(node_class: NodeClass) -> _KubeletRules:
     kubelet = kubelet_settings(node_class)
+    efa_cards = tuple(each.card for each in node_class.interfaces if each.is_efa_only)
     return _shared_rules(
-        node_class.family, reserves_of(node_class), kubelet.max_pods, kubelet.pods_per_core
+        node_class.family,
+        reserves_of(node_class),
+        kubelet.max_pods,
+        kubelet.pods_per_core,
+        efa_cards if node_class.interfaces else None,
     )
 
 
 def machine_of(
     situation: Situation, node_class: NodeClass, instance_type: InstanceType
 ) -> Machine | None:
-    """Returns the type's resources under the class, or None if none of its images runs there.
+    """Returns the type's resources under the class, or None if it would make no working node.
 
     They allow for the memory observed on such nodes, and for the class's shortfall.
     """
@@ -76,6 +84,8 @@ def machine_of(
         settings.prefix_delegation,
     )
     machine = with_memory(observed)
+    if not (machine.allocatable[MEMORY] and machine.allocatable[CPU]):
+        return None  # kubelet does not start if it is to reserve more than there is
     shortfall = situation.supply.shortfalls.get(node_class.digest)
     if shortfall is None:
         return machine
@@ -128,7 +138,7 @@ def make_option(
 ) -> Option | None:
     """Returns the price, resources and cap charges of one way to launch a node.
 
-    Returns None when the type is not sold there, or the class has no image for it.
+    Returns None when the type is not sold there, or would make no working node.
     """
     node_class = situation.config.classes[pool.node_class]
     price = situation.catalog.price(instance_type.name, subnet.zone, capacity_type)
@@ -165,7 +175,9 @@ def attachment_limit(instance_type: InstanceType, disk: Disk) -> int:
 
 def _image(situation: Situation, node_class: NodeClass, instance_type: InstanceType) -> str | None:
     supply = situation.supply.classes.get(node_class.name)
-    image = supply.image_for(instance_type.labels) if supply else None
+    if supply is None or unsupported(node_class, supply, instance_type):
+        return None
+    image = supply.image_for(instance_type.labels)
     return image.id if image else None
 
 
@@ -183,9 +195,12 @@ def _machine(
     observed_memory: int | None,
 ) -> Machine:
     reserves = rules.reserves
-    pods = _pod_slots(rules, instance_type, reserved_enis, prefix_delegation)
+    efa_only = (rules.efa_cards or ()).count(0)  # pods' addresses are all on the first card
+    pods = _pod_slots(rules, instance_type, reserved_enis + efa_only, prefix_delegation)
     # Amazon Linux reserves memory by the interfaces' limit, whatever maxPods is.
-    counted = pods if rules.family is Family.BOTTLEROCKET else _addresses(instance_type) + 2
+    counted = (
+        pods if rules.family is Family.BOTTLEROCKET else _addresses(instance_type, efa_only) + 2
+    )
     usual = {
         CPU: _reserved_millicores(instance_type.vcpus),
         MEMORY: (255 + 11 * counted) * MIB,
@@ -197,13 +212,17 @@ def _machine(
     free_cpu = max(0, cpu - (len(reserves.cpu_ids) * 1000 or kube[CPU] + reserves.system[CPU]))
     if max(reserves.cpu_ids, default=0) >= instance_type.vcpus:
         free_cpu = pods = 0  # kubelet does not start if it is to reserve a CPU that is not there
-    kept = reserves.memory_eviction.plus(kube[MEMORY] + reserves.system[MEMORY])
+    kept = reserves.memory_eviction.plus(
+        kube[MEMORY] + reserves.system[MEMORY] + reserves.huge_pages
+    )
     if observed_memory is None:
         memory = _estimated_memory(instance_type)
         free_memory = kept.left_of(memory)
     else:
         memory, free_memory = kept.capacity_for(observed_memory), observed_memory
-    common = [*instance_type.extended.items(), (PODS, pods)]
+    common = [*instance_type.extended.items(), (PODS, pods), (_HUGE_PAGES, reserves.huge_pages)]
+    if rules.efa_cards is not None:
+        common.append((EFA, len(rules.efa_cards)))
     return Machine(
         image,
         KubeletSizing(pods, kube),

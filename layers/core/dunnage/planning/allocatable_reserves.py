@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import lru_cache
 
-from dunnage.config.kubelet_settings import kubelet_settings, reserved_cpus
+from dunnage.config.kubelet_settings import huge_pages, kubelet_settings, reserved_cpus
 from dunnage.config.user_parts import BadUserData
 from dunnage.model.node_classes import NodeClass
-from dunnage.model.quantity import GIB, parse_quantity
+from dunnage.model.quantity import GIB, MIB, parse_quantity
 from dunnage.model.resources import CPU, MEMORY, STORAGE, Resources, parse_amount
 
 RESERVED_STORAGE = GIB
@@ -43,6 +43,7 @@ class Reserves:
     memory_eviction: Reserve
     storage: Reserve  # kubeReserved, systemReserved and the eviction threshold together
     cpu_ids: frozenset[int] = frozenset()  # whole CPUs, in place of the cpu of `kube` and `system`
+    huge_pages: int = 0  # bytes, which pods cannot request as memory
 
 
 @lru_cache(maxsize=256)
@@ -55,15 +56,16 @@ def reserves_of(node_class: NodeClass) -> Reserves:
     )
     storage = kube.get(STORAGE, RESERVED_STORAGE) + system.get(STORAGE, 0)
     try:
-        cpu_ids = reserved_cpus(node_class)
+        cpu_ids, pages = reserved_cpus(node_class), huge_pages(node_class)
     except BadUserData:  # validation refuses this, but a stored class must not stop the plan
-        cpu_ids = frozenset()
+        cpu_ids, pages = frozenset(), 0
     return Reserves(
         kube,
         Resources(system),
         _threshold(kubelet.eviction_hard["memory.available"]),
         _threshold(kubelet.eviction_hard["nodefs.available"]).plus(storage),
         cpu_ids,
+        pages * 2 * MIB,
     )
 
 

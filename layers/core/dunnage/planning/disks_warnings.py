@@ -37,7 +37,7 @@ def disk_warnings(node_class: NodeClass, types: Iterable[InstanceType]) -> list[
             "puts pods on instance store, which plans count only with instanceStorePolicy: RAID0"
         )
         warnings.append(("spec.userData", cause))
-    return [*warnings, *_small_root(node_class)]
+    return [*warnings, *_small_root(node_class), *_hidden_attachments(node_class)]
 
 
 def slow_disk_notes(launches: Iterable[Launch], config: Config) -> list[str]:
@@ -68,6 +68,16 @@ def slow_disk_notes(launches: Iterable[Launch], config: Config) -> list[str]:
 def _throughput(members: Sequence[Volume]) -> float:
     # Every member takes an equal share of a stripe, so the slowest sets the pace.
     return len(members) * min(map(ebs.throughput, members))
+
+
+def _hidden_attachments(node_class: NodeClass) -> Iterator[tuple[str, str]]:
+    metadata, volumes = node_class.metadata, layout_of(node_class).volumes
+    if node_class.storage.stripes and (metadata.hop_limit < 2 or metadata.endpoint == "disabled"):
+        yield (
+            "spec.ephemeralStorage.stripes",
+            "take attachment slots that the EBS CSI driver will offer to pods, as it cannot reach "
+            f"instance metadata; give the driver --reserved-volume-attachments={len(volumes)}",
+        )
 
 
 def _small_root(node_class: NodeClass) -> Iterator[tuple[str, str]]:

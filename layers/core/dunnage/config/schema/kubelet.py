@@ -2,9 +2,9 @@
 
 import re
 from ipaddress import ip_address
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from dunnage.config.schema.section import Section
 from dunnage.config.schema.values import (
@@ -47,7 +47,8 @@ Address = Annotated[Text, AfterValidator(lambda text: str(ip_address(text)))]
 class Kubelet(Section):
     """The kubelet settings of a class's nodes."""
 
-    hints: ClassVar = {"*": "other kubelet settings go in userData"}
+    # The checks know the other fields of a KubeletConfiguration, and refuse any unknown name.
+    model_config = ConfigDict(extra="allow")
 
     max_pods: Annotated[int, Field(ge=1, le=INT32_MAX), NUMBER] | None = Field(
         None, description="In place of the limit that the type's network interfaces set."

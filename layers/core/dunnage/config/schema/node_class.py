@@ -1,10 +1,26 @@
 """The schema of Karpenter's v1 EC2NodeClass, with Dunnage's additions."""
 
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 
 from dunnage.config.digests import digest
+from dunnage.config.explain import explain
+from dunnage.config.schema.hardware import (
+    ConnectionTracking,
+    CpuOptions,
+    NetworkInterfaces,
+    PlacementGroupSelector,
+)
 from dunnage.config.schema.kubelet import Kubelet
 from dunnage.config.schema.section import Metadata, Section, left_out
 from dunnage.config.schema.selectors import (
@@ -29,7 +45,7 @@ _RESERVED_TAG_PREFIXES = {
     "aws:": "AWS keeps tags that start with aws: for itself",
     "dunnage:": "Dunnage knows its instances by the tags that start with dunnage:",
     "kubernetes.io/cluster": "Dunnage sets the cluster's tag itself",
-    "eks:eks-cluster-name": "Dunnage sets the cluster's tag itself",
+    labels.TAG_EKS_CLUSTER: "Dunnage sets the cluster's tag itself",
     labels.POOL: _KARPENTERS,
     labels.KARPENTER_NODE_CLASS: _KARPENTERS,
     "karpenter.sh/nodeclaim": _KARPENTERS,
@@ -81,8 +97,11 @@ def _family_of_alias(terms: tuple[ImageTerm, ...]) -> Family | None:
     return FAMILY_OF_ALIAS[alias.partition("@")[0]] if alias else None
 
 
-def _unsupported(description: str) -> Any:
-    return Field(None, exclude=True, description=description)
+@dataclass(frozen=True, slots=True)
+class _Malformed:
+    """Stands in for a field that could not be read, and holds each fault's path and cause."""
+
+    faults: tuple[tuple[str, str], ...]
 
 
 class EC2NodeClassSpec(Section):
@@ -137,7 +156,8 @@ class EC2NodeClassSpec(Section):
         None, description="Types with local NVMe disks keep pods' storage on those."
     )
     kubelet: Kubelet = Field(
-        default_factory=Kubelet, description="Given to kubelet, and planned with."
+        default_factory=Kubelet,
+        description="Given to kubelet, and planned with. AL2023 takes any of kubelet's fields.",
     )
     user_data: str = Field("", description="Merged with the generated bootstrap.")
     tags: dict[TagKey, TagValue] = Field(
@@ -152,11 +172,43 @@ class EC2NodeClassSpec(Section):
     detailed_monitoring: bool = Field(False, description="CloudWatch metrics every minute.")
     ip_prefix_count: Natural | None = Field(None, description="IP prefixes assigned at launch.")
     context: Word | None = Field(None, description="Handed to EC2 Fleet.")
-    network_interfaces: list[Any] | None = _unsupported("Not applied; gives a warning.")
-    connection_tracking: dict[str, Any] | None = _unsupported("Not applied; gives a warning.")
-    placement_group_selector: dict[str, Any] | None = _unsupported("Refused.")
-    cpu_options: dict[str, Any] | None = _unsupported("Refused unless it enables nothing.")
-    enclave_options: dict[str, Any] | None = _unsupported("Refused unless it enables nothing.")
+    network_interfaces: NetworkInterfaces = Field(
+        (),
+        exclude=True,
+        description="The interfaces that nodes start with; see [node classes](node-classes.md).",
+    )
+    connection_tracking: ConnectionTracking | None = Field(
+        None, exclude=True, description="Idle timeouts for those interfaces. Rules out Xen types."
+    )
+    placement_group_selector: PlacementGroupSelector | None = Field(
+        None, exclude=True, description="The placement group that nodes are launched into."
+    )
+    cpu_options: CpuOptions | None = Field(None, exclude=True, description="Processor options.")
+    enclave_options: dict[str, Any] | None = Field(
+        None, exclude=True, description="Refused unless it enables nothing."
+    )
+
+    @field_validator(
+        "network_interfaces",
+        "connection_tracking",
+        "placement_group_selector",
+        "cpu_options",
+        mode="wrap",
+    )
+    @classmethod
+    def _or_malformed(
+        cls, written: Any, parse: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> Any:
+        """Leaves a fault in these fields to the checks, since a stored class may have one."""
+        try:
+            return parse(written)
+        except ValidationError as failure:
+            name = str(cls.model_fields[str(info.field_name)].alias)
+            errors = failure.errors(include_url=False)
+            for error in errors:
+                error["loc"] = (name, *error["loc"])
+            faults = (explain(error, cls) for error in errors)
+            return _Malformed(tuple((f"spec.{fault.field}", fault.cause) for fault in faults))
 
     @field_validator("ami_selector_terms")
     @classmethod
@@ -193,7 +245,7 @@ class EC2NodeClassSpec(Section):
             raise ValueError("give either role or instanceProfile, not both")
         return role
 
-    @field_validator("placement_group_selector", "cpu_options", "enclave_options")
+    @field_validator("enclave_options")
     @classmethod
     def _asks_for_nothing(cls, fields: dict[str, Any] | None) -> dict[str, Any] | None:
         if any(value not in (None, False, "disabled") for value in (fields or {}).values()):
@@ -220,11 +272,22 @@ class EC2NodeClass(Section):
 
     def compiled(self) -> NodeClass:
         """Returns the class as the planner and the controllers use it, with its drift digest."""
-        spec = self.spec
+        malformed = {name: value for name, value in self.spec if isinstance(value, _Malformed)}
+        spec = self.spec.model_copy(update=dict.fromkeys(malformed))
         assert spec.ami_family is not None
         fixed_at_launch = spec.model_dump(
             mode="json", by_alias=True, exclude_defaults=True, exclude=_NOT_IN_DIGEST
         )
+        is_nested = spec.cpu_options.is_nested if spec.cpu_options else None
+        if is_nested:
+            fixed_at_launch["nestedVirtualization"] = True
+        interfaces = tuple(interface.compiled() for interface in spec.network_interfaces or ())
+        tracking = spec.connection_tracking.compiled() if spec.connection_tracking else None
+        network = {
+            "interfaces": list(map(asdict, interfaces)),
+            "tracking": tracking and asdict(tracking),
+        }
+        group = spec.placement_group_selector
         return NodeClass(
             name=self.metadata.name,
             digest=digest(fixed_at_launch | {"amiFamily": spec.ami_family}),
@@ -251,4 +314,10 @@ class EC2NodeClass(Section):
             detailed_monitoring=spec.detailed_monitoring,
             ip_prefix_count=spec.ip_prefix_count,
             fleet_context=spec.context,
+            placement_term=group.compiled() if group else None,
+            interfaces=interfaces,
+            connection_tracking=tracking,
+            nested_virtualization=is_nested,
+            network_digest=digest(network),
+            malformed=tuple(fault for field in malformed.values() for fault in field.faults),
         )

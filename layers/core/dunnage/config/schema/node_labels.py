@@ -11,7 +11,7 @@ from dunnage.model import labels
 _TYPE_TRAITS = """
     category family generation size cpu cpu-manufacturer cpu-sustained-clock-speed-mhz memory
     ebs-bandwidth network-bandwidth local-nvme hypervisor encryption-in-transit-supported
-    capability-flex tenancy gpu-name gpu-manufacturer gpu-count gpu-memory
+    capability-flex pods gpu-name gpu-manufacturer gpu-count gpu-memory
     accelerator-name accelerator-manufacturer accelerator-count
 """
 FAMILY = labels.INSTANCE_PREFIX + "family"
@@ -20,7 +20,11 @@ OF_TYPE = frozenset(
     | {labels.INSTANCE_PREFIX + trait for trait in _TYPE_TRAITS.split()}
 )
 OF_PLACE = frozenset({labels.REGION, labels.ZONE, labels.ZONE_ID})
-WELL_KNOWN = OF_TYPE | OF_PLACE | {labels.CAPACITY_TYPE, labels.RESERVATION_ID}
+WELL_KNOWN = (
+    OF_TYPE | OF_PLACE | labels.OF_PLACEMENT | {labels.CAPACITY_TYPE, labels.RESERVATION_ID}
+)
+# In these, a key that is nearly a well-known one is taken for a slip.
+_WELL_KNOWN_DOMAINS = ("kubernetes.io", "beta.kubernetes.io", "topology.kubernetes.io")
 
 _OURS = "Dunnage sets this label itself"
 _REFUSED = {
@@ -30,7 +34,6 @@ _REFUSED = {
     labels.KARPENTER_NODE_CLASS: "Karpenter would take a node with this label for its own",
     labels.COMPUTE_TYPE: "EKS sets this label on the nodes that it manages",
     "node.kubernetes.io/windows-build": "Windows nodes are not supported",
-    labels.INSTANCE_PREFIX + "pods": "no node has it; select on cpu, or set kubelet.maxPods",
     "karpenter.sh/provisioner-name": f"this is the v1alpha5 label; v1 has {labels.POOL}",
 }
 
@@ -48,11 +51,8 @@ def _node_label(written: str) -> str:
     domain = key.rpartition("/")[0]
     if _within(domain, "karpenter.sh", "karpenter.k8s.aws", "dunnage"):
         raise ValueError(f"{key} is not a label that Dunnage knows{suggestion(key, WELL_KNOWN)}")
-    if _within(domain, "kubernetes.io", "k8s.io") and not _within(
-        domain, "kubelet.kubernetes.io", "node.kubernetes.io"
-    ):
-        advice = suggestion(key, WELL_KNOWN) or "; use a domain of your own"
-        raise ValueError(f"kubelet may not set {key}, so the node would never join{advice}")
+    if domain in _WELL_KNOWN_DOMAINS and (advice := suggestion(key, WELL_KNOWN, cutoff=0.85)):
+        raise ValueError(f"{key} is not a label that Kubernetes sets{advice}")
     return key
 
 

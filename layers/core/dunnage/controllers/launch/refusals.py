@@ -13,6 +13,7 @@ from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
 from dunnage.model.blame import Suspect, Trait, type_traits
 from dunnage.model.claims import Claim
+from dunnage.model.labels import DEDICATED, PLACEMENT_GROUP_ID, TENANCY
 from dunnage.model.supply import ANY, Stock
 from dunnage.planning.feedback.blame import (
     Blame,
@@ -106,7 +107,10 @@ def _out_of_stock(
         case _ if refusal.bars_spot:
             return [Stock(ANY, ANY, claim.capacity_type)]
         case kind if kind is Trouble.CAPACITY or (kind is Trouble.OTHER and is_sound):
-            return [Stock(name, claim.zone, claim.capacity_type) for name in types]
+            # A placement group, or dedicated hardware, can be full while the zone is not.
+            is_narrow = PLACEMENT_GROUP_ID in claim.labels or claim.labels.get(TENANCY) == DEDICATED
+            pool = claim.pool if is_narrow else ANY
+            return [Stock(name, claim.zone, claim.capacity_type, pool=pool) for name in types]
         case Trouble.QUOTA:
             return [Stock(name, ANY, claim.capacity_type) for name in types]
         case Trouble.ADDRESSES:
