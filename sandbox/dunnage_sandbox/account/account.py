@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from dunnage.config.builtin_catalog import builtin_document
 from dunnage.model.supply import ClusterInfo
 from dunnage_sandbox.account.addresses import Addresses
+from dunnage_sandbox.account.diagnostics import Diagnostics
 from dunnage_sandbox.account.fleet import Fleet
 from dunnage_sandbox.account.images import Images
 from dunnage_sandbox.account.machines import Ec2
@@ -67,6 +68,8 @@ class Account:
         self.addresses = Addresses(plain, self.ec2)
         self.fleet = Fleet(clock, self.ec2, self.market, self.network, self.templates)
         self.layer = self._operations()
+        self.diagnostics = Diagnostics(clock, self.ec2, self.fleet, self.market, self.templates)
+        self.diagnostics.install(self.layer, plain)
         self.discovery_tags = {"karpenter.sh/discovery": cluster.name}
         for zone in self.market.zones:
             self.network.add_subnet(zone, self.discovery_tags)

@@ -14,6 +14,7 @@ from dunnage.aws.errors import AwsError
 from dunnage.aws.placement import market_type
 from dunnage.aws.tags import class_tags, disk_tags, tagging
 from dunnage.model.disks import Disk
+from dunnage.model.holdups import DENIAL_CODES
 from dunnage.model.labels import SPOT, TAG_LAUNCH, TAG_POOL
 from dunnage.model.node_classes import NodeClass
 
@@ -61,7 +62,6 @@ class Trouble(StrEnum):
 
 
 _NO_SPOT_ROLE = "AuthFailure.ServiceLinkedRoleCreationNotPermitted"
-_DENIAL_CODES = ("AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
 _CODES = {
     Trouble.CAPACITY: (
         "InsufficientCapacity",
@@ -131,7 +131,7 @@ class Refusal:
         Fleet may stop at the first type that is denied, so a denial of the whole request does not
         show that every type in it is forbidden.
         """
-        return self.code in _DENIAL_CODES
+        return self.code in DENIAL_CODES
 
     @property
     def bars_spot(self) -> bool:
