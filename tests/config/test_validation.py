@@ -272,4 +272,5 @@ def test_labels_of_ones_own_and_a_limit_of_zero_get_no_warning(warned):
 
 
 def test_a_label_that_no_node_has_is_not_blamed_on_the_catalog(refused):
-    assert "no node has it" in refused(requiring(f"{TRAIT}pods", "Gt", "50"))
+    partition = requiring("karpenter.k8s.aws/placement-group-partition", "In", "1")
+    assert "its class has no placementGroupSelector" in refused(partition)

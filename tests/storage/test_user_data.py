@@ -173,7 +173,7 @@ def test_bottlerocket_stripes_exactly_its_volumes_or_does_not_boot():
         "apiclient ephemeral-storage init --ebs-volumes "
         "/dev/disk/ephemeral-ebs/xvdda /dev/disk/ephemeral-ebs/xvddb"
     )
-    assert "/var/lib/kubelet" in bind
+    assert bind == "apiclient ephemeral-storage bind"
     assert array["essential"]
 
 

@@ -35,6 +35,11 @@ class Machine:
     capacity: Resources
     allocatable: Resources
 
+    @property
+    def has_room(self) -> bool:
+        """Whether its reserves leave anything. If they pass its size, kubelet does not start."""
+        return bool(self.allocatable[CPU] and self.allocatable[MEMORY])
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _KubeletRules:
@@ -66,7 +71,7 @@ def _rules_of(node_class: NodeClass) -> _KubeletRules:
 def machine_of(
     situation: Situation, node_class: NodeClass, instance_type: InstanceType
 ) -> Machine | None:
-    """Returns the type's resources under the class, or None if it would make no working node.
+    """Returns the type's resources under the class, or None if the class cannot launch it.
 
     They allow for the memory observed on such nodes, and for the class's shortfall.
     """
@@ -84,8 +89,6 @@ def machine_of(
         settings.prefix_delegation,
     )
     machine = with_memory(observed)
-    if not (machine.allocatable[MEMORY] and machine.allocatable[CPU]):
-        return None  # kubelet does not start if it is to reserve more than there is
     shortfall = situation.supply.shortfalls.get(node_class.digest)
     if shortfall is None:
         return machine
@@ -138,7 +141,7 @@ def make_option(
 ) -> Option | None:
     """Returns the price, resources and cap charges of one way to launch a node.
 
-    Returns None when the type is not sold there, or would make no working node.
+    Returns None when the type is not sold there, or the class cannot launch it.
     """
     node_class = situation.config.classes[pool.node_class]
     price = situation.catalog.price(instance_type.name, subnet.zone, capacity_type)
