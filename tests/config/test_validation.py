@@ -116,7 +116,6 @@ REFUSALS = [
     (with_pool(limits={"nodes": 2.5}), "whole number"),
     (with_pool(limits={"hourlyCost": "lots"}), "must be a number"),
     (with_pool(limits={"nodesPerZone": {"useast-1a": 2}}), "not among the catalog's zones"),
-    (with_pool(limits={"example.com/dongle": 2}), "this limit would not hold"),
     (with_pool(node={"expireAfter": "30d"}), "not a duration"),
     (with_pool(disruption={"expireAfter": "1h"}), "spec.template.spec.expireAfter"),
     (budget(nodes="120%"), "up to 100%"),
@@ -147,16 +146,13 @@ def test_a_fault_is_refused_with_its_cause(refused, documents, cause):
 AUTO_MODE = {"nodeClassRef": {"group": "eks.amazonaws.com", "kind": "NodeClass", "name": "x"}}
 WARNINGS = [
     ([node_pool(node=AUTO_MODE)], "belongs to EKS Auto Mode"),
-    ([other("karpenter.sh/v1alpha1", "NodeOverlay")], "overlays are not applied"),
     ([other("batch/v1", "CronJob")], "stands for no pods"),
-    (with_class(networkInterfaces=[{"deviceIndex": 0}]), "networkInterfaces: is not applied"),
-    (with_class(connectionTracking={"udpTimeout": 30}), "connectionTracking: is not applied"),
     (with_class(ephemeralStorage={"aggregate": "RAID0", "stripes": 8}), "EBS bandwidth"),
     (with_pool(replicas=2, weight=5), "weight: has no effect"),
     (with_pool(replicas=3, limits={"nodes": 2}), "holds the pool to 2"),
     (with_pool(limits={"nodesPerZone": {"us-east-1f": 2}}), "not among the catalog's zones"),
     (requiring(TYPE, "NotIn", "m5.lagre"), "excludes nothing"),
-    (requiring(TYPE, "In", "x2idn.16xlarge"), "the built-in catalog lacks x2idn.16xlarge"),
+    (requiring(TYPE, "In", "d3en.4xlarge"), "the built-in catalog lacks d3en.4xlarge"),
     ([node_pool(allowed={ARCH: ["arm64", "amd64"]}), node_class(**X86_ONLY)], "its arm64"),
 ]
 

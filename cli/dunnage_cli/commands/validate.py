@@ -69,6 +69,8 @@ def _report(faults: Sequence[Fault]) -> ValidationReport:
 def _summary(inputs: Inputs) -> Iterator[Cell]:
     config, cluster = inputs.config, inputs.cluster
     held = [counted(len(config.pools), "pool"), counted(len(config.classes), "class", "classes")]
+    held += [counted(len(config.overlays), "overlay")] if config.overlays else []
+    held += [counted(len(config.buffers), "buffer")] if config.buffers else []
     held += [counted(len(cluster.nodes), "node")] if cluster.nodes else []
     held += [counted(len(cluster.pods), "pod")] if cluster.pods else []
     held += [counted(len(inputs.warnings), "warning")] if inputs.warnings else []

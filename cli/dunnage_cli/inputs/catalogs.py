@@ -11,10 +11,13 @@ from dunnage.config.catalog import parse_catalog
 from dunnage.config.checks_documents import ZONE_NAME
 from dunnage.config.faults import Fault, InvalidConfig
 from dunnage.config.surrogates import surrogate_faults
+from dunnage.config.type_filter import is_type_label, types_allowed, types_meeting
 from dunnage.model import labels
 from dunnage.model.catalog import Catalog
 from dunnage.model.nodes import Node
+from dunnage.model.pods import Pod
 from dunnage.model.pools import Pool
+from dunnage.model.requirements import ValueSet
 from dunnage_cli.inputs.files import read_text
 from dunnage_cli.inputs.json_text import may_hold_lone_surrogate
 from dunnage_cli.inputs.syntax import Unreadable
@@ -37,9 +40,15 @@ def read_catalog(file: str) -> Catalog:
     raise InvalidConfig([replace(fault, file=file)])
 
 
-def builtin_catalog(pools: Iterable[Pool] = (), nodes: Iterable[Node] = ()) -> Catalog:
-    """Returns the built-in types and prices, moved to the zones that the input names."""
-    catalog = _builtin()
+def builtin_catalog(
+    pools: Iterable[Pool] = (), nodes: Iterable[Node] = (), pods: Iterable[Pod] = ()
+) -> Catalog:
+    """Returns the built-in types and prices, moved to the zones that the input names.
+
+    It has only the common types, unless a pool, a node or a pod calls for another.
+    """
+    pools, nodes = list(pools), list(nodes)
+    catalog = _builtin(full=_calls_for_more(_builtin(full=False), pools, nodes, pods))
     named = {zone: zone for pool in pools for zone in _zones_of(pool)}
     for node in nodes:
         zone = node.labels.get(labels.ZONE, "")
@@ -56,17 +65,29 @@ def builtin_catalog(pools: Iterable[Pool] = (), nodes: Iterable[Node] = ()) -> C
 
 
 @cache
-def names_of_all_types() -> frozenset[str]:
-    """Returns every instance type that the installed AWS SDK knows of, in any region."""
-    from botocore.loaders import Loader
-
-    shapes = Loader().load_service_model("ec2", "service-2")["shapes"]
-    return frozenset(shapes["InstanceType"]["enum"])
+def _builtin(*, full: bool) -> Catalog:
+    return parse_catalog(builtin_document(full=full))
 
 
-@cache
-def _builtin() -> Catalog:
-    return parse_catalog(builtin_document())
+def _calls_for_more(
+    catalog: Catalog, pools: list[Pool], nodes: list[Node], pods: Iterable[Pod]
+) -> bool:
+    """Returns whether the input names a type, or a trait of one, that the catalog lacks."""
+    running = {node.labels.get(labels.INSTANCE_TYPE) for node in nodes} - {None}
+    wanted = {pool.requirements for pool in pools}
+    wanted.update(term for shape in {pod.shape for pod in pods} for term in shape.node_terms)
+    named = {
+        (key, value)
+        for requirements in wanted
+        for key, allowed in requirements.terms
+        if is_type_label(key) and not allowed.complement
+        for value in allowed.values
+    }
+    return (
+        not running <= catalog.types.keys()
+        or not all(types_allowed(key, ValueSet.of("In", [value]), catalog) for key, value in named)
+        or not all(types_meeting(requirements, catalog) for requirements in wanted)
+    )
 
 
 def _zones_of(pool: Pool) -> frozenset[str]:

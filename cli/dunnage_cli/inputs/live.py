@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from http import HTTPStatus
 from typing import Any
 
+from dunnage.config.documents import plural_of
 from dunnage.kube.lists import Listing
 from dunnage.kube.shapes import MIRROR
 from dunnage.kube.transport import Json, KubeError, Transport
@@ -111,7 +112,7 @@ def karpenter_objects(transport: Transport) -> list[Json]:
 
 
 def _listed(transport: Transport, version: str, kind: str, kept: Kept) -> Iterator[Json]:
-    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+    plural = plural_of(kind)
     for raw in Listing(transport, f"/{'apis' if '/' in version else 'api'}/{version}/{plural}"):
         yield {"apiVersion": version, "kind": kind, **_cut(raw, kept)}
 

@@ -16,10 +16,12 @@ from dunnage.config.user_parts import MAX_USER_DATA, BadUserData
 from dunnage.model.catalog import Catalog
 from dunnage.model.resources import CPU
 
-ZONE_NAME = re.compile(r"[a-z]{2}(-gov)?-(central|(north|south)?(east|west)?)-[1-9][a-f]")
+ZONE_NAME = re.compile(
+    r"[a-z]{2}(-gov)?-(central|(north|south)?(east|west)?)-[1-9](-[a-z]{3}-[1-9])?[a-f]"
+)
 
 _NAME = ("metadata", "name")
-_CLASS = ("spec", "template", "spec", "nodeClassRef", "name")
+CLASS_NAME = ("spec", "template", "spec", "nodeClassRef", "name")
 _ZONE_CAPS = ("spec", "limits", "nodesPerZone")
 
 
@@ -36,13 +38,13 @@ def conflicts(entries: Sequence[Entry], *, is_whole: bool = True) -> Iterator[tu
         if earlier.sound and entry.sound and earlier.sound != entry.sound:
             which = "Settings" if kind == "Settings" else f"{kind} of this name"
             yield index, Fault(f"another {which} is in the input, and they differ", _NAME)
-        class_name = dig(entry.document, *_CLASS)
+        class_name = dig(entry.document, *CLASS_NAME)
         is_named = isinstance(class_name, str | int) and all(
-            fault.path != _CLASS or fault.warning for fault in entry.faults
+            fault.path != CLASS_NAME or fault.warning for fault in entry.faults
         )
         if is_whole and is_named and str(class_name) not in classes:
             cause = f"no EC2NodeClass named {class_name} is in the input"
-            yield index, Fault(cause + suggestion(str(class_name), classes), _CLASS)
+            yield index, Fault(cause + suggestion(str(class_name), classes), CLASS_NAME)
 
 
 def excess_replicas(entries: Sequence[Entry]) -> Iterator[tuple[int, Fault]]:
@@ -78,14 +80,7 @@ def no_such_zone(zone: str, catalog: Catalog) -> str:
 
 def class_warnings(document: EC2NodeClass) -> Iterator[Fault]:
     """Yields a warning for each field of a class that is read but has no effect."""
-    spec = document.spec
-    if spec.network_interfaces:
-        cause = "is not applied: nodes start with one ordinary interface"
-        yield Fault(cause, ("spec", "networkInterfaces"), warning=True)
-    if spec.connection_tracking:
-        cause = "is not applied: interfaces keep EC2's default timeouts"
-        yield Fault(cause, ("spec", "connectionTracking"), warning=True)
-    if len(spec.user_data) > MAX_USER_DATA:
+    if len(document.spec.user_data) > MAX_USER_DATA:
         return
     node_class = document.compiled()
     with suppress(BadUserData):  # `check_class` reports this, and the size

@@ -15,7 +15,7 @@ class _Untitled(GenerateJsonSchema):
 
 
 def json_schema() -> dict[str, Any]:
-    """Returns the schema of the three kinds. Other kinds pass, so it suits files that mix them."""
+    """Returns the schema of our kinds. Other kinds pass, so it suits files that mix them."""
     _, schema = models_json_schema(
         [(model, "validation") for model in MODELS.values()], schema_generator=_Untitled
     )

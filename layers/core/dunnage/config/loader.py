@@ -8,7 +8,9 @@ from dunnage.config.checks_documents import conflicts
 from dunnage.config.documents import Entry
 from dunnage.config.faults import InvalidConfig
 from dunnage.config.parsing import MODELS, Document, parse
+from dunnage.config.schema.buffers import CapacityBuffer, PodTemplate
 from dunnage.config.schema.node_class import EC2NodeClass
+from dunnage.config.schema.node_overlay import NodeOverlay
 from dunnage.config.schema.node_pool import NodePool
 from dunnage.config.schema.settings import Settings
 from dunnage.model import configuration
@@ -34,7 +36,7 @@ def load_config(documents: Sequence[Mapping[str, Any]]) -> Config:
 
 
 def compile_config(documents: Sequence[Document]) -> Config:
-    """Returns the Config of parsed documents, with pools and classes in order of name."""
+    """Returns the Config of parsed documents, with each kind in order of name."""
     settings = next(
         (document.compiled() for document in documents if isinstance(document, Settings)),
         configuration.Settings(),
@@ -45,6 +47,17 @@ def compile_config(documents: Sequence[Document]) -> Config:
         if isinstance(document, NodePool)
     ]
     classes = [document.compiled() for document in documents if isinstance(document, EC2NodeClass)]
+    overlays = [document.compiled() for document in documents if isinstance(document, NodeOverlay)]
+    templates = {
+        document.metadata.key: document.template
+        for document in documents
+        if isinstance(document, PodTemplate)
+    }
+    buffers = {
+        document.metadata.key: document.compiled(templates)
+        for document in documents
+        if isinstance(document, CapacityBuffer)
+    }
     return Config(
         pools={pool.name: pool for pool in sorted(pools, key=lambda pool: pool.name)},
         classes={
@@ -52,4 +65,8 @@ def compile_config(documents: Sequence[Document]) -> Config:
             for node_class in sorted(classes, key=lambda node_class: node_class.name)
         },
         settings=settings,
+        overlays={
+            overlay.name: overlay for overlay in sorted(overlays, key=lambda overlay: overlay.name)
+        },
+        buffers=tuple(buffers[key] for key in sorted(buffers)),
     )

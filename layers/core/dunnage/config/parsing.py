@@ -3,21 +3,21 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
 from dunnage.config.explain import explain
 from dunnage.config.faults import Fault, FieldPath
 from dunnage.config.placeholders import is_unfilled
+from dunnage.config.schema.buffers import CapacityBuffer, PodTemplate
 from dunnage.config.schema.node_class import EC2NodeClass
+from dunnage.config.schema.node_overlay import NodeOverlay
 from dunnage.config.schema.node_pool import NodePool
 from dunnage.config.schema.settings import Settings
 
-Document = NodePool | EC2NodeClass | Settings
-MODELS: Mapping[str, type[Document]] = {
-    model.__name__: model for model in (NodePool, EC2NodeClass, Settings)
-}
+Document = NodePool | EC2NodeClass | Settings | NodeOverlay | CapacityBuffer | PodTemplate
+MODELS: Mapping[str, type[Document]] = {model.__name__: model for model in get_args(Document)}
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,7 @@ from dunnage.ledger.lease import Lease
 from dunnage.ledger.table import LedgerError, Table
 from dunnage.model.catalog import Catalog
 from dunnage.model.clock import Clock
+from dunnage.model.pods import EPOCH
 from dunnage.model.supply import ClusterInfo, Stock
 from dunnage.model.workers import SERIAL, Workers
 
@@ -49,6 +50,7 @@ class Runtime:
     _ids_made: int = 0
     workers: Workers = SERIAL
     rate_limits: RateLimits = field(default_factory=RateLimits)
+    source_read_at: datetime = EPOCH  # when it last read the configuration from the cluster
 
     @cached_property
     def lease(self) -> Lease:

@@ -16,10 +16,11 @@ from dunnage.model.backoff import static_workload, workload_of
 from dunnage.model.caps import largest, summed
 from dunnage.model.claims import LEAVING, Claim, State
 from dunnage.model.cluster import Cluster
-from dunnage.model.configuration import Config
+from dunnage.model.configuration import EVERY_POOL, Config
 from dunnage.model.nodes import Node
 from dunnage.model.situation import Situation
 from dunnage.model.supply import ClassSupply, Shortage, Stock, Supply
+from dunnage.planning.buffers import with_placeholders
 
 _LARGE_FROM_PODS = 2000
 _LARGE_FROM_TIME = timedelta(seconds=5)
@@ -39,8 +40,9 @@ def digest_of(
         state.now if pod_count is None else pod_count,
         [(claim.id, claim.state, claim.notice) for claim in state.ledger.claims.values()],
         [(name, n.ready, n.protected, n.cordoned, n.taints) for name, n in sorted(nodes.items())],
-        state.switches.revision,
+        (state.switches.revision, state.switches.pauses.stops_launches(EVERY_POOL)),
         state.instances is None,
+        [buffer.is_on(state.now) for buffer in state.config.buffers],
     )
     return _digest(facts)
 
@@ -67,9 +69,10 @@ def note_pod_changes(state: PassState, cluster: Cluster) -> None:
 
 
 def waiting_workloads(config: Config, claims: Iterable[Claim], cluster: Cluster) -> set[str]:
-    """Returns the workloads that may need a node: pending, on a leaving node, or static."""
+    """Returns the workloads that may need a node: pending, leaving a node, a buffer's or static."""
     leaving = (claim.node for claim in claims if claim.node and claim.state in LEAVING)
     pods = [*cluster.pending, *(pod for name in leaving for pod in cluster.pods_on(name))]
+    pods += (resolved.pod for resolved in cluster.buffers if resolved.pod)
     static = (name for name, pool in config.pools.items() if pool.replicas)
     return {*map(workload_of, pods), *map(static_workload, static)}
 
@@ -79,7 +82,9 @@ class SituationReader:
 
     def __init__(self, state: PassState, cluster: Cluster) -> None:
         self._state = state
-        self._cluster = cluster
+        cluster = state.reader.with_buffers(cluster, state.config.buffers)
+        # A quick pass does not know how full most nodes are, and leaves the buffers to reviews.
+        self._cluster = cluster if state.is_quick else with_placeholders(cluster, state.now)
         self._discovered: dict[str, ClassSupply] = {}
         self._set_aside: dict[Stock, Shortage] = {}
         self._at_risk = offerings_at_risk(state.runtime.table, state.now)
@@ -116,7 +121,8 @@ class SituationReader:
     def situation(self) -> Situation:
         """Returns the situation with the ledger as it stands now."""
         state = self._state
-        claims = tuple(state.ledger.claims.values())
+        # A probe of `dunnage doctor` takes no pods and is no replica. Its slot counts in `used`.
+        claims = tuple(claim for claim in state.ledger.claims.values() if not claim.is_probe)
         return Situation(
             now=state.now,
             cluster=self._cluster,

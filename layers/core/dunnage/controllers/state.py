@@ -21,13 +21,15 @@ from dunnage.ledger.ledger import Ledger
 from dunnage.ledger.status import Status, read_status
 from dunnage.ledger.unreadable import Unreadable
 from dunnage.model.claims import Claim
-from dunnage.model.configuration import Config
+from dunnage.model.configuration import EVERY_POOL, Config, Pauses
 from dunnage.model.instances import Instance
 from dunnage.model.nodes import Node
 from dunnage.model.outage import SHORTEST_OUTAGE, Outage
 from dunnage.model.pods import EPOCH
 from dunnage.model.pools import Pool
 from dunnage.planning.feedback.blame import zones_mostly_not_ready
+
+KARPENTER = "Karpenter"  # in `Status.source_faults`, while one runs on the cluster's NodePools
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class PassState:
 
     def pool_of(self, claim: Claim) -> Pool:
         """Returns a claim's pool, or a pool of defaults if it has left the configuration."""
-        return self.config.pools.get(claim.pool) or Pool(claim.pool, claim.node_class)
+        return self.config.pool_of(claim)
 
     @cached_property
     def _node_names(self) -> dict[str | None, str]:
@@ -141,7 +143,7 @@ def read_pass_state(
         impaired_zones=zones_mostly_not_ready((nodes or {}).values(), claims, now) | doubted_zones,
         doubted_zones=doubted_zones,
     )
-    return PassState(
+    state = PassState(
         runtime=runtime,
         switches=switches,
         applied=applied,
@@ -158,6 +160,29 @@ def read_pass_state(
         recent=recent if is_quick else None,
         lists_all_instances=not is_quick or reviewed is not None,
     )
+    return _yielding_to_karpenter(state, report.status)
+
+
+def with_current_configuration(state: PassState, report: PassReport) -> PassState:
+    """Returns the state with the version and the pauses that are stored now."""
+    control = Control(state.runtime.table)
+    switches = control.switches()
+    applied = control.applied(switches.config_version)
+    config = applied.config if applied else Config()
+    state = replace(state, switches=switches, applied=applied, config=config)
+    return _yielding_to_karpenter(state, report.status)
+
+
+def _yielding_to_karpenter(state: PassState, status: Status) -> PassState:
+    """Returns the state with everything paused, if a Karpenter acts on our NodePools too."""
+    reads_cluster = state.config.settings.reads_cluster
+    must_yield = reads_cluster and KARPENTER in status.source_faults
+    if state.node_reader:
+        state.node_reader.expect_rivals(must_yield or not reads_cluster)
+    if not must_yield:
+        return state
+    pauses = Pauses(frozenset({EVERY_POOL}), frozenset({EVERY_POOL}))
+    return replace(state, switches=replace(state.switches, pauses=pauses))
 
 
 def _with_outage(status: Status, now: datetime, *, is_complete: bool) -> Status:

@@ -20,6 +20,7 @@ from http import HTTPStatus
 from dunnage.kube.lists import Listing
 from dunnage.kube.metadata import DEFAULT_NAMESPACE
 from dunnage.kube.transport import Json, KubeError, Transport
+from dunnage.model.buffers import is_placeholder
 from dunnage.model.clock import Clock
 from dunnage.model.nodes import Node
 from dunnage.model.pods import Pod
@@ -46,10 +47,21 @@ _Topic = tuple[str, str, str]  # the subject's uid and name, and the reason
 
 
 @dataclass(frozen=True, slots=True)
-class Note:
-    """An event to publish about a pod or a node."""
+class ObjectReference:
+    """The identity of an object of the cluster, such as a NodePool."""
 
-    subject: Pod | Node
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+    namespace: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """An event to publish about a pod, a node or another object."""
+
+    subject: Pod | Node | ObjectReference
     reason: str
     message: str
     warning: bool = False
@@ -78,7 +90,7 @@ class Events:
         It never raises, since no launch or drain should fail for an event.
         """
         now = self._clock.now()
-        by_name = {_name(note, now): note for note in notes}
+        by_name = {_name(note, now): note for note in notes if _has_subject(note)}
         existing, last_sent = self._published() if len(by_name) > _WORTH_A_LIST else (set(), {})
         one_off = [name for name, note in by_name.items() if not note.recurs]
         recurring = _rotated([name for name, note in by_name.items() if note.recurs], by_name, now)
@@ -124,6 +136,11 @@ class Events:
         return True
 
 
+def _has_subject(note: Note) -> bool:
+    """Returns whether the note is about an object of the cluster, which a placeholder is not."""
+    return not (isinstance(note.subject, Pod) and is_placeholder(note.subject))
+
+
 def _topic(note: Note) -> _Topic:
     return note.subject.uid, note.subject.name, note.reason
 
@@ -151,6 +168,9 @@ def _event(name: str, note: Note, now: datetime) -> Json:
     involved = {"apiVersion": "v1", "kind": "Node", "name": subject.name, "uid": subject.uid}
     if isinstance(subject, Pod):
         involved |= {"kind": "Pod", "namespace": subject.namespace}
+    elif isinstance(subject, ObjectReference):
+        involved |= {"apiVersion": subject.api_version, "kind": subject.kind}
+        involved |= {"namespace": subject.namespace} if subject.namespace else {}
     timestamp = now.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     return {
         "apiVersion": "v1",

@@ -1,12 +1,13 @@
 """Builds a cluster from files: `kubectl get` output and plain manifests, in any mix."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar, cast
 
 from dunnage.kube.admission import Admission
 from dunnage.kube.budgets import budget_from
+from dunnage.kube.buffers import resolve
 from dunnage.kube.finished import FinishTimes, has_finished
 from dunnage.kube.images import ImageSizes
 from dunnage.kube.metadata import controller_of, namespace_of
@@ -19,6 +20,7 @@ from dunnage.kube.templates import daemon_from
 from dunnage.kube.transport import Json
 from dunnage.kube.volumes import Volumes
 from dunnage.kube.workloads import Workloads
+from dunnage.model.buffers import Buffer
 from dunnage.model.cluster import Cluster
 from dunnage.model.nodes import Node
 from dunnage.model.pods import Pod
@@ -62,10 +64,10 @@ class BadManifests(Exception):  # noqa: N818
         super().__init__("\n".join(str(Fault(fault.path, fault.cause)) for fault in self.faults))
 
 
-def cluster_from(objects: Iterable[Mapping[str, Any]]) -> Cluster:
+def cluster_from(objects: Iterable[Mapping[str, Any]], buffers: Sequence[Buffer] = ()) -> Cluster:
     """Returns the cluster that these objects describe, skipping kinds that are not in KINDS.
 
-    Raises BadManifests with every fault.
+    It has the `buffers`, resolved against those objects. Raises BadManifests with every fault.
     """
     documents = _Documents(objects)
     admission, volumes, images = Admission(), Volumes(offline=True), ImageSizes()
@@ -91,6 +93,10 @@ def cluster_from(objects: Iterable[Mapping[str, Any]]) -> Cluster:
     in_use = sorted({pod.namespace for pod in pods + daemons})
     namespaces = {name: name_label(name) for name in in_use}
     namespaces.update(documents.read("Namespace", namespace_from))
+    resolved = tuple(
+        resolve(buffer, documents.workload_of(buffer), admission) for buffer in buffers
+    )
+    placeholders = tuple(buffer.pod for buffer in resolved if buffer.pod)
     if documents.faults:
         raise BadManifests(documents.faults)
     return Cluster(
@@ -99,8 +105,9 @@ def cluster_from(objects: Iterable[Mapping[str, Any]]) -> Cluster:
         daemons=daemons,
         budgets=budgets,
         namespaces=namespaces,
-        image_sizes=images.of(pods + daemons),
+        image_sizes=images.of(pods + daemons + placeholders),
         last_finished=finish_times.by_node,
+        buffers=resolved,
     )
 
 
@@ -112,6 +119,8 @@ class _Documents:
         self._by_kind: dict[str, dict[object, Json]] = defaultdict(dict)
         for raw in cast(Iterable[Json], objects):
             kind, version = str(raw.get("kind")), raw.get("apiVersion")
+            if kind == "ReplicaSet":  # It stands for no pods, but a buffer may name it.
+                self._by_kind[kind][_identity(raw)] = raw
             if kind not in KINDS or (version and _is_foreign(kind, str(version))):
                 continue
             # Dumps overlap, so an exact copy is harmless. Two versions of one object are not.
@@ -119,6 +128,10 @@ class _Documents:
             if first is not raw and first != raw:
                 cause = f"another {kind} of this name is in the input, and they differ"
                 self.faults.append(ManifestFault(raw, ("metadata", "name"), cause))
+
+    def workload_of(self, buffer: Buffer) -> Json | None:
+        """Returns the workload that a buffer's `scalableRef` names, if it is in the input."""
+        return self._by_kind[buffer.source_kind].get((buffer.namespace, buffer.source_name))
 
     def read(self, kind: str, parse: Callable[[Json], T | None]) -> tuple[T, ...]:
         parsed = []

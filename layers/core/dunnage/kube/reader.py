@@ -5,12 +5,14 @@ cannot be read affects only what depends on it, and is named in `Cluster.problem
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from http import HTTPStatus
 
 from dunnage.kube.admission import Admission
 from dunnage.kube.budgets import live_budget_from
+from dunnage.kube.buffers import resolve
 from dunnage.kube.finished import FINISH_FIELDS, FinishTimes
 from dunnage.kube.images import ImageSizes
 from dunnage.kube.lists import NODES, PODS, UNBOUND
@@ -25,14 +27,16 @@ from dunnage.kube.source import (
     UNFINISHED,
     Source,
     add_volume_objects,
+    by_name,
     parse_all,
     parse_daemons,
     parse_kind,
     report_unreadable,
 )
-from dunnage.kube.transport import Json, Transport
+from dunnage.kube.transport import Json, KubeError, Transport
 from dunnage.kube.unreadable import Problems, key_of
 from dunnage.kube.volumes import CLAIM_KIND, CLASS_KIND, VOLUME_KIND, Volumes
+from dunnage.model.buffers import Buffer, ResolvedBuffer
 from dunnage.model.cluster import Cluster, PodBudget
 from dunnage.model.nodes import Node
 from dunnage.model.pods import Pod
@@ -61,6 +65,10 @@ class Reader:
         self._source = Source(transport, check_time, workers)
         self._images = ImageSizes()
         self._image_faults: dict[str, str] = {}  # by node
+
+    def expect_rivals(self, has_rivals: bool) -> None:
+        """Sets whether the cluster's NodePools may be a Karpenter's, and not Dunnage's own."""
+        self._source.has_rivals = has_rivals
 
     def nodes(self) -> tuple[Node, ...]:
         """Returns every Node, and remembers the sizes of their images for `cluster`."""
@@ -146,6 +154,40 @@ class Reader:
         problems = Problems()
         reading = PartialReading(self._source, problems)
         return self._completed(reading.read(tuple(nodes), open_nodes, leaving_nodes), problems)
+
+    def with_buffers(self, cluster: Cluster, buffers: Sequence[Buffer]) -> Cluster:
+        """Returns a reading with these buffers resolved, and with the sizes of their images."""
+        if not buffers:
+            return cluster
+        source, admission = self._source, Admission()
+        workloads = {
+            buffer.key: source.listing(
+                buffer.source_kind, by_name(buffer.source_name), namespace=buffer.namespace
+            )
+            for buffer in buffers
+            if buffer.source_kind != "PodTemplate"
+        }
+        limit_ranges, runtime_classes, *_ = source.start(
+            source.listing("LimitRange"), source.listing("RuntimeClass"), *workloads.values()
+        )
+        # The reading has reported the faulty ones.
+        parse_kind("LimitRange", limit_ranges, admission.add_limit_range, Problems())
+        parse_kind("RuntimeClass", runtime_classes, admission.add_runtime_class, Problems())
+        resolved = []
+        for buffer in buffers:
+            try:
+                workload = next(iter(workloads.get(buffer.key, ())), None)
+                resolved.append(resolve(buffer, workload, admission))
+            except KubeError as error:
+                if error.status != HTTPStatus.FORBIDDEN:
+                    raise
+                # This lasts until someone acts, and must not stop the launches for real pods.
+                problem = f"its {buffer.source_kind} may not be read: apply the current rbac.yaml"
+                resolved.append(ResolvedBuffer(buffer, problem=problem))
+        sizes = self._images.of(buffer.pod for buffer in resolved if buffer.pod)
+        return replace(
+            cluster, buffers=tuple(resolved), image_sizes={**cluster.image_sizes, **sizes}
+        )
 
     def pods_on(self, node_name: str) -> tuple[Pod, ...]:
         """Returns a node's unfinished pods, for a drain. Their shapes leave out their volumes."""

@@ -6,6 +6,7 @@ from http import HTTPStatus
 from typing import TypeVar
 
 from dunnage.collector import collector_paused
+from dunnage.config.documents import API_VERSIONS, CLUSTER_KINDS, plural_of
 from dunnage.kube.decoding import Projection
 from dunnage.kube.images import NODE_IMAGES
 from dunnage.kube.lists import Listing
@@ -36,6 +37,9 @@ _PATHS = {
     "LimitRange": "/api/v1/limitranges",
     "RuntimeClass": "/apis/node.k8s.io/v1/runtimeclasses",
     "DaemonSet": "/apis/apps/v1/daemonsets",
+    "Deployment": "/apis/apps/v1/deployments",
+    "StatefulSet": "/apis/apps/v1/statefulsets",
+    "ReplicaSet": "/apis/apps/v1/replicasets",
     "CSINode": f"{_STORAGE}/csinodes",
     "Namespace": "/api/v1/namespaces",
     "VolumeAttachment": f"{_STORAGE}/volumeattachments",
@@ -45,6 +49,9 @@ _PATHS = {
     CLAIM_KIND: "/api/v1/persistentvolumeclaims",
     VOLUME_KIND: "/api/v1/persistentvolumes",
     CLASS_KIND: f"{_STORAGE}/storageclasses",
+    "Lease": "/apis/coordination.k8s.io/v1/leases",
+    "PodTemplate": "/api/v1/podtemplates",
+    **{kind: f"/apis/{API_VERSIONS[kind]}/{plural_of(kind)}" for kind in CLUSTER_KINDS},
 }
 _PROJECTIONS = {
     "Pod": Projection(POD),
@@ -80,6 +87,7 @@ class Source:
         self._transport = transport
         self._check_time = check_time
         self._workers = workers
+        self.has_rivals = True  # if not, the cluster's NodePools are Dunnage's own
 
     def listing(
         self,
@@ -115,15 +123,13 @@ class Source:
     def rivals(self, node_pools: Listing, problems: Problems) -> tuple[Rival, ...]:
         """Returns the NodePools of a Karpenter that still launches nodes."""
         try:
-            pools = list(node_pools)
+            pools = list(node_pools) if self.has_rivals else []
+            # Claims are read second: one made just before its pool was stopped is still seen.
+            coming = pools_with_nodes_coming(self.listing("Karpenter NodeClaim") if pools else ())
         except KubeError as error:
             if error.status == HTTPStatus.NOT_FOUND:  # Karpenter's CRDs are not installed
                 return ()
             raise
-        if not pools:
-            return ()
-        # Claims are read second: one made just before its pool was stopped is still seen.
-        coming = pools_with_nodes_coming(self.listing("Karpenter NodeClaim"))
         return parse_kind(RIVAL_KIND, pools, lambda raw: rival_from(raw, coming), problems)
 
 
@@ -138,6 +144,12 @@ def parse_all(items: Iterable[Json], parse: Callable[[Json], T | None]) -> tuple
         except Malformed as error:  # it lacks what every API server sends, such as a name
             raise KubeError(0, f"cannot read {key_of(raw)}: {error}") from error
     return tuple(parsed)
+
+
+def by_name(name: str) -> str:
+    """Returns the field selector for the object of this name, which may be any text."""
+    escaped = name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
+    return f"metadata.name={escaped}"
 
 
 def parse_kind(

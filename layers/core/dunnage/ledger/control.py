@@ -28,6 +28,7 @@ from dunnage.model.configuration import EVERY_POOL, Config, Pauses
 from dunnage.model.pods import EPOCH
 
 MAX_STORED_BYTES = 350_000  # gzipped; a DynamoDB item holds 400 KB
+_FOR_PROFILES = 20_000
 CONFIG = "config"
 _ROW = ("control", "settings")
 _PAUSE_ATTRIBUTES = ("paused_launches", "paused_removals")
@@ -72,13 +73,18 @@ class Applied:
 
     @property
     def documents(self) -> list[dict[str, Any]]:
-        """The NodePool, EC2NodeClass and Settings documents, as they were applied."""
+        """The documents of every kind, as they were applied."""
         return list(unpack(self.content)["documents"])
 
     @property
     def profiles(self) -> dict[str, str]:
         """The instance profile that each class's role was resolved to."""
         return dict(unpack(self.content)["profiles"])
+
+    @property
+    def roles(self) -> dict[str, list[str]]:
+        """Under `source: Cluster`, the instance profiles of each role that nodes may have."""
+        return dict(unpack(self.content).get("roles", {}))
 
     @property
     def config(self) -> Config:
@@ -131,12 +137,14 @@ class Control:
         by: str = "",
         profiles: Mapping[str, str] | None = None,
         over: Switches | None = None,
+        roles: Mapping[str, Sequence[str]] | None = None,
     ) -> int:
         """Stores the whole configuration as the next version, and returns its number.
 
         Raises ConflictError if anything was applied or paused since `over` was read.
         """
-        content = pack({"documents": documents, "profiles": profiles or {}}, sort_keys=True)
+        stored = {"documents": documents, "profiles": profiles or {}}
+        content = pack(stored | ({"roles": roles} if roles else {}), sort_keys=True)
         if len(content) > MAX_STORED_BYTES:
             raise LedgerError(
                 f"the configuration is {len(content):,} bytes gzipped; "
@@ -195,6 +203,11 @@ class Control:
             self.unreadable.append(replace(fault, remedy=remedy))
             return None
         return Applied(int(row["id"]), signature.applied_at, signature.applied_by, content)
+
+
+def is_storable(documents: Sequence[Mapping[str, Any]]) -> bool:
+    """Returns whether one row holds these documents, with room left for their instance profiles."""
+    return len(pack(documents, sort_keys=True)) <= MAX_STORED_BYTES - _FOR_PROFILES
 
 
 @dataclass(frozen=True, slots=True)
