@@ -16,6 +16,11 @@ def is_serving(pod: Json) -> bool:
 class Kubelets:
     def __init__(self, api: Api, ec2: Ec2, clock: Timeline) -> None:
         self._api, self._ec2, self._clock = api, ec2, clock
+        self.joins_at_once: int | None = None  # the most nodes that join in one `sync`
+        # If set, a node joins NotReady and turns Ready in the next `sync`. That needs the node
+        # lifecycle controller, for its taints.
+        self.starts_not_ready = False
+        self._starting: list[str] = []
         self._joined: set[str] = set()
         self._first_seen: dict[str, float] = {}
 
@@ -24,9 +29,11 @@ class Kubelets:
         return {machine.name for machine in self._ec2.live() if machine.state == "running"}
 
     def sync(self) -> None:
-        for machine in self._ec2.live():
-            if machine.state == "running" and machine.id not in self._joined:
-                self._join(machine)
+        while self._starting:
+            self._turn_ready(self._starting.pop())
+        booted = [m for m in self._ec2.live() if m.state == "running" and m.id not in self._joined]
+        for machine in booted[: self.joins_at_once]:
+            self._join(machine)
         running = self.running()
         for pod in self._api.items("/api/v1/pods", "spec.nodeName!="):
             if pod["spec"]["nodeName"] in running:
@@ -41,9 +48,18 @@ class Kubelets:
             machine.template,
             machine.description,
         )
-        self._api.as_node(machine.name).create([kubelet.node_for(given)])
-        lift_not_ready(self._api, machine.name)
+        node = kubelet.node_for(given)
+        if self.starts_not_ready:
+            node["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
+            self._starting.append(machine.name)
+        self._api.as_node(machine.name).create([node])
+        if not self.starts_not_ready:
+            lift_not_ready(self._api, machine.name)
         self._joined.add(machine.id)
+
+    def _turn_ready(self, name: str) -> None:
+        status = {"conditions": [{"type": "Ready", "status": "True"}]}
+        self._api.as_node(name).send("PATCH", f"/api/v1/nodes/{name}/status", {"status": status})
 
     def _tend(self, pod: Json) -> None:
         api = self._api.as_node(pod["spec"]["nodeName"])

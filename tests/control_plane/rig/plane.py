@@ -98,7 +98,10 @@ class ControlPlane:
         return self._running(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig(_ADMIN)}",
-            "--controllers=deployment,replicaset,daemonset,disruption,podgc",
+            "--controllers=deployment,replicaset,daemonset,disruption,podgc,nodelifecycle",
+            # The stand-in kubelets send no heartbeats.
+            "--node-monitor-grace-period=24h",
+            "--node-startup-grace-period=24h",
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=1000",

@@ -1,20 +1,27 @@
 """Hands nodes and pods to the real kube-scheduler, and waits for its verdict."""
 
 from collections.abc import Iterable
+from http import HTTPStatus
 
 from dunnage.model.labels import HOSTNAME
 from dunnage.model.nodes import Node
-from tests.control_plane.rig.api import Api, Json, pod_path, wait_for
+from tests.control_plane.rig.api import Api, ApiError, Json, pod_path, wait_for
 
 NOT_READY = "node.kubernetes.io/not-ready"
 
 
 def lift_not_ready(api: Api, name: str) -> None:
-    """The API server taints every new Node. This is the node lifecycle controller's part."""
-    node = api.get(f"/api/v1/nodes/{name}")
+    """The API server taints every new Node. This does the node lifecycle controller's part."""
+    path = f"/api/v1/nodes/{name}"
+    node = api.get(path)
     taints = [taint for taint in node["spec"].get("taints", ()) if taint["key"] != NOT_READY]
     version = {"resourceVersion": node["metadata"]["resourceVersion"]}
-    api.send("PATCH", f"/api/v1/nodes/{name}", {"metadata": version, "spec": {"taints": taints}})
+    try:
+        api.send("PATCH", path, {"metadata": version, "spec": {"taints": taints}})
+    except ApiError as error:
+        if error.status != HTTPStatus.CONFLICT:  # that controller may be running too
+            raise
+        lift_not_ready(api, name)
 
 
 def add_nodes(api: Api, nodes: Iterable[Json]) -> None:

@@ -109,8 +109,10 @@ class Stack:
         assert self.clock.run_until(lambda: invocation.ended is not None, within=301)
         assert invocation.outcome == "done", invocation.lines
 
-    def run_until(self, condition: Callable[[], object], *, minutes: int) -> None:
-        """With the schedules on."""
+    def run_until(
+        self, condition: Callable[[], object], *, minutes: int, step: float = _STEP_SECONDS
+    ) -> None:
+        """With the schedules on. Holds have deadlines, so guided placement needs a short `step`."""
         deadline = self.clock.elapsed + 60 * minutes
         while True:
             self.wait_for_cluster()
@@ -121,7 +123,7 @@ class Stack:
                 self._next_tick = self.clock.elapsed + 60
                 for function in FUNCTION_USERS:
                     self.lambdas.invoke(function, _sample("tick"))
-            self.clock.sleep(_STEP_SECONDS)
+            self.clock.sleep(step)
             self.wait_for_cluster()
             self.kubelets.sync()
 

@@ -30,7 +30,7 @@ def guided_world(*documents, seconds_apart=8, boot=None, **options):
 def marks_on(node):
     metadata, spec = node["metadata"], node["spec"]
     taints = [taint["key"] for taint in spec.get("taints") or ()]
-    keys = {*metadata["labels"], *metadata.get("annotations", ()), *taints}
+    keys = {*metadata.get("labels", ()), *metadata.get("annotations", ()), *taints}
     return keys & {KEY, LABEL, DEADLINE} | ({"cordon"} if spec.get("unschedulable") else set())
 
 
