@@ -6,10 +6,12 @@ from dunnage.model.caps import CLUSTER_NODES
 from dunnage_sandbox.cluster import reading
 
 
-def unconverged(world, waiting):
+def unconverged(world, waiting, holds):
     """Yields a rule and a detail for each thing that is not yet as it should be."""
     machines = world.ec2.live()
     yield from _idle(world.cluster, machines)
+    for name in holds.closed_nodes():
+        yield "node left closed", f"{name} has a mark of guided placement"
     for pod in world.cluster.pods:
         runs = pod["status"]["phase"] == "Running" and not reading.is_terminating(pod)
         name = pod["metadata"]["name"]

@@ -12,6 +12,7 @@ from dunnage_sandbox.timeline import Timeline
 from dunnage_sandbox.world import World
 from tests.simulation.convergence import unconverged
 from tests.simulation.faults import CallFaults, lease_for_each
+from tests.simulation.holds import HoldChecker
 from tests.simulation.incidents import Incidents
 from tests.simulation.invariants import InvariantChecker
 from tests.simulation.large_cluster import LargeCluster
@@ -39,6 +40,9 @@ class Run:
         self._persistent = PersistentFaults(world, scenario, checker, random, self._note)
         self._waiting = WaitChecker(
             world, scenario, self._incidents, self._persistent, checker.report
+        )
+        self._holds = HoldChecker(
+            world, checker, Random(f"cordons {scenario.seed}"), has_operator=scenario.is_guided
         )
         if scenario.list_seconds:
             self.counts["large cluster"] += 1
@@ -72,6 +76,7 @@ class Run:
         self.inject_faults()
         self.call_faults.has_stopped = True
         self._persistent.never_join_share = 0
+        self._holds.has_operator = False
         self._incidents.stop()
         self._converge()
         if self.scenario.winds_down and not self._checker.violation:
@@ -93,17 +98,20 @@ class Run:
             checker.churn.is_on = True
             checker.churn.restart()
         while self._persistent.is_pending() and not checker.violation:
-            self._waiting.check()
-            self._advance(60)
+            self._check_for_a_minute()
         deadline = self.world.clock.elapsed + RECOVERY_SECONDS
         while not checker.violation:
-            problem = next(unconverged(self.world, self._waiting), None)
+            problem = next(unconverged(self.world, self._waiting, self._holds), None)
             if problem is None:
                 return
             if self.world.clock.elapsed >= deadline:
                 checker.report(*problem)
-            self._waiting.check()
-            self._advance(60)
+            self._check_for_a_minute()
+
+    def _check_for_a_minute(self):
+        self._waiting.check()
+        self._holds.check()
+        self._advance(60)
 
     def _wind_down(self):
         cluster = self.world.cluster
@@ -143,6 +151,7 @@ class Run:
     def _count(self):
         world = self.world
         self.counts += self.call_faults.injected
+        self.counts["holds"], self.counts["cordons"] = self._holds.holds, self._holds.cordons
         self.counts["instances"] = len(world.ec2.machines)
         self.counts["evictions"] = len(world.cluster.evictions)
         self.counts["invocations"] = len(world.lambdas.invocations)

@@ -37,6 +37,7 @@ INCIDENTS = (
 LONGEST_LAG = 240
 SHORT_SHARE = 0.75
 LARGE_SHARE = 0.1
+GUIDED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,7 @@ class Scenario:
     persistent_faults: tuple[PersistentFault, ...]
     list_seconds: float | None  # to list all the pods of a cluster that looks large; else None
     surge: int = 0  # added to each cap on nodes, for replacements
+    is_guided: bool = False
 
     def with_surge(self, limits):
         """Returns the limits by pool, with the surge on top of each cap that allows a node."""
@@ -130,7 +132,8 @@ class Scenario:
 
     def documents(self, limits, revision=0):
         """Yields the configuration. Another revision makes every node drift."""
-        yield manifests.settings(limits=limits[""])
+        placement = "Guided" if self.is_guided else "Scheduler"
+        yield manifests.settings(limits=limits[""], placement=placement)
         for pool, capacity_types in self.capacity_types.items():
             addressed = pool == "solo" and self.addresses
             terms = {"elasticIPSelectorTerms": [{"tags": {"use": "nodes"}}]} if addressed else {}
@@ -195,6 +198,7 @@ def draw(seed, size=None):
         persistent_faults=draw_faults(random, {pool: TYPES[pool] for pool in pools}, ZONES),
         list_seconds=random.choice((1, 20, 70)) if random.random() < LARGE_SHARE else None,
         surge=settings.choice((0, 0, 1, 2)),
+        is_guided=settings.random() < GUIDED_SHARE,
     )
 
 

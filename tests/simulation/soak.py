@@ -11,7 +11,7 @@ from multiprocessing import Pool
 from tests.simulation.run import Run
 from tests.simulation.scenario import draw
 
-_KINDS = {"persistent": "persistent_faults", "large": "list_seconds"}
+_KINDS = {"persistent": "persistent_faults", "large": "list_seconds", "guided": "is_guided"}
 
 
 def play(seed):

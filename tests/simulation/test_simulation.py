@@ -26,6 +26,7 @@ def test_caps_hold_and_nothing_leaks_whatever_fails(first):
             failures.append(report(seed, violation))
     assert not failures, "\n".join(failures)
     expected = {*CALL_FAULTS, *EVENT_FAULTS, *INCIDENTS, "large cluster", "instances", "evictions"}
+    expected |= {"holds", "cordons"}
     assert expected <= set(totals)
 
 
