@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NotRequired, TypedDict
 
 from dunnage.model import ebs
+from dunnage.model.catalog import Catalog
 from dunnage.model.claims import Reason
 from dunnage.model.disks import Volume
 from dunnage.model.nodes import Node
@@ -61,6 +62,7 @@ class UnplacedReport(TypedDict):
     pod: str
     reason: Obstacle
     message: str
+    cause: str  # the reason, or a more exact word than that
 
 
 class CatalogReport(TypedDict):
@@ -83,11 +85,11 @@ class PlanReport(TypedDict):
     monthlySaving: float
     notes: list[str]
     catalog: CatalogReport
+    guidanceSaving: float  # an hour, expected of `placement: Guided`; 0 if that is set
 
 
 def plan_json(plan: Plan, situation: Situation, notes: Sequence[str] = ()) -> PlanReport:
     """Returns a plan's report. `notes` are listed after the plan's own."""
-    catalog = situation.catalog
     node_of = {claim.id: claim.node for claim in situation.claims if claim.node}
     return {
         "launches": [_launch(launch, situation) for launch in plan.launches],
@@ -105,18 +107,29 @@ def plan_json(plan: Plan, situation: Situation, notes: Sequence[str] = ()) -> Pl
             for removal in plan.removals
         ],
         "unplaced": [
-            {"pod": unplaced.pod.key, "reason": unplaced.reason, "message": unplaced.message}
+            {
+                "pod": unplaced.pod.key,
+                "reason": unplaced.reason,
+                "message": unplaced.message,
+                "cause": unplaced.cause,
+            }
             for unplaced in plan.unplaced
         ],
         "hourlyCost": _dollars(plan.hourly_cost),
         "lowerBound": _dollars(plan.lower_bound),
         "monthlySaving": round(hourly_saving(plan) * ebs.HOURS_A_MONTH, 2),
         "notes": [*plan.notes, *notes],
-        "catalog": {
-            "region": catalog.region,
-            "pricedAt": catalog.priced_at,
-            "approximate": catalog.approximate,
-        },
+        "catalog": catalog_json(situation.catalog),
+        "guidanceSaving": _dollars(plan.guidance_saving),
+    }
+
+
+def catalog_json(catalog: Catalog) -> CatalogReport:
+    """Returns where a catalog's prices are from."""
+    return {
+        "region": catalog.region,
+        "pricedAt": catalog.priced_at,
+        "approximate": catalog.approximate,
     }
 
 

@@ -13,10 +13,13 @@ from dunnage.model.plan import Launch, Plan, Removal
 from dunnage.model.pods import Pod
 from dunnage.model.resources import CPU, MEMORY
 from dunnage.model.situation import Situation
+from dunnage_cli.narrow_table import INDENT, Row, indented, narrow_table, section
 from dunnage_cli.plan_json import hourly_saving
-from dunnage_cli.terminal import Cell, counted, line, plain, table
+from dunnage_cli.terminal import Cell, counted, plain
+from dunnage_cli.wrapping import wrapped
 
 _MOST_NAMED = 3
+_LEAST_GUIDANCE_SAVING = 0.005  # dollars an hour; less would be shown as $0.00
 # What a controller adds to its own name: an index, or hashes in Kubernetes' vowelless alphabet.
 _SUFFIX = re.compile(r"(-[b-df-hj-np-tv-z2-9]{6,10})?-([b-df-hj-np-tv-z2-9]{5}|\d+)$")
 
@@ -24,35 +27,30 @@ _SUFFIX = re.compile(r"(-[b-df-hj-np-tv-z2-9]{6,10})?-([b-df-hj-np-tv-z2-9]{5}|\
 def plan_lines(plan: Plan, situation: Situation, notes: Sequence[str] = ()) -> Iterator[Cell]:
     """Yields the lines that describe a plan. `notes` are shown after the plan's own."""
     added = [launch for launch in plan.launches if not launch.replaces]
-    yield _preamble(situation)
-    yield from _section(f"Launch {counted(len(added), 'node')}", "green", _launches(added))
-    yield from _section(
+    yield from _preamble(situation)
+    yield from section(f"Launch {counted(len(added), 'node')}", "green", _launches(added))
+    yield from section(
         f"Remove {counted(len(plan.removals), 'node')}", "yellow", _removals(plan, situation)
     )
-    yield from _section("Disks", "blue", _disks(plan.launches))
+    yield from section("Disks", "blue", _disks(plan.launches))
     if plan.placed:
         fit = f"Room already for {counted(len(plan.placed), 'pod')}"
-        yield from _section(fit, "cyan", [_workloads(placed.pod for placed in plan.placed)])
-    yield from _section(f"No node for {counted(len(plan.unplaced), 'pod')}", "red", _unplaced(plan))
-    yield from _section("Notes", "", [*plan.notes, *notes])
+        yield from section(fit, "cyan", indented(_workloads(placed.pod for placed in plan.placed)))
+    yield from section(f"No node for {counted(len(plan.unplaced), 'pod')}", "red", _unplaced(plan))
+    remarks = [written for note in (*plan.notes, *notes) for written in indented(note)]
+    yield from section("Notes", "", remarks)
     yield ""
     yield from _totals(plan, added, situation)
 
 
-def _section(title: str, colour: str, body: Sequence[Cell]) -> Iterator[Cell]:
-    if body:
-        yield from ("", plain(title, f"bold {colour}"))
-        yield from (line("  ", text) for text in body)
-
-
-def _preamble(situation: Situation) -> Text:
+def _preamble(situation: Situation) -> list[Text]:
     cluster = situation.cluster
     facts = (
         counted(len(cluster.pending), "pending pod"),
         counted(len(cluster.nodes), "node"),
         counted(len(situation.config.pools), "pool"),
     )
-    return plain(f"{', '.join(facts)}; {catalog_summary(situation.catalog)}", "dim")
+    return wrapped(f"{', '.join(facts)}; {catalog_summary(situation.catalog)}", "dim")
 
 
 def catalog_summary(catalog: Catalog) -> str:
@@ -62,27 +60,33 @@ def catalog_summary(catalog: Catalog) -> str:
     return f"prices of {catalog.region}, {catalog.priced_at}"
 
 
-def _launches(launches: Sequence[Launch]) -> list[Text]:
+def types_phrase(type_names: Iterable[str]) -> str:
+    """Returns the commonest types with their counts, such as `3 x m5.large, 1 x c5.large`."""
+    counts = Counter(type_names).most_common()
+    listed = ", ".join(f"{count:,} x {name}" for name, count in counts[:_MOST_NAMED])
+    others = sum(count for _, count in counts[_MOST_NAMED:])
+    return (listed + (f" and {others:,} more" if others else "")) or "nothing"
+
+
+def _launches(launches: Sequence[Launch]) -> Iterator[Text]:
     alike: dict[tuple[str, str, str, int], list[Launch]] = defaultdict(list)
     for launch in launches:
         kind, disk = launch.planned.instance_type, launch.planned.disk
         alike[launch.pool, kind.name, launch.capacity_type, disk.filesystem_gib].append(launch)
-    rows = [
-        (
+    rows = []
+    for (pool, type_name, capacity_type, gib), group in sorted(alike.items()):
+        cells = (
             pool,
             plain(f"{len(group)} x {type_name}", "bold"),
             capacity_type,
-            _zones(group),
             f"{gib}Gi",
             _share(group, CPU),
             _share(group, MEMORY),
             f"{sum(launch.planned.hourly_cost for launch in group):.4f}",
-            _workloads(pod for launch in group for pod in launch.pods) or group[0].why,
         )
-        for (pool, type_name, capacity_type, gib), group in sorted(alike.items())
-    ]
-    headings = ("POOL", "NODES", "CAPACITY", "ZONES", ">DISK", ">CPU", ">MEM", ">$/HOUR", "PODS")
-    return table(headings, rows) if rows else []
+        pods = _workloads(pod for launch in group for pod in launch.pods)
+        rows.append(Row(cells, f"{_zones(group)}: {pods or group[0].why}"))
+    return narrow_table(("POOL", "NODES", "CAPACITY", ">DISK", ">CPU", ">MEM", ">$/HOUR"), rows)
 
 
 def _zones(launches: Sequence[Launch]) -> str:
@@ -97,7 +101,7 @@ def _share(launches: Sequence[Launch], resource: str) -> str:
     return f"{asked / max(1, sum(launch.planned.allocatable[resource] for launch in launches)):.0%}"
 
 
-def _disks(launches: Sequence[Launch]) -> list[Text]:
+def _disks(launches: Sequence[Launch]) -> Iterator[Text]:
     reasons: dict[tuple[str, int, str], Counter[str]] = defaultdict(Counter)
     for launch in launches:
         disk = launch.planned.disk
@@ -105,8 +109,8 @@ def _disks(launches: Sequence[Launch]) -> list[Text]:
     rows = []
     for (pool, gib, volumes), whys in sorted(reasons.items()):
         [(why, _)] = whys.most_common(1)
-        rows.append((pool, f"{gib}Gi", volumes, why if len(whys) == 1 else f"such as {why}"))
-    return table(("POOL", ">DISK", "VOLUMES", "WHY"), rows) if rows else []
+        rows.append(Row((pool, f"{gib}Gi", volumes), why if len(whys) == 1 else f"such as {why}"))
+    return narrow_table(("POOL", ">DISK", "VOLUMES"), rows)
 
 
 def _volumes(disk: Disk) -> str:
@@ -123,19 +127,20 @@ def _volume(volume: Volume) -> str:
     return f"{gib_of(volume)}Gi {volume.type}{throughput}{iops}"
 
 
-def _removals(plan: Plan, situation: Situation) -> list[Text]:
+def _removals(plan: Plan, situation: Situation) -> Iterator[Text]:
     type_of = {claim.id: claim.instance_type for claim in situation.claims}
-    rows: list[Sequence[Cell]] = []
+    rows = []
     for removals, launches in _commands(plan):
         saving = hourly_saving(Plan(launches=tuple(launches), removals=tuple(removals)))
-        kinds = Counter(launch.planned.instance_type.name for launch in launches)
-        instead = ", ".join(f"{count} x {name}" for name, count in kinds.items()) or "nothing"
+        kinds = [launch.planned.instance_type.name for launch in launches]
+        instead, why = types_phrase(kinds), removals[0].message
+        if len(set(kinds)) > 1:
+            instead, why = counted(len(kinds), "node"), f"{why}: {instead}"
         for removal in removals:
-            outcome = (instead, _monthly(saving), removal.message)
-            shown = outcome if removal is removals[0] else ("(with the above)", "", "")
-            rows.append((removal.node, type_of.get(removal.claim, ""), removal.reason, *shown))
-    headings = ("NODE", "TYPE", "REASON", "REPLACED BY", ">SAVES/MONTH", "WHY")
-    return table(headings, rows) if rows else []
+            outcome = (instead, _monthly(saving)) if removal is removals[0] else ("(the same)", "")
+            cells = (removal.node, type_of.get(removal.claim, ""), removal.reason, *outcome)
+            rows.append(Row(cells, why if removal is removals[-1] else ""))
+    return narrow_table(("NODE", "TYPE", "REASON", "REPLACED BY", ">SAVES/MONTH"), rows)
 
 
 def _commands(plan: Plan) -> list[tuple[list[Removal], list[Launch]]]:
@@ -153,14 +158,14 @@ def _commands(plan: Plan) -> list[tuple[list[Removal], list[Launch]]]:
     return [(together, launches[first]) for first, together in removals.items()]
 
 
-def _unplaced(plan: Plan) -> list[Cell]:
+def _unplaced(plan: Plan) -> Iterator[Text]:
     alike: dict[tuple[str, str], list[Pod]] = defaultdict(list)
     for unplaced in plan.unplaced:
-        alike[unplaced.reason, unplaced.message].append(unplaced.pod)
-    lines: list[Cell] = []
-    for (reason, message), pods in alike.items():
-        lines += [line(plain(reason, "bold"), f"  {_workloads(pods)}"), f"  {message}"]
-    return lines
+        alike[unplaced.cause, unplaced.message].append(unplaced.pod)
+    for (cause, message), pods in alike.items():
+        first, *rest = indented(f"{cause}: {_workloads(pods)}")
+        first.stylize("bold", 0, len(INDENT + cause))
+        yield from (first, *rest, *wrapped(message, first=2 * INDENT, rest=2 * INDENT))
 
 
 def _workloads(pods: Iterable[Pod]) -> str:
@@ -182,17 +187,27 @@ def _totals(plan: Plan, added: Sequence[Launch], situation: Situation) -> Iterat
         yield plain("Nothing to launch or remove.", "bold")
     if added:
         cost = sum(launch.planned.hourly_cost for launch in added)
-        total = plain(f"${cost:,.4f} an hour, {_monthly(cost)} a month", "bold")
-        bound = f"; the lower bound is ${plan.lower_bound:,.4f}" if plan.lower_bound else ""
-        yield line("New nodes cost ", total, f"{bound}.")
+        total = f"${cost:,.4f} an hour, {_monthly(cost)} a month"
+        yield from _with_emphasis(f"New nodes cost {total}.", total)
+        if plan.lower_bound:
+            yield f"The lower bound is ${plan.lower_bound:,.4f} an hour."
+        if plan.guidance_saving >= _LEAST_GUIDANCE_SAVING:
+            less = f"about ${plan.guidance_saving:,.2f} an hour less"
+            yield from wrapped(f"With `placement: Guided` these pods should cost {less}.")
     if plan.removals:
         saving, now = hourly_saving(plan), sum(claim.hourly_cost for claim in situation.claims)
-        verb = "save" if saving >= 0 else "add"
-        amount = plain(f"{_monthly(abs(saving))} a month", "bold")
-        yield line(f"Removals {verb} ", amount, f"; the pools' nodes now cost {_monthly(now)}.")
+        amount = f"{_monthly(abs(saving))} a month"
+        outcome = f"Removals {'save' if saving >= 0 else 'add'} {amount}"
+        yield from _with_emphasis(f"{outcome}; the pools' nodes now cost {_monthly(now)}.", amount)
         config = situation.config
         if config.settings.node_cost or any(pool.node_cost for pool in config.pools.values()):
             yield "Monthly figures leave out nodeCost, which the decisions take into account."
+
+
+def _with_emphasis(sentence: str, phrase: str) -> list[Text]:
+    lines = wrapped(sentence)
+    lines[0].highlight_words([phrase], "bold")
+    return lines
 
 
 def _monthly(hourly: float) -> str:

@@ -70,8 +70,13 @@ def complain(message: object, *, warning: bool = False) -> None:
     show([line(label, str(message))], stderr=True)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> list[Text]:
-    """Returns a table's aligned lines. A heading that starts with `>` aligns to the right."""
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, fold: bool = True
+) -> list[Text]:
+    """Returns a table's aligned lines. A heading that starts with `>` aligns to the right.
+
+    With `fold`, the last column is wrapped to the width of a terminal.
+    """
     grid = [[plain(heading.removeprefix(">"), "bold") for heading in headings]]
     grid += [list(map(_as_text, row)) for row in rows]
     widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*grid, strict=True)]
@@ -79,7 +84,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> list[Text]
     screen = console()
     indent = sum(widths[:-1]) + len(_GAP) * (len(widths) - 1)
     room = screen.width - indent - _MARGIN
-    folds = screen.is_terminal and _NARROWEST <= room < widths[-1]
+    folds = fold and screen.is_terminal and _NARROWEST <= room < widths[-1]
     for *cells, last in grid:
         first, *rest = last.wrap(screen, room) if folds else [last]
         lines.append(_aligned([*cells, first], headings, widths))
@@ -111,6 +116,24 @@ def working(message: str) -> Iterator[None]:
         return
     with errors.status(plain(message)):
         yield
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, float], None]]:
+    """Shows a bar on standard error during the block, if that is a terminal.
+
+    It gives a function that takes what is being done, and the share of all the work that is done.
+    """
+    errors = console(stderr=True)
+    if not errors.is_terminal:
+        yield lambda doing, share: None
+        return
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    columns = (BarColumn(30), TaskProgressColumn(), TextColumn("{task.description}", markup=False))
+    with Progress(*columns, console=errors, transient=True) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda doing, share: bar.update(task, description=doing, completed=share)
 
 
 def _as_text(cell: Cell) -> Text:

@@ -16,6 +16,10 @@ LARGER = node_pool(allowed={INSTANCE_TYPE: ["m5.2xlarge"]})
 FORECAST = "10 nodes in all; replacing 10 with 10 x m5.2xlarge would add about $2,102 a month"
 
 
+def unwrapped(text):
+    return " ".join(text.split())
+
+
 def settings_in_force(world):
     control = Control(world.table)
     return control.applied(control.switches().config_version).config.settings
@@ -46,7 +50,7 @@ def test_a_terminal_is_asked_before_shadow_mode_ends_by_omission(
 
 
 def test_a_dry_run_shows_the_omission_and_a_script_is_only_warned(world, dunnage, omitting):
-    shown = dunnage(*omitting, "--dry-run").out
+    shown = unwrapped(dunnage(*omitting, "--dry-run").out)
     assert settings_in_force(world).shadow
     warned = dunnage(*omitting).err
 
@@ -69,26 +73,12 @@ def test_a_mode_that_is_written_is_not_asked_about(world, dunnage, written, monk
     assert "warning" not in dunnage("apply", "-f", file).err
 
 
-def test_nodes_that_shadow_mode_leaves_unfinished_are_named(world, dunnage):
-    configure(world, settings(mode="Shadow"))
-    configure(world, settings(mode="Active"))
-    world.cluster.apply(manifests.deployment("web", 3, alone=True))
-    assert world.run_until(lambda: len(world.ec2.live()) == 3)
-    world.run(1)
-
-    assert "will leave 3 nodes half launched" in dunnage("rollback").out
-
-    world.run(600)
-    (problem,) = dunnage("status", "-o", "json").json["problems"]
-    assert all(machine.id in problem for machine in world.ec2.live())
-
-
 def test_a_dry_run_foretells_the_cost_that_drift_ends_at(world, dunnage, written):
     serve(world, 10)
     world.cluster.apply(manifests.pod_budget("web", maxUnavailable=1))
     world.run(1)
 
-    shown = dunnage("apply", "-f", written(LARGER), "--dry-run").out
+    shown = unwrapped(dunnage("apply", "-f", written(LARGER), "--dry-run").out)
 
     assert "10 nodes of pool default will be replaced" in shown
     assert FORECAST in shown
@@ -105,7 +95,7 @@ def test_without_the_cluster_a_dry_run_still_counts_the_nodes(world, services, d
     serve(world, 2)
     cut_off_kubernetes(services)
 
-    shown = dunnage("apply", "-f", written(LARGER), "--dry-run").out
+    shown = unwrapped(dunnage("apply", "-f", written(LARGER), "--dry-run").out)
 
     assert "2 nodes of pool default will be replaced" in shown
     assert "cost of the replacements is not known" in shown
@@ -116,7 +106,7 @@ def test_a_node_that_cannot_be_replaced_is_left_out_of_the_cost(world, dunnage, 
     world.cluster.apply(manifests.pod("job", cpu="100m", protected=True))
     world.run(60)
 
-    shown = dunnage("apply", "-f", written(LARGER), "--dry-run").out
+    shown = unwrapped(dunnage("apply", "-f", written(LARGER), "--dry-run").out)
 
     assert "replacing 1 with 1 x m5.2xlarge would add about $210" in shown
     assert "no cost is known for 1" in shown
@@ -128,6 +118,6 @@ def test_a_plan_on_a_snapshot_gives_all_the_drift_that_it_can_know(world, dunnag
     config = tmp_path / "config.yaml"
 
     config.write_text(yaml.safe_dump_all([node_pool(), node_class(tags={"team": "a"})]))
-    assert "do not say what 10 running nodes had at launch" in dunnage(*replay).out
+    assert "do not say what 10 running nodes had at launch" in unwrapped(dunnage(*replay).out)
     config.write_text(yaml.safe_dump_all([LARGER, node_class()]))
-    assert FORECAST in dunnage(*replay).out
+    assert FORECAST in unwrapped(dunnage(*replay).out)

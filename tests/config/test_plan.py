@@ -3,9 +3,16 @@ import subprocess
 import sys
 
 import pytest
-from rich.text import Text
 
-from dunnage_sandbox.manifests import daemon_set, deployment, job, node_pool, pod, settings
+from dunnage_sandbox.manifests import (
+    daemon_set,
+    deployment,
+    job,
+    node_class,
+    node_pool,
+    pod,
+    settings,
+)
 from tests.config.documents import (
     EXAMPLES,
     TYPE,
@@ -214,13 +221,25 @@ def test_a_gated_pod_gets_no_node_but_a_note(planned):
     assert "gated" in plan["notes"][0]
 
 
-def test_a_narrow_terminal_folds_the_last_column(dunnage, monkeypatch):
-    piped = dunnage("plan", None, "-f", EXAMPLES / "running-cluster").out
-    monkeypatch.setenv("TTY_COMPATIBLE", "1")
-    monkeypatch.setenv("COLUMNS", "100")
-    folded = Text.from_ansi(dunnage("plan", None, "-f", EXAMPLES / "running-cluster").out).plain
-    assert max(map(len, folded.splitlines())) <= 100 < max(map(len, piped.splitlines()))
-    assert folded.split() == piped.split()
+def test_a_plan_fits_80_columns_whatever_its_names(dunnage):
+    long_node, long_pool = "ip-10-120-131-207.ap-southeast-2.compute.internal", "p" * 63
+    pool = [node_pool(long_pool, allowed=M5, disruption=ANY_NUMBER), node_class()]
+    dear = [node(long_node, "m5.4xlarge", pool=long_pool), running("db", long_node)]
+    shown = dunnage("plan", [*pool, *dear, pod("w" * 200, cpu="4"), pod("huge", cpu="99")]).out
+    assert max(map(len, shown.splitlines())) <= 80
+    assert all(word in shown.split() for word in (long_node, long_pool, "Underutilized"))
+
+
+def test_a_plan_without_guidance_says_what_that_would_save(planned, dunnage):
+    pods = [
+        deployment(f"app-{cpu}", 12, cpu=f"{cpu}m", memory=f"{memory}Gi")
+        for cpu, memory in ((700, 9), (1900, 2), (3100, 5))
+    ]
+    given = [*with_pool(allowed={TYPE: ["m5.xlarge", "c5.2xlarge", "r5.xlarge"]}), *pods]
+    saving = planned(given)["guidanceSaving"]
+    assert saving > 0.01
+    assert f"should cost about ${saving:.2f} an hour less" in dunnage("plan", given).out
+    assert "Guided" not in dunnage("plan", [*given, settings(placement="Guided")]).out
 
 
 def test_bad_input_prints_no_plan(dunnage):

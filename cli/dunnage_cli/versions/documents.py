@@ -6,13 +6,16 @@ from difflib import unified_diff
 from typing import Any, Literal, TypedDict
 
 import yaml
+from rich.cells import chop_cells
 
 from dunnage_cli.terminal import Cell, plain
+from dunnage_cli.wrapping import WIDTH, wrapped
 
 Document = Mapping[str, Any]
 Action = Literal["added", "changed", "removed"]
 
 _STYLES = {"+": "green", "-": "red", "@": "dim"}
+_CONTINUED = "  ... "  # starts the rest of a line that is too long
 
 
 class ChangeReport(TypedDict):
@@ -40,8 +43,13 @@ class Change:
 
 def change_lines(change: ChangeReport) -> Iterator[Cell]:
     """Yields a heading for a change, and its coloured diff."""
-    yield plain(f"{change['object']} {change['action']}", "bold")
-    yield from (plain(f"  {text}", _STYLES.get(text[0], "")) for text in change["diff"])
+    yield from wrapped(f"{change['object']} {change['action']}", "bold")
+    for text in change["diff"]:
+        style, written = _STYLES.get(text[0], ""), plain(f"  {text}").plain
+        first, *rest = chop_cells(written, WIDTH)
+        yield plain(first, style)
+        for piece in chop_cells("".join(rest), WIDTH - len(_CONTINUED)) if rest else ():
+            yield plain(_CONTINUED + piece, style)
 
 
 class _Dumper(yaml.SafeDumper):

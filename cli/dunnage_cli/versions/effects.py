@@ -8,16 +8,18 @@ from dunnage.aws.errors import AwsError
 from dunnage.kube.transport import KubeError
 from dunnage.ledger.counters import name_of
 from dunnage.ledger.ledger import Ledger
-from dunnage.model.claims import ARRIVING, LEAVING, Claim
+from dunnage.model.claims import ARRIVING, LEAVING, Claim, State
 from dunnage.model.cluster import Cluster
 from dunnage.model.configuration import Config
 from dunnage.model.nodes import Node
 from dunnage.model.situation import Situation
 from dunnage.model.supply import ClassSupply, Supply
 from dunnage.planning.removal.drift import drift
+from dunnage_cli import claims
 from dunnage_cli.deployment import Deployment
 from dunnage_cli.drift_forecast import drifted_claims, forecast
 from dunnage_cli.failures import Failure
+from dunnage_cli.feedback import named
 from dunnage_cli.terminal import counted
 
 
@@ -42,12 +44,12 @@ def effects(
         if (limit := config.limit(cap)) is not None and used > limit:
             amounts = f"{cap.format(used)}, above its limit of {cap.format(limit)}"
             yield f"{name_of(cap)} stands at {amounts}: launches stop, and nothing is evicted"
-    if config.settings.shadow and (unfinished := ledger.having(*ARRIVING, *LEAVING)):
-        yield (
-            f"shadow mode will leave {counted(len(unfinished), 'node')} half launched or half "
-            "drained, and billed; to avoid that, `dunnage pause launches` and wait until "
-            "`dunnage status` shows only ready nodes"
-        )
+    if config.settings.shadow and (arriving := ledger.having(*ARRIVING)):
+        names = named([claims.name_of(claim) for claim in arriving])
+        yield f"shadow mode will open to pods, or else end, the nodes still starting: {names}"
+    if config.settings.shadow and (leaving := ledger.having(State.DRAINING)):
+        names = named([claims.name_of(claim) for claim in leaving])
+        yield f"shadow mode calls off voluntary drains, and leaves others half done: {names}"
 
 
 def _would_drift(proposed: Situation, claim: Claim) -> bool:

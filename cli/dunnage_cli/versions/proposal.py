@@ -17,11 +17,12 @@ from dunnage_cli.failures import Failure
 from dunnage_cli.inputs.files import Found
 from dunnage_cli.inputs.validation import Inputs, validated
 from dunnage_cli.options import Format
-from dunnage_cli.terminal import Cell, complain, plain, show_report, working
+from dunnage_cli.terminal import Cell, complain, show_report, working
 from dunnage_cli.versions.documents import Change, ChangeReport, change_lines, changes
 from dunnage_cli.versions.effects import effects
 from dunnage_cli.versions.omissions import confirm, omissions
 from dunnage_cli.versions.roles import passable_profile
+from dunnage_cli.wrapping import wrapped
 
 
 class ApplyReport(TypedDict):
@@ -175,7 +176,8 @@ class Proposal:
 def _lines(report: ApplyReport) -> Iterator[Cell]:
     for change in report["changes"]:
         yield from change_lines(change)
-    yield from (plain(effect, "yellow") for effect in report["effects"])
+    for effect in report["effects"]:
+        yield from wrapped(effect, "yellow", rest="  ")
     if report["stored"]:
         yield f"Applied version {report['version']}."
     elif report["changes"]:
