@@ -76,6 +76,7 @@ def _options(bins: Sequence[Bin], admission: CapAdmission) -> tuple[Option, ...]
     load = [max(amounts) for amounts in zip(*(bin_.load for bin_ in bins), strict=True)]
     image_bytes = max(bin_.image_bytes for bin_ in bins)
     offerings = index.holding(load, image_bytes) & index.targets[target] & index.in_stock
+    offerings &= admission.commitments.alternatives_to(grant.offering)
     for bin_ in bins:
         offerings &= bin_.offerings
     options, held = dict(grant.options), grant.charges

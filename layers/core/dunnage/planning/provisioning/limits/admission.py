@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
-from dunnage.model.caps import Cap, largest
+from dunnage.model.caps import Cap, largest, resource_charges
 from dunnage.model.disks import Disk
 from dunnage.model.plan import Option
 from dunnage.model.supply import Subnet
 from dunnage.planning.allocatable import disk_for, make_option
+from dunnage.planning.provisioning.limits.commitments import CommitmentChoice
 from dunnage.planning.provisioning.limits.headroom import CapHeadroom, stock_charges
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, members
+from dunnage.planning.provisioning.offerings.extra_resources import added_allocatable
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
 from dunnage.planning.provisioning.offerings.min_values import varied_enough
 from dunnage.planning.provisioning.packing.bins import Bin, Grant
@@ -47,9 +50,20 @@ class Options:
             return None
         key = offering, subnet.id, disk.filesystem_gib, disk.why
         if key not in self._made:
-            self._made[key] = make_option(
+            option = make_option(
                 situation, target.pool, node_type.instance_type, subnet, target.capacity_type, disk
             )
+            if option and (extra := self._index.extra_resources(offering)):
+                option = replace(
+                    option,
+                    capacity=option.capacity + extra,
+                    allocatable=option.allocatable + added_allocatable(situation, node_type, extra),
+                    charges={
+                        **option.charges,
+                        **resource_charges(target.pool, option.capacity + extra),
+                    },
+                )
+            self._made[key] = option
         return self._made[key]
 
 
@@ -63,6 +77,7 @@ class CapAdmission:
         self.options = options
         self.refusals: dict[Cap, None] = {}  # the caps that have refused a bin, in order
         self.affordable = headroom.affordable()
+        self.commitments = CommitmentChoice(headroom.index, headroom.bill)
         self._index = headroom.index
         self._nodes = nodes_by_zone.copy()
 
@@ -87,6 +102,7 @@ class CapAdmission:
         """Gives the bin this grant and charges it, without checking the caps."""
         bin_.grant = grant
         self.headroom.spend(grant.charges)
+        self.commitments.count(grant.offering, 1)
         self._nodes[grant.subnet.zone] += 1
 
     def release(self, bin_: Bin) -> Grant:
@@ -94,6 +110,7 @@ class CapAdmission:
         grant, bin_.grant = bin_.grant, None
         assert grant is not None
         self.headroom.refund(grant.charges)
+        self.commitments.count(grant.offering, -1)
         self._nodes[grant.subnet.zone] -= 1
         return grant
 
@@ -109,8 +126,9 @@ class CapAdmission:
             offerings &= self.affordable
             if not offerings:
                 return
-            first = index.cheapest(offerings, bin_.load[STORAGE_AXIS])
-            offering = index.in_emptiest_zone(first, offerings, self._nodes)
+            best = self.commitments.best_for(bin_, offerings)
+            first = index.cheapest(best, bin_.load[STORAGE_AXIS])
+            offering = index.in_emptiest_zone(first, best, self._nodes)
             yield offering
             offerings &= ~(1 << offering)
 

@@ -25,8 +25,8 @@ from dunnage.model.running_bill import RunningBill
 from dunnage.model.supply import Stock, Subnet
 from dunnage.planning.allocatable import machine_of
 from dunnage.planning.provisioning.offerings.bitsets import Bits
-from dunnage.planning.provisioning.offerings.columns import Thresholds
-from dunnage.planning.provisioning.offerings.enumerate import LaunchTarget, NodeType
+from dunnage.planning.provisioning.offerings.columns import Thresholds, flags_of
+from dunnage.planning.provisioning.offerings.enumerate import LaunchTarget
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
 
 # `slotValue` applies in full once a node cap has this few slots left, and fades above that.
@@ -173,7 +173,7 @@ class CapHeadroom:
             target, target.subnets[0], node_type.instance_type, cost, node_type.min_disk_gib
         )
         if target.pool.limits.amounts.keys() - MEASURES:
-            return {**charges, **resource_charges(target.pool, self._capacity(node_type))}
+            return {**charges, **resource_charges(target.pool, self._capacity(offering))}
         return charges
 
     def _charges(
@@ -198,23 +198,27 @@ class CapHeadroom:
     def _index_charges(self, measure: str) -> Thresholds:
         """Indexes the offerings by what each would charge to its pool's cap on this measure."""
         offerings = self.index.offerings
-        # Offerings with the same node type and price charge the same.
+        # Offerings with the same node type, price and extra resources charge the same.
         _, price_rank = np.unique(offerings.prices, return_inverse=True)
         kinds = price_rank * len(offerings.node_types) + offerings.node_types.positions
+        kinds *= len(self.index.by_extra)
+        for number, having in enumerate(self.index.by_extra.values()):
+            kinds += number * flags_of(having, len(offerings))
         _, examples, positions = np.unique(kinds, return_index=True, return_inverse=True)
         amounts = [self._charge(offering, measure) for offering in examples.tolist()]
         return Thresholds(amounts, positions)
 
     def _charge(self, offering: int, measure: str) -> int:
         """Returns what an offering adds on a measure, whether or not its own pool limits that."""
-        _, _, target, node_type = self.index.offerings[offering]
         if measure in MEASURES:
-            return self._all_charges(offering).get(Cap(measure, target.pool.name), 0)
-        return self._capacity(node_type)[measure]
+            pool = self.index.offerings[offering].target.pool
+            return self._all_charges(offering).get(Cap(measure, pool.name), 0)
+        return self._capacity(offering)[measure]
 
-    def _capacity(self, node_type: NodeType) -> Resources:
+    def _capacity(self, offering: int) -> Resources:
+        node_type = self.index.offerings[offering].node_type
         machine = machine_of(self.index.situation, node_type.node_class, node_type.instance_type)
-        return machine.capacity if machine else NOTHING
+        return (machine.capacity if machine else NOTHING) + self.index.extra_resources(offering)
 
 
 def _rooms(index: OfferingIndex) -> dict[Cap, int]:

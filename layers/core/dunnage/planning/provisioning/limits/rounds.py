@@ -10,7 +10,6 @@ from dunnage.planning.provisioning.limits.admission import CapAdmission
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest
 from dunnage.planning.provisioning.offerings.compatibility import Compatibility
 from dunnage.planning.provisioning.packing.bins import Bin
-from dunnage.planning.provisioning.packing.search import Packing, best_packing, pack
 from dunnage.planning.provisioning.pod_groups import PodBatch, Rank
 from dunnage.planning.provisioning.topology.constraints import TopologyGroup
 from dunnage.planning.provisioning.vectors import times_within
@@ -74,7 +73,9 @@ class CappedPacking:
         self._compatibility, self._index = compatibility, compatibility.index
         self._is_penalised = bool(penalty)
         start = admission.headroom.fork()
-        self._surcharge = cache(lambda offering: start.surcharge(offering, tight, penalty))
+        admission.commitments.surcharge = cache(
+            lambda offering: start.surcharge(offering, tight, penalty)
+        )
 
     @property
     def is_short(self) -> bool:
@@ -86,8 +87,9 @@ class CappedPacking:
 
     @property
     def cost(self) -> float:
-        """The cost of the admitted bins, in dollars an hour."""
-        return sum(bin_.cost(bin_.grant.offering) for bin_ in self.bins if bin_.grant)
+        """What the admitted bins add to the bill, in dollars an hour."""
+        cost = sum(bin_.cost(bin_.grant.offering) for bin_ in self.bins if bin_.grant)
+        return cost - self.admission.commitments.discount
 
     def left_out(self, ranks: Iterable[Rank]) -> list[int]:
         """Returns how many pods of each of these ranks remain."""
@@ -151,10 +153,8 @@ class CappedPacking:
         offerings = self.offerings_for(batches, avoid_suspects)
         if not offerings:
             return False
-        bins, saving = (
-            Packing(self.pack_uncapped(offerings, simulate=False))
-            if self._is_penalised
-            else best_packing(self._index, self.remaining, offerings, self._surcharge)
+        bins, saving = self.admission.commitments.pack(
+            self.remaining, offerings, simulate=not self._is_penalised
         )
         self.uncapped_cost += sum(
             bin_.cost(lowest(bin_.fitting() or bin_.offerings)) for bin_ in bins
@@ -163,6 +163,7 @@ class CappedPacking:
             self.admission.headroom.charges_of(bin_.best_offering()) for bin_ in bins[:1]
         )
         in_order = _interleaved_by_zone(bins) if is_capped else sorted(bins, key=Bin.zones_open)
+        in_order.sort(key=self.admission.commitments.is_packed_for, reverse=True)
         if admitted := [bin_ for bin_ in in_order if self.admit(bin_)]:
             self.guidance_saving += saving * len(admitted) / len(bins)
             return True
@@ -182,8 +183,7 @@ class CappedPacking:
 
     def pack_uncapped(self, offerings: Mapping[PodBatch, Bits], *, simulate: bool) -> list[Bin]:
         """Returns bins for the remaining pods of these batches, none of them admitted yet."""
-        counts = {batch: self.remaining[batch] for batch in offerings}
-        return pack(self._index, counts, offerings, self._surcharge, simulate=simulate)
+        return self.admission.commitments.pack(self.remaining, offerings, simulate=simulate).bins
 
     def bin_with_one(self, batch: PodBatch, offerings: Bits) -> Bin:
         """Returns a bin, not yet admitted, with one of the batch's pods."""

@@ -83,7 +83,7 @@ class OfferingIndex:
         self.costs = Thresholds(self.offerings.costs, np.arange(len(self.offerings)))
 
         self.daemons = [(pod, self.admitting(pod.shape)) for pod in situation.cluster.daemons]
-        self._by_extra = extra_resources(situation, axes.resources, self.all, self.matching)
+        self.by_extra = extra_resources(situation, axes.resources, self.all, self.matching)
         spaces = self._spaces()
         space_of = np.fromiter(spaces, dtype=object, count=len(spaces))[spaces.positions]
         self.room: list[Vector] = [space.room for space in space_of]
@@ -146,7 +146,7 @@ class OfferingIndex:
 
     def extra_resources(self, offering: int) -> Resources:
         """Returns the resources that an offering's nodes advertise beyond those of their type."""
-        return next(extra for extra, bits in self._by_extra.items() if bits >> offering & 1)
+        return next(extra for extra, bits in self.by_extra.items() if bits >> offering & 1)
 
     def admitting(self, shape: PodShape) -> Bits:
         """Returns the offerings whose labels and taints let the pod on."""
@@ -289,7 +289,7 @@ class OfferingIndex:
                 for pod in daemons
                 for image, size in images_of(pod.shape, sizes).items()
             }
-            for extra, having in self._by_extra.items():
+            for extra, having in self.by_extra.items():
                 runs = flags_of(running & having, len(positions))
                 present, among = np.unique(self.node_types.positions[runs], return_inverse=True)
                 positions[runs] = len(spaces) + among
