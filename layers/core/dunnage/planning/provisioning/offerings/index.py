@@ -129,7 +129,7 @@ class OfferingIndex:
         """Sets of offerings that the overlays leave in the order of their list costs."""
         if not self.offerings.is_overlaid:
             return []
-        rest, parts = self.all, []
+        rest, parts = self.all, list[Bits]()
         disks = self.node_types.by(lambda node_type: node_type.disk_cost).values()
         for overlay in by_precedence(self.situation.config.overlays.values()):
             if overlay.price:
