@@ -141,8 +141,18 @@ def demo(
 
 
 @app.command()
-def schema() -> None:
+def schema(
+    crds: Annotated[
+        bool, Option("--crds", help="Print the CRDs for source: Cluster, for kubectl apply.")
+    ] = False,
+) -> None:
     """Print the JSON Schema of the configuration, for editors."""
+    if crds:
+        from dunnage.config.crds import crds as definitions
+        from dunnage_cli.versions.documents import as_yaml
+
+        print(as_yaml(definitions()), end="")
+        return
     from dunnage.config.json_schema import json_schema
 
     print(json.dumps(json_schema(), indent=2))
