@@ -13,6 +13,7 @@ from dunnage.model.removal_policy import RemovalPolicy, policy_for
 from dunnage.model.situation import Situation
 from dunnage.planning.disks import size_disk
 from dunnage.planning.removal.blockers import movable, restarting
+from dunnage.planning.removal.prices import overlay_on_claim
 
 ROTATION_PERIOD = timedelta(minutes=5)
 # Karpenter's scales for a pod's priority and its deletion cost, and its bound on their sum.
@@ -141,4 +142,6 @@ def _cost_today(situation: Situation, claim: Claim) -> float:
         1.0, claim.disk_gib / max(1, smallest_disk.filesystem_gib)
     )
     disk_cost = min(max(claim.hourly_cost - price, smallest_disk.hourly_cost), ceiling)
-    return disk_cost if claim.reservation else price + disk_cost
+    if claim.reservation:
+        return disk_cost
+    return price + overlay_on_claim(situation, claim) + disk_cost

@@ -78,7 +78,9 @@ class ConsolidationSearch:
     def _rank(self, candidate: Candidate) -> float:
         """Returns the utilisation with each pod counted by its eviction weight. Low goes first."""
         costs = (self._pod_cost(pod.shape) * eviction_weight(pod) for pod in candidate.moving)
-        return sum(costs) / candidate.cost
+        # What a commitment pays of a node is no waste, as it would be paid without the node too.
+        covered = -self._state.prices.discount_gain([candidate.claim])
+        return (sum(costs) + covered) / candidate.cost
 
     def _try_alone(self, candidate: Candidate) -> None:
         if candidate.name in self._state.removals:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 from dunnage.model.labels import SPOT
 from dunnage.model.plan import Launch
@@ -35,7 +36,8 @@ SPOT_TYPES = 5
 
 def saving(state: RemovalState, command: Command) -> float:
     """Returns the dollars an hour that a command saves."""
-    return _old_cost(command) - _new_cost(state, command) - _prolonged_cost(state, command)
+    cheaper_by = _old_cost(command) - _new_cost(state, command) - _prolonged_cost(state, command)
+    return cheaper_by + state.prices.discount_gain(command.claims, command.plan.launches)
 
 
 def net_saving(state: RemovalState, command: Command, pod_cost: PodCost) -> float:
@@ -94,6 +96,7 @@ def limit_to_savings(state: RemovalState, command: Command) -> Command | str:
     """Returns the command with only options that save enough whichever EC2 picks, or why not."""
     minimum = state.situation.config.settings.minimum_saving
     most = _old_cost(command) * (1 - minimum) - _prolonged_cost(state, command)
+    most += state.prices.discount_gain(command.claims, command.plan.launches)
     cost = _new_cost(state, command)
     if cost > most or saving(state, command) <= 0:
         return f"no other arrangement of its pods saves {minimum:.0%}"
@@ -104,7 +107,10 @@ def limit_to_savings(state: RemovalState, command: Command) -> Command | str:
     launches = []
     for launch in command.plan.launches:
         ceiling = launch.planned.hourly_cost + (most - cost) * _launch_cost(state, launch) / cost
-        options = tuple(option for option in launch.options if option.hourly_cost <= ceiling)
+        premium = partial(state.prices.hidden_premium, command.claims, launch)
+        options = tuple(
+            option for option in launch.options if option.hourly_cost + premium(option) <= ceiling
+        )
         launches.append(replace(launch, options=options))
         if why := _too_few_types(state, command, launches[-1]):
             return why
@@ -148,6 +154,6 @@ def _new_cost(state: RemovalState, command: Command) -> float:
 
 
 def _launch_cost(state: RemovalState, launch: Launch) -> float:
-    prepaid = launch.planned.price if launch.reservation else 0.0
+    change = -launch.planned.price if launch.reservation else state.prices.overlay_on(launch)
     node_cost = state.situation.config.pools[launch.pool].node_cost
-    return launch.planned.hourly_cost - prepaid + node_cost
+    return launch.planned.hourly_cost + change + node_cost

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from dunnage.model.caps import Cap, summed
-from dunnage.model.claims import Reason
+from dunnage.model.claims import Claim, Reason
 from dunnage.model.plan import Launch, Plan, Removal
 from dunnage.model.pods import FOREVER, Pod
 from dunnage.model.removal_policy import RemovalPolicy
@@ -24,6 +24,7 @@ from dunnage.planning.removal.candidates import Candidate, find_candidates
 from dunnage.planning.removal.disruption_budgets import DisruptionBudgets
 from dunnage.planning.removal.outage_guard import outage_by_pool
 from dunnage.planning.removal.placeholders import bind_placeholders
+from dunnage.planning.removal.prices import RemovalPrices
 from dunnage.planning.removal.rebalance import OfferingsAtRisk
 
 # A node this young may have been bought for pods that are about to be recreated.
@@ -38,6 +39,11 @@ class Command:
 
     leaving: tuple[Candidate, ...]
     plan: Plan = field(default_factory=Plan)
+
+    @property
+    def claims(self) -> list[Claim]:
+        """The claims of the nodes that it removes."""
+        return [candidate.claim for candidate in self.leaving]
 
 
 class _Simulation:
@@ -72,6 +78,7 @@ class RemovalState:
         self.keep_going = keep_going
         self.budgets = DisruptionBudgets(situation)
         self.at_risk = OfferingsAtRisk(situation)
+        self.prices = RemovalPrices(situation, provisioned.launches)
         self.launches: list[Launch] = []
         self.removals: dict[str, Removal] = {}  # by node
         self.kept_because: dict[str, str] = {}  # by node
@@ -224,6 +231,7 @@ class RemovalState:
         ]
         self._reserved = summed([self._reserved, *(launch.charges for launch in launches)])
         self._destinations.update(placement.node for placement in command.plan.placed)
+        self.prices.accept(command.claims, launches)
         self._commands.append(command)
 
     def keep(self, candidate: Candidate, why: str, *, although: str = "") -> None:
