@@ -10,7 +10,7 @@ from dunnage.config.builtin_catalog import builtin_document
 from dunnage.config.catalog import parse_catalog
 from dunnage.model.resources import ACCELERATORS
 from dunnage_sandbox.manifests import pod
-from tests.config.documents import TRAIT, TYPE, node, requiring, running, with_pool
+from tests.config.documents import TRAIT, TYPE, node, requiring, with_pool
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +75,5 @@ def test_a_pool_or_a_pod_that_asks_for_an_uncommon_type_gets_it(planned, given, 
 
 
 def test_an_input_that_needs_only_common_types_is_planned_among_those(planned):
-    full_node = [node("a"), running("db", "a", cpu="3900m")]
-    [launch] = planned([*with_pool(), *full_node, pod("tiny", cpu="50m", memory="1Mi")])["launches"]
+    [launch] = planned([*with_pool(), pod("tiny", cpu="50m", memory="1Mi")])["launches"]
     assert launch["instanceType"] not in ("t4g.nano", "t4g.micro", "t4g.small")
