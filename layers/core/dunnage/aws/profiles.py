@@ -14,19 +14,24 @@ if TYPE_CHECKING:
 
 def instance_profile_of(iam: IAMClient, role: str) -> str:
     """Returns the name of a profile that holds the role, which is given by name, path or ARN."""
-    name = role.rpartition("/")[2]
-    reply = call(iam.list_instance_profiles_for_role, RoleName=name, MaxItems=1000)
-    if not reply["InstanceProfiles"]:
+    if not (names := instance_profiles_of(iam, role)):
         raise AwsError(
             "NoInstanceProfile",
-            f"role {name} is in no instance profile; make one with `aws iam "
+            f"role {role.rpartition('/')[2]} is in no instance profile; make one with `aws iam "
             "create-instance-profile` and `aws iam add-role-to-instance-profile`",
         )
-    best = min(
-        reply["InstanceProfiles"],
-        key=lambda profile: (_is_borrowed(profile), profile["InstanceProfileName"]),
+    return names[0]
+
+
+def instance_profiles_of(iam: IAMClient, role: str) -> list[str]:
+    """Returns the names of all the profiles that hold the role, the best first."""
+    name = role.rpartition("/")[2]
+    reply = call(iam.list_instance_profiles_for_role, RoleName=name, MaxItems=1000)
+    ranked = sorted(
+        (_is_borrowed(profile), profile["InstanceProfileName"])
+        for profile in reply["InstanceProfiles"]
     )
-    return best["InstanceProfileName"]
+    return [name for _, name in ranked]
 
 
 def _is_borrowed(profile: InstanceProfileTypeDef) -> bool:
