@@ -30,14 +30,14 @@ def node_problems(report: StatusReport, *, has_cluster: bool) -> Iterator[str]:
         yield f"NotReady, or without a Node: {share} ({named(unready)})"
     for zone, signs in report["impairedZones"].items():
         yield f"zone {zone} is impaired, and launches avoid it where their pods allow: {signs}"
-    unfinished = [
-        node["name"] for node in report["nodes"] if node["instance"] and node["state"] in ARRIVING
-    ]
-    if unfinished and report["mode"] == "Shadow":
-        yield (
-            f"shadow mode leaves {counted(len(unfinished), 'node')} billed and unusable "
-            f"({named(unfinished)}); apply `mode: Active` until they are ready, or terminate them"
-        )
+    if report["mode"] == "Shadow":
+        if starting := [node["name"] for node in report["nodes"] if node["state"] in ARRIVING]:
+            yield f"still starting in shadow mode, to be opened to pods or ended: {named(starting)}"
+        if held := [node["name"] for node in report["nodes"] if node["state"] is State.DRAINING]:
+            yield (
+                f"shadow mode leaves drains half done ({named(held)}); apply `mode: Active` "
+                "until they have ended"
+            )
 
 
 def launch_problems(report: StatusReport) -> Iterator[str]:

@@ -7,6 +7,7 @@ from dunnage.controllers.learned import Learned
 from dunnage.controllers.situation import waiting_workloads
 from dunnage.kube.reader import Reader
 from dunnage.kube.transport import KubeError
+from dunnage.ledger.catalogs import Catalogs
 from dunnage.ledger.control import Control
 from dunnage.ledger.counters import name_of, shown
 from dunnage.ledger.feedback import Feedback
@@ -19,11 +20,14 @@ from dunnage.model.cluster import Cluster
 from dunnage.model.configuration import Config
 from dunnage.model.pods import EPOCH
 from dunnage.model.resources import CPU, MEMORY
+from dunnage.model.surge import surge_of
 from dunnage_cli.claims import ClaimReport, claim_json, utilisation
 from dunnage_cli.commands.pause import paused_pools
 from dunnage_cli.deployment import Deployment
 from dunnage_cli.feedback import backoff_report, refusal_reports, shortfall_reports, suspect_report
+from dunnage_cli.price_sources import price_problems, prices_report
 from dunnage_cli.shortages import shortage_reports
+from dunnage_cli.status.commitments import bill_report
 from dunnage_cli.status.problems import launch_problems, node_problems, troubles
 from dunnage_cli.status.report import (
     CapReport,
@@ -56,6 +60,8 @@ def status_report(deployment: Deployment) -> StatusReport:
         name: learned.breaker(name, node_class.digest)
         for name, node_class in config.classes.items()
     }
+    catalog = Catalogs(table).load() if config.has_own_prices else None
+    billed, commitments = bill_report(config, catalog, claims)
     report = StatusReport(
         cluster=deployment.cluster_name,
         configuration=switches.config_version,
@@ -75,7 +81,7 @@ def status_report(deployment: Deployment) -> StatusReport:
             if breaker.is_tripped and breaker.is_failing(now)
         ],
         shortages=shortage_reports(supply.shortages),
-        notes=list(status.notes),
+        notes=list(filter(None, (status.guidance_note(now), *status.notes))),
         backedOffPods=status.backing_off,
         backoffs=[
             backoff_report(supply, workload)
@@ -88,6 +94,9 @@ def status_report(deployment: Deployment) -> StatusReport:
         refusedByScheduler=refusal_reports(supply, cluster),
         lastOutage=_last_outage(status),
         lastReview=_last_review(status),
+        prices=prices_report(table, now),
+        billedHourlyCost=billed,
+        commitments=commitments,
     )
     unreadable += (*control.unreadable, *ledger.unreadable, *history.unreadable)
     unreadable += feedback.unreadable
@@ -97,6 +106,7 @@ def status_report(deployment: Deployment) -> StatusReport:
         *cluster_problems,
         *node_problems(report, has_cluster=cluster is not None),
         *launch_problems(report),
+        *price_problems(report["prices"]),
     ]
     report["problems"] = list(dict.fromkeys(problems))  # the last pass has named some of them
     return report
@@ -143,11 +153,16 @@ def _caps(config: Config, ledger: Ledger) -> list[CapReport]:
         limits = config.pools[pool].limits if pool else config.settings.limits
         caps.update(Cap(measure, pool) for measure in limits.amounts)
     return [
-        CapReport(
-            name=name_of(cap),
-            used=float(shown(cap, ledger.used.get(cap, 0))),
-            limit=float(shown(cap, limit)),
-        )
+        _cap(cap, ledger.used.get(cap, 0), limit, surge_of(config, cap))
         for cap in sorted(caps, key=name_of)
         if not cap.address and (limit := config.limit(cap)) is not None
     ]
+
+
+def _cap(cap: Cap, used: int, limit: int, surge: int) -> CapReport:
+    report = CapReport(
+        name=name_of(cap), used=float(shown(cap, used)), limit=float(shown(cap, limit))
+    )
+    if surge:
+        report["surge"] = surge
+    return report

@@ -1,11 +1,13 @@
 """Defines the report of `dunnage status`. Times are ISO 8601, and costs are in dollars."""
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from dunnage_cli.claims import ClaimReport
 from dunnage_cli.commands.pause import PausedPools
 from dunnage_cli.feedback import BackoffReport, RefusalReport, ShortfallReport, SuspectReport
+from dunnage_cli.price_sources import PricesReport
 from dunnage_cli.shortages import ShortageReport
+from dunnage_cli.status.commitments import CommitmentReport
 
 
 class PoolReport(TypedDict):
@@ -23,6 +25,7 @@ class CapReport(TypedDict):
     name: str
     used: float
     limit: float
+    surge: NotRequired[int]  # of the limit, the slots that only replacements may take, if any
 
 
 # A class whose breaker has tripped.
@@ -69,3 +72,6 @@ class StatusReport(TypedDict):
     refusedByScheduler: list[RefusalReport]
     lastOutage: OutageReport | None
     lastReview: ReviewReport | None  # None unless the cluster is large
+    prices: PricesReport | None  # None until there is a catalog
+    billedHourlyCost: float | None  # under commitments and overlays; None if there are none
+    commitments: list[CommitmentReport]  # in their order of use

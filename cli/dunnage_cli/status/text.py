@@ -9,17 +9,21 @@ from dunnage.model.resources import CPU, MEMORY
 from dunnage_cli.claims import ClaimReport, age, delivery_phrase, percent, utilisation
 from dunnage_cli.commands.pause import described
 from dunnage_cli.feedback import abridged, next_launch, shortfall_phrase, suspect_phrases
+from dunnage_cli.price_sources import prices_phrase
 from dunnage_cli.shortages import shortage_phrases
+from dunnage_cli.status.commitments import commitment_lines
 from dunnage_cli.status.report import CapReport, PoolReport, StatusReport
 from dunnage_cli.terminal import Cell, counted, plain, table
 from dunnage_cli.times import clock_time
+from dunnage_cli.wrapping import paragraphs
 
 _OUTAGE_SHOWN_FOR = timedelta(days=1)
 
 
 def status_lines(report: StatusReport, now: datetime) -> Iterator[Cell]:
-    """Yields a summary, tables of pools, caps and nodes, and then remarks."""
+    """Yields a summary, tables of commitments, pools, caps and nodes, and then remarks."""
     yield from _summary(report, now)
+    yield from commitment_lines(report["commitments"])
     for headings, rows in (
         ("POOL >NODES >CPU >MEMORY >$/HOUR", [_pool_cells(pool) for pool in report["pools"]]),
         ("CAP >USED >LIMIT", [_cap_cells(cap) for cap in report["caps"]]),
@@ -43,8 +47,13 @@ def _summary(report: StatusReport, now: datetime) -> Iterator[Cell]:
         f" (${cost * HOURS_A_MONTH:,.0f} a month), {counted(report['pendingPods'], 'pod')} pending",
         "bold",
     )
+    if (billed := report["billedHourlyCost"]) is not None:
+        monthly = f"${billed * HOURS_A_MONTH:,.0f} a month"
+        yield f"With commitments and overlays: ${billed:,.2f} an hour ({monthly})"
     passed = f"; last pass {age(last, now)} ago" if last else ""
     yield f"Configuration {report['configuration'] or 'none'}, mode {report['mode']}{passed}"
+    if prices := report["prices"]:
+        yield from paragraphs([f"Using {prices_phrase(prices)}"])
     if review := report["lastReview"]:
         began = (
             f"began {age(review['beganAt'], now)} ago" if review["beganAt"] else "is yet to come"
@@ -69,8 +78,10 @@ def _pool_cells(pool: PoolReport) -> list[Cell]:
 
 
 def _cap_cells(cap: CapReport) -> list[Cell]:
-    style = "yellow" if cap["used"] >= cap["limit"] else ""
-    return [plain(cap["name"], style), f"{cap['used']:g}", f"{cap['limit']:g}"]
+    surge = cap.get("surge", 0)
+    style = "yellow" if cap["used"] >= cap["limit"] - surge else ""
+    limit = f"{cap['limit']:g}" + (f" ({surge} for surge)" if surge else "")
+    return [plain(cap["name"], style), f"{cap['used']:g}", limit]
 
 
 def _node_cells(node: ClaimReport, now: datetime) -> list[Cell]:
