@@ -8,6 +8,7 @@ from dunnage.model.labels import CAPACITY_TYPE, ZONE
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.dynamodb.client import refusal
 from dunnage_sandbox.joining import Boot
+from dunnage_sandbox.timeline import Killed
 from tests.controllers.worlds import configure, launch_times, runs_all, slots, told, world_of
 
 MINUTE = 60
@@ -299,3 +300,19 @@ def test_a_pending_pod_is_not_left_to_wait_for_the_slot_of_a_draining_node():
     )
     configure(world, m.node_pool(limits={"nodes": 2}))
     assert runs_all(world, within=5 * MINUTE)
+
+
+def test_a_node_that_is_registered_long_after_it_turned_ready_is_not_bought_again():
+    def lose_the_reply_and_then_ec2(call, send):
+        reply = send()
+        if call.operation == "create_fleet" and len(world.ec2.machines) == 1 and not lost:
+            lost.append(call)
+            world.outages.begin("ec2", seconds=15 * MINUTE)
+            raise Killed
+        return reply
+
+    (world, _), lost = large_world(seconds=20, watcher=False), []
+    world.gates.append(lose_the_reply_and_then_ec2)
+    world.cluster.apply(m.deployment("web", 1))
+    assert runs_all(world, within=20 * MINUTE)
+    assert len(world.ec2.machines) == 1

@@ -70,6 +70,11 @@ def _read(state: PassState, nodes: Mapping[str, Node]) -> Cluster:
         for name, node in nodes.items()
         if node.hold or (node.ready and node.ready_changed_at > since)
     }
+    # A node may have been Ready for long before it was registered, as after an outage.
+    opened = [
+        claim for claim in state.ledger.having(State.READY) if (claim.ready_at or since) > since
+    ]
+    open_nodes.update(node.name for node in map(state.node_of, opened) if node)
     awaited = [claim for claim in state.ledger.claims.values() if claim.is_awaited]
     open_nodes.update(node.name for node in map(state.node_of, awaited) if node)
     # A replacement is judged by the shapes of the pods that it was bought for.
