@@ -105,12 +105,12 @@ rules:
     resources: [podtemplates]
     verbs: [list]
   # With `source: Cluster`: read the configuration, and say on each object whether it is in force.
-  - apiGroups: [karpenter.sh, karpenter.k8s.aws, autoscaling.x-k8s.io]
-    resources: [nodepools, ec2nodeclasses, nodeoverlays, capacitybuffers]
-    verbs: [list]
-  - apiGroups: [karpenter.sh, karpenter.k8s.aws, autoscaling.x-k8s.io]
-    resources: [nodepools/status, ec2nodeclasses/status, nodeoverlays/status, capacitybuffers/status]
-    verbs: [patch]
+  - {apiGroups: [karpenter.sh], resources: [nodeoverlays], verbs: [list]}
+  - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers], verbs: [list]}
+  - {apiGroups: [karpenter.sh], resources: [nodepools/status, nodeoverlays/status], verbs: [patch]}
+  - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses/status], verbs: [patch]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers/status], verbs: [patch]}
   # Its lease shows whether a Karpenter is running on the same objects.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from dunnage.controllers.diagnostics.probe import step_probe
 from dunnage.controllers.guidance.holds import advance_holds, end_due_holds
 from dunnage.controllers.lifecycle.adoption import date_adopted_claims
 from dunnage.controllers.lifecycle.deadlines import give_up_on_outdated_trials
@@ -21,6 +22,7 @@ from dunnage.controllers.removal.start import start_urgent
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.review import Plans
 from dunnage.controllers.runtime import OutOfTimeError
+from dunnage.controllers.shadow import finish_in_shadow
 from dunnage.controllers.state import PassState
 from dunnage.ledger.lease import LeaseLostError
 from dunnage.ledger.table import LedgerError
@@ -41,6 +43,7 @@ def take_steps(state: PassState, report: PassReport, plans: Plans | None) -> Non
             _ = state.runtime.catalog
         return
     if state.config.settings.shadow:
+        finish_in_shadow(state, report)
         if nodes is not None:
             _plan(state, report, nodes, None)
         return
@@ -72,6 +75,7 @@ def take_steps(state: PassState, report: PassReport, plans: Plans | None) -> Non
         elif not (is_all_guided and may_put_off_plan(state)):
             plan = _plan(state, report, nodes, plans)
         step_drains(state, report, plan)
+    step_probe(state, report)
     terminate(state, report)
     for order in state.ledger.orders.values():
         if order.last_error:

@@ -8,7 +8,12 @@ from dunnage.aws.fleet import FleetOrder, fleet_request
 from dunnage.aws.templates import Template, TemplateSpec, fits_in_request
 from dunnage.bootstrap.boot import Boot
 from dunnage.bootstrap.user_data import user_data
-from dunnage.controllers.launch.requests import Batch, needs_efa, with_fallback
+from dunnage.controllers.launch.requests import (
+    Batch,
+    is_ranked_by_overlays,
+    needs_efa,
+    with_fallback,
+)
 from dunnage.controllers.state import PassState
 from dunnage.ledger.orders import Order, Variant
 from dunnage.model import labels
@@ -69,6 +74,7 @@ class OrderBuilder:
                 overrides={name: template.override for name, template in templates.items()},
                 disk=disk if shares_disk else None,
                 labels=launch.labels,
+                is_prioritized=is_ranked_by_overlays(self._situation, launch),
             )
         )
 

@@ -32,6 +32,7 @@ def register(state: PassState, report: PassReport) -> None:
             await _advance(state, report, claim, node)
 
     claims = state.ledger.having(State.LAUNCHED, State.REGISTERED, State.READY, State.DRAINING)
+    claims = [claim for claim in claims if not claim.is_probe]  # which stays closed to pods
     run_tasks(state, (advance(claim, node) for claim in claims if (node := state.node_of(claim))))
 
 
