@@ -1,5 +1,6 @@
 """Defines the input of the planner."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -11,6 +12,7 @@ from dunnage.model.configuration import Config, Pauses
 from dunnage.model.pods import EPOCH
 from dunnage.model.supply import Supply
 from dunnage.model.surge import free_surge
+from dunnage.model.swings import Levels
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,7 @@ class Situation:
     # When the last outage ended. Time before it counts toward no deadline.
     usable_since: datetime = EPOCH
     may_surge: bool = False  # `limit` and `room` are those of a drain's replacement
+    demand: Mapping[str, Levels] = field(default_factory=dict)  # by workload: peaks and troughs
 
     def limit(self, cap: Cap) -> int | None:
         """Returns a cap's limit, or None if it has none. Elastic IPs are limited by supply.
