@@ -15,6 +15,7 @@ from dunnage.model.plan import Launch, Option
 from dunnage.model.resources import EFA, Resources
 from dunnage.model.situation import Situation
 from dunnage.planning.feedback.blame import traits_with_a_choice
+from dunnage.planning.provisioning.offerings.placement import over_partitions
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,7 @@ def batches(state: PassState, situation: Situation, launches: Iterable[Launch]) 
     """
     kinds: dict[Hashable, list[Launch]] = {}
     denied = {suspect.node_class for suspect in situation.supply.suspects if suspect.is_denied}
-    for launch in sorted(launches, key=_priority, reverse=True):
+    for launch in sorted(over_partitions(situation, launches), key=_priority, reverse=True):
         pool = situation.config.pools[launch.pool]
         if pool.node_class in denied and not pool.min_values:
             # One denied alternative can fail the whole request, without being named.
@@ -142,6 +143,7 @@ def _claim(
         awaits=tuple(sorted(name for name in requested if "/" in name)),
         pool_digest=pool.digest,
         class_digest=situation.config.classes[pool.node_class].digest,
+        network_digest=situation.config.classes[pool.node_class].network_digest,
         security_groups=situation.supply.classes[pool.node_class].security_groups,
         reservation=launch.reservation,
         could_vary=could_vary,

@@ -10,7 +10,7 @@ from dunnage.model.plan import Option
 from dunnage.model.supply import Subnet
 from dunnage.planning.allocatable import disk_for, make_option
 from dunnage.planning.provisioning.limits.commitments import CommitmentChoice
-from dunnage.planning.provisioning.limits.headroom import CapHeadroom, stock_charges
+from dunnage.planning.provisioning.limits.headroom import CapHeadroom
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, members
 from dunnage.planning.provisioning.offerings.extra_resources import added_allocatable
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
@@ -153,7 +153,9 @@ class CapAdmission:
             }
             if len(options) < len(offerings):
                 return None
-            stocks = stock_charges(subnet.id, reservation, node_type.instance_type, bin_.pods)
+            stocks = self.headroom.stock_charges(
+                subnet.id, reservation, node_type.instance_type, bin_.pods
+            )
             parts = (stocks, *(option.charges for option in options.values()))
             charges = largest(map(self.headroom.limited, parts))
             short = self.headroom.short_of(charges)

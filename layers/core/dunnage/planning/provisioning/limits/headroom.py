@@ -24,6 +24,7 @@ from dunnage.model.resources import NOTHING, Resources
 from dunnage.model.running_bill import RunningBill
 from dunnage.model.supply import Stock, Subnet
 from dunnage.planning.allocatable import machine_of
+from dunnage.planning.provisioning.limits.addresses import pods_use_node_subnet
 from dunnage.planning.provisioning.offerings.bitsets import Bits
 from dunnage.planning.provisioning.offerings.columns import Thresholds, flags_of
 from dunnage.planning.provisioning.offerings.enumerate import LaunchTarget
@@ -48,10 +49,15 @@ def addresses_for(instance_type: InstanceType, pods: int) -> int:
 
 
 def stock_charges(
-    subnet: str, reservation: str | None, instance_type: InstanceType, pods: int
+    subnet: str,
+    reservation: str | None,
+    instance_type: InstanceType,
+    pods: int,
+    pods_use_subnet: bool = True,
 ) -> dict[Cap, int]:
     """Returns what a node takes of its subnet's addresses and of its capacity reservation."""
-    charges = {Cap(ADDRESSES, subnet=subnet): addresses_for(instance_type, pods)}
+    addresses = addresses_for(instance_type, pods) if pods_use_subnet else 1
+    charges = {Cap(ADDRESSES, subnet=subnet): addresses}
     return charges | {Cap(RESERVED + reservation): 1} if reservation else charges
 
 
@@ -62,13 +68,15 @@ class CapHeadroom:
         self.index = index
         self.spent: Counter[Cap] = Counter()  # by the plan, on top of the ledger's counts
         self.bill = RunningBill(index.situation)
+        pods_use_subnet = pods_use_node_subnet(index.situation)
+        self.stock_charges = partial(stock_charges, pods_use_subnet=pods_use_subnet)
         self._base = _rooms(index)
         self._charges_of_target = cache(self._target_charges)
         self.charges_of = cache(self._offering_charges)
         self._by_charge = cache(self._index_charges)
         self._sized = [cap for cap in self._base if scope_of(cap) and cap.measure != NODES]
         self._fewest_addresses = index.node_types.thresholds(
-            lambda node_type: addresses_for(node_type.instance_type, 1)
+            lambda node_type: addresses_for(node_type.instance_type, 1) if pods_use_subnet else 1
         )
 
     def fork(self) -> "CapHeadroom":
@@ -142,7 +150,7 @@ class CapHeadroom:
         """Yields the caps that keep one more node of this offering from being bought."""
         _, _, target, node_type = self.index.offerings[offering]
         for subnet in self.subnets(offering):
-            addresses = stock_charges(subnet.id, None, node_type.instance_type, 1)
+            addresses = self.stock_charges(subnet.id, None, node_type.instance_type, 1)
             yield from self.short_of({**self._charges_of_target(target, subnet), **addresses})
         yield from self.short_of(self.charges_of(offering))
 
@@ -238,6 +246,7 @@ def _rooms(index: OfferingIndex) -> dict[Cap, int]:
                 rooms[Cap(ADDRESSES, subnet=subnet.id)] = subnet.free_addresses
         if target.reservation:
             rooms[Cap(RESERVED + target.reservation.id)] = target.reservation.available
+    pods_use_subnet = pods_use_node_subnet(situation)
     for claim in situation.claims:
         if claim.state in ARRIVING and (
             instance_type := situation.catalog.types.get(claim.instance_type)
@@ -246,7 +255,7 @@ def _rooms(index: OfferingIndex) -> dict[Cap, int]:
             reservation = claim.reservation if claim.state in (State.HELD, State.RESERVED) else None
             pods = sum(claim.bought_for.values())
             for cap, amount in stock_charges(
-                claim.subnet, reservation, instance_type, pods
+                claim.subnet, reservation, instance_type, pods, pods_use_subnet
             ).items():
                 if cap in rooms:
                     rooms[cap] -= amount

@@ -23,6 +23,7 @@ from dunnage.planning.disks import disk_bounds
 from dunnage.planning.provisioning.offerings.columns import Partition
 from dunnage.planning.provisioning.offerings.min_values import is_type_label, type_labels
 from dunnage.planning.provisioning.offerings.open_labels import pins_for
+from dunnage.planning.provisioning.offerings.placement import Placements
 from dunnage.planning.provisioning.offerings.price_overlays import PriceOverlays, on_target
 from dunnage.planning.provisioning.vectors import EBS_DRIVER, STORAGE_AXIS, Axes, Vector
 
@@ -183,10 +184,12 @@ def launch_targets(
     catalog, supply = situation.catalog, situation.supply.classes[pool.node_class]
     requirements = on_target(pool.requirements)
     zones = sorted({subnet.zone for subnet in supply.subnets}.intersection(catalog.zones))
-    for pinned in pins_for(pool, shapes, types * len(zones)):
+    placements = Placements(situation, pool, shapes)
+    for open_values in pins_for(pool, shapes, types * len(zones)):
         for zone in zones:
             subnets = tuple(subnet for subnet in supply.subnets if subnet.zone == zone)
-            for capacity_type, reservation in _capacity_types(supply, zone):
+            for capacity_type, reservation, placed in _ways_to_buy(supply, placements, zone):
+                pinned = open_values | placed
                 given = node_labels(pool, catalog, _NO_TYPE, zone, capacity_type) | pinned
                 target_labels = {
                     key: value for key, value in given.items() if not is_type_label(key)
@@ -199,23 +202,30 @@ def launch_targets(
                     )
 
 
-def _capacity_types(supply: ClassSupply, zone: str) -> list[tuple[str, Reservation | None]]:
+def _ways_to_buy(
+    supply: ClassSupply, placements: Placements, zone: str
+) -> list[tuple[str, Reservation | None, dict[str, str]]]:
+    """Returns each capacity type and reservation of a zone, with each set of placement labels."""
     reserved = [
         (labels.RESERVED, reservation)
         for reservation in supply.reservations
         if reservation.zone == zone
     ]
-    return [*reserved, (labels.SPOT, None), (labels.ON_DEMAND, None)]
+    return [
+        (capacity_type, reservation, placed)
+        for capacity_type, reservation in (*reserved, (labels.SPOT, None), (labels.ON_DEMAND, None))
+        for placed in placements.in_zone(zone, reservation)
+    ]
 
 
 def _node_type(
     situation: Situation, axes: Axes, class_name: str, instance_type: InstanceType
 ) -> NodeType | None:
-    """Returns the type as the class boots it, or None if it has no image or disk for it."""
+    """Returns the type as the class boots it, or None if that would make no working node."""
     node_class = situation.config.classes[class_name]
     machine = machine_of(situation, node_class, instance_type)
     disks = disk_bounds(node_class, instance_type)
-    if machine is None or disks is None:
+    if machine is None or disks is None or not machine.has_room:
         return None
     smallest, largest, included_bytes, storage = disks
     volumes = {EBS_DRIVER: attachment_limit(instance_type, smallest)}

@@ -24,6 +24,7 @@ _TARGET_LABELS = {
     labels.POOL,
     labels.NODE_CLASS,
     labels.RESERVATION_ID,
+    *labels.OF_PLACEMENT,
     *labels.ALIASES,
 }
 
