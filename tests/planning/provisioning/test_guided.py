@@ -119,9 +119,9 @@ def test_a_pod_whose_claim_has_gone_is_bought_for_again():
 @pytest.mark.parametrize("first_is_bound", [False, True])
 def test_a_claim_seats_no_more_of_a_shape_than_it_was_bought_for(first_is_bound):
     first, copy = pods(2, cpu="1500m", reserved_node="a")
-    other = pod("other", "2")
+    other = pod("other", "2", reserved_node="" if first_is_bound else "a")
     if first_is_bound:
-        first = replace(first, node="a", pending=False)
+        first, copy = replace(first, node="a", pending=False), replace(copy, reserved_node="")
     plan = planned(
         [first, copy, other],
         nodes=[node("a")],
@@ -130,6 +130,14 @@ def test_a_claim_seats_no_more_of_a_shape_than_it_was_bought_for(first_is_bound)
     )
     assert placements(plan)["other"] == "default-a"
     assert [launch.pods for launch in plan.launches] == [(copy,)]
+
+
+def test_a_pod_that_is_reserved_for_spare_room_keeps_it():
+    own, late = pod("own", "2", reserved_node="a"), pod("late", "1", reserved_node="a")
+    plan = planned(
+        [own, late, pod("newer", "1500m")], claims=[awaited("a", [own])], settings=GUIDED
+    )
+    assert placements(plan) == {"own": "default-a", "late": "default-a"}
 
 
 def may_bind(one, zone, bound, zones):

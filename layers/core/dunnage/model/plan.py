@@ -96,8 +96,6 @@ class Removal:
     reason: Reason
     message: str
     hourly_cost: float = 0.0
-    # Set if its pods must be evicted largest first to fit: the size class of the largest.
-    largest_size: int | None = None
 
 
 class Obstacle(StrEnum):

@@ -23,7 +23,7 @@ class PlanningContext:
     def shapes(self) -> list[PodShape]:
         """The distinct pod shapes in the cluster, those of pending pods first."""
         cluster = self.situation.cluster
-        pods = (*cluster.pending, *cluster.pods, *cluster.daemons)
+        pods = (*cluster.pending, *cluster.pods, *cluster.daemons, *cluster.placeholders)
         return list(dict.fromkeys({id(pod.shape): pod.shape for pod in pods}.values()))
 
     @cached_property

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dunnage.model import labels
-from dunnage.model.caps import MEASURES, Cap
+from dunnage.model.caps import Cap, scope_of
 from dunnage.model.holdups import Holdup, holdup_of
 from dunnage.model.plan import Obstacle
 from dunnage.model.pods import PodShape
@@ -12,6 +12,7 @@ from dunnage.model.requirements import Requirements
 from dunnage.model.resources import format_amount
 from dunnage.model.situation import Situation
 from dunnage.model.supply import Stock
+from dunnage.model.surge import free_surge
 from dunnage.model.taints import Toleration, untolerated
 from dunnage.planning.disks import too_large
 from dunnage.planning.provisioning.limits.admission import CapAdmission
@@ -261,7 +262,7 @@ class Obstacles:
         firsts = [lowest(offerings & sold) for sold in index.targets.values() if offerings & sold]
         caps = [cap for offering in sorted(firsts) for cap in headroom.blockers(offering)]
         caps = list(dict.fromkeys(caps or self._admission.refusals))
-        if counted := [cap for cap in caps if cap.measure in MEASURES]:
+        if counted := [cap for cap in caps if scope_of(cap)]:
             return Obstacle.CAP_REACHED, "; ".join(map(self._describe, counted[:POOLS_NAMED]))
         return Obstacle.NO_CAPACITY, "; ".join(map(self._describe, caps[:POOLS_NAMED]))
 
@@ -280,4 +281,6 @@ class Obstacles:
         held = f", of which {stuck[0]} is stuck draining" if stuck else ""
         if headroom.room(cap):
             held += ", which leaves too little for a node that holds it"
+        if kept := free_surge(situation.config, situation.claims, cap):
+            held += f"; limits.surge keeps {kept} more for replacements"
         return cap.describe(used, situation.limit(cap) or 0) + held

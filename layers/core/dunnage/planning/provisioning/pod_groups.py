@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
+from dunnage.model.buffers import is_placeholder
 from dunnage.model.pods import Pod, PodShape
 from dunnage.planning.provisioning.offerings.bitsets import Bits
 from dunnage.planning.provisioning.offerings.index import Images, images_of
@@ -60,7 +61,9 @@ def group_by_shape(
     pods_by_shape = defaultdict(list)
     for is_urgent, pods in ((True, first), (False, rest)):
         for pod in sorted(pods, key=attrgetter("created_at", "namespace", "name")):
-            pods_by_shape[pod.shape, selector_index.matches(pod), is_urgent].append(pod)
+            pods_by_shape[
+                pod.shape, selector_index.matches(pod), is_urgent and not is_placeholder(pod)
+            ].append(pod)
     return pods_by_shape
 
 

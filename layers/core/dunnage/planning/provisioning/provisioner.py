@@ -43,13 +43,14 @@ class Provisioner:
         free_slots: bool = False,
         pods: Sequence[Pod] = (),
         avoid: Collection[str] = (),
+        extra_room: Charges | None = None,
     ) -> Plan:
         """Returns where these nodes' pods, and then `pods`, would go once `plan` has happened.
 
         With `free_slots`, the nodes' own shares of the caps may be spent. The nodes named in
         `avoid` receive no pods, though their pods still count for topology rules. Places that keep
         a pod's preferences as they are met today are tried first. A backed-off workload gets no
-        launch.
+        launch. `extra_room` is added to what the caps have left.
         """
         claims = [claim for name in without if (claim := self._claim_of.get(name))]
         removed, plans = self._removed.union(without), (self._plan, *self._assumed)
@@ -62,7 +63,7 @@ class Provisioner:
             list(missing.elements()),
             [node for node in self._nodes_after_plan if node.node_name not in removed],
             plans,
-            [claim.charges for claim in claims] if free_slots else [],
+            [extra_room or {}, *(claim.charges for claim in claims if free_slots)],
             frozenset(avoid),
             [claim for name in sorted(removed) if (claim := self._claim_of.get(name))],
         )
@@ -103,7 +104,7 @@ class Provisioner:
     def _plan(self) -> Plan:
         cluster = self._situation.cluster
         leaving = (node.name for node in leaving_nodes(self._situation))
-        pods = [*cluster.pending, *self._displaced(leaving)]
+        pods = [*cluster.pending, *self._displaced(leaving), *cluster.placeholders]
         replicas = list(self._missing_replicas((), ()))
         return self._solve((), pods, replicas, self._nodes, (), ()) if pods or replicas else Plan()
 

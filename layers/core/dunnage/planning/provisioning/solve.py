@@ -12,6 +12,7 @@ from dunnage.model.pods import Pod
 from dunnage.planning.provisioning.context import PlanningContext
 from dunnage.planning.provisioning.existing.assignment import ExistingNodeAssignment
 from dunnage.planning.provisioning.existing.nodes import ExistingNode
+from dunnage.planning.provisioning.existing.seats import move_destinations
 from dunnage.planning.provisioning.explain import Obstacles, Verdict
 from dunnage.planning.provisioning.launches import make_launches
 from dunnage.planning.provisioning.limits.admission import CapAdmission
@@ -66,6 +67,7 @@ class Solver:
             by_choice=request.by_choice,
             avoid=request.avoid,
             ignore_preferences=settings.ignores_preferences,
+            destinations={} if request.by_choice else move_destinations(context.situation),
         )
         self._trials = Trials(context.situation, may_launch=not request.by_choice)
 

@@ -5,23 +5,30 @@ Packing can then ignore the rules on zones and other wide domains.
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
-from dunnage.model.claims import Claim
+from dunnage.model.buffers import is_placeholder
 from dunnage.model.pods import Pod, PodShape
 from dunnage.planning.provisioning.existing.nodes import ExistingNode
+from dunnage.planning.provisioning.existing.seats import (
+    Queues,
+    QueuesByDigest,
+    by_destination,
+    by_digest,
+    free_seats,
+    seats_for_all,
+)
 from dunnage.planning.provisioning.pod_groups import PodBatch, PodGroup
 from dunnage.planning.provisioning.topology.constraints import Kind
 from dunnage.planning.provisioning.topology.counts import Topology, covers
 from dunnage.planning.provisioning.topology.domains import Domains
 from dunnage.planning.provisioning.treatment import USUAL, Treatment, tolerates_soft_taints
-from dunnage.planning.provisioning.vectors import times_within
-
-_QueuesByDigest = Mapping[str, Sequence[tuple[PodGroup, deque[Pod]]]]
+from dunnage.planning.provisioning.vectors import Vector, times_within
 
 
 class ExistingNodeAssignment:
@@ -29,6 +36,7 @@ class ExistingNodeAssignment:
 
     Pods that move `by_choice` keep their preferences, even if that takes a new node. Others go
     wherever kube-scheduler would let them. The nodes named in `avoid` receive no pods.
+    `destinations` names, by uid, the node that is tried first for a pod.
     """
 
     def __init__(
@@ -39,6 +47,7 @@ class ExistingNodeAssignment:
         by_choice: bool,
         avoid: frozenset[str] = frozenset(),
         ignore_preferences: bool = False,
+        destinations: Mapping[str, str] | None = None,
     ) -> None:
         self.placements: list[tuple[Pod, ExistingNode]] = []
         # The pods that domain rules count, each with its node, or None for a new one.
@@ -49,6 +58,7 @@ class ExistingNodeAssignment:
         self._has_reserved_nodes = any(node.reserved_for for node in nodes)
         self._occupancies = topology.occupancies
         self._by_choice = by_choice
+        self._destinations = destinations
         self._prefers_nodes = by_choice and not ignore_preferences
         self._in_any_order = topology.in_any_order
         self._free = np.array([node.free for node in nodes], dtype=float)
@@ -61,6 +71,7 @@ class ExistingNodeAssignment:
         """
         waiting = {group: deque(group.pods) for group in groups}
         domains.prepare()
+        self._assign_as_moved(waiting)
         self._assign_as_bought(waiting)
         by_size = sorted(groups, key=lambda group: group.need, reverse=True)
         order = partial(_scheduling_order, domains=domains, in_any_order=self._in_any_order)
@@ -81,36 +92,50 @@ class ExistingNodeAssignment:
             groups = [group for group in groups if waiting[group]]
         return groups
 
-    def _assign_as_bought(self, waiting: Mapping[PodGroup, deque[Pod]]) -> None:
+    def _assign_as_moved(self, waiting: Queues) -> None:
+        """Puts the pods of a guided consolidation where it planned them, if they still fit."""
+        if not (destinations := self._destinations):
+            return
+        moving = by_destination(waiting, lambda pod: destinations.get(pod.uid))
+        for number, node in enumerate(self._nodes):
+            queues = moving.get(node.node_name) or moving.get(node.name)
+            if queues and self._is_open[number]:
+                self._fill_seats(number, seats_for_all(queues), by_digest(queues))
+        self._drop_seated(waiting)
+
+    def _assign_as_bought(self, waiting: Queues) -> None:
         """Puts pods on the awaited nodes that were bought for them.
 
         Any other arrangement could leave some over, and they would be bought for twice. Their
-        spread was checked when the nodes were bought. A pod that is reserved for a node goes first.
+        spread was checked when the nodes were bought. Pods that are reserved for a node take its
+        seats first and then its spare room, since they tolerate its hold.
         """
         awaited = [
-            (number, node.arriving.short_id, _free_seats(node.arriving, node.pods))
+            (number, node.arriving.short_id, free_seats(node.arriving, node.pods))
             for number, node in enumerate(self._nodes)
             if node.arriving and self._is_open[number]
         ]
         if not awaited:
             return
-        reserved: dict[str, dict[PodGroup, deque[Pod]]] = defaultdict(lambda: defaultdict(deque))
-        for group, pods in waiting.items():
-            for pod in pods:
-                if pod.reserved_node:
-                    reserved[pod.reserved_node][group].append(pod)
+        reserved = by_destination(waiting, attrgetter("reserved_node"))
         for number, short_id, seats in awaited:
-            self._fill_seats(number, seats, _by_digest(reserved[short_id]))
+            if own := reserved.get(short_id):
+                self._fill_seats(number, seats, by_digest(own))
+                self._fill_seats(number, seats_for_all(own), by_digest(own))
+        self._drop_seated(waiting)
+        alike = by_digest(waiting)
+        for number, _, seats in awaited:
+            self._fill_seats(number, seats, alike)
+
+    def _drop_seated(self, waiting: Queues) -> None:
+        """Takes the pods that have been placed from copies of the queues out of the queues too."""
         if seated := {id(pod) for pod, _ in self.placements}:
             for pods in waiting.values():
                 others = [pod for pod in pods if id(pod) not in seated]
                 pods.clear()
                 pods.extend(others)
-        alike = _by_digest(waiting)
-        for number, _, seats in awaited:
-            self._fill_seats(number, seats, alike)
 
-    def _fill_seats(self, number: int, seats: Counter[str], alike: _QueuesByDigest) -> None:
+    def _fill_seats(self, number: int, seats: Counter[str], alike: QueuesByDigest) -> None:
         """Puts pods on the node at this position, and takes them off its count of free seats."""
         node = self._nodes[number]
 
@@ -136,6 +161,9 @@ class ExistingNodeAssignment:
         """Places as many of the group's pods as its rules allow so far, and returns whether any."""
         before = len(pods)
         with_room = self._with_room(group) if pods else []
+        if with_room and is_placeholder(pods[0]):
+            # A buffer keeps an otherwise empty node only if it must, and then the smallest.
+            with_room.sort(key=lambda number: _room_if_idle(self._nodes[number]))
         if not group.constraints.topology_keys:
             for number in with_room:
                 if not pods:
@@ -233,18 +261,9 @@ class ExistingNodeAssignment:
                 self.placement_order.append((pod, group, node))
 
 
-def _free_seats(claim: Claim, residents: Iterable[Pod]) -> Counter[str]:
-    """Returns, by shape digest, how many of the pods that a node was bought for it still lacks."""
-    bound = Counter(pod.shape.digest for pod in residents if not pod.belongs_to_node)
-    return Counter(claim.bought_for) - bound
-
-
-def _by_digest(queues: Mapping[PodGroup, deque[Pod]]) -> _QueuesByDigest:
-    """Sorts the queues by shape digest, and puts the pods that most hostname rules count first."""
-    alike = defaultdict(list)
-    for group in sorted(queues, key=lambda group: -len(group.constraints.hostname_groups)):
-        alike[group.shape.digest].append((group, queues[group]))
-    return alike
+def _room_if_idle(node: ExistingNode) -> Vector:
+    """Returns the free room of a node that runs only daemons, and () for any other."""
+    return node.free if all(pod.belongs_to_node for pod in node.pods) else ()
 
 
 def _scheduling_order(group: PodGroup, domains: Domains, in_any_order: bool) -> tuple[int, ...]:

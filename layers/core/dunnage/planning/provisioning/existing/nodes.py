@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from operator import sub
 
 from dunnage.model import labels
+from dunnage.model.buffers import is_placeholder
 from dunnage.model.claims import ARRIVING, LEAVING, Claim, State
 from dunnage.model.cluster import Cluster
 from dunnage.model.constraints import HostPort
@@ -73,7 +74,10 @@ class ExistingNode:
     def residents(self) -> Residents:
         shapes = {pod.shape for pod in self.pods}
         return Residents(
-            Counter((self.selector_index.matches(pod), pod.terminating) for pod in self.pods),
+            Counter(
+                (self.selector_index.matches(pod), pod.terminating or is_placeholder(pod))
+                for pod in self.pods
+            ),
             frozenset(
                 (term.key, self.selector_index.numbers[term.selector])
                 for shape in shapes
