@@ -54,8 +54,8 @@ format: .venv/.dev ## Format the code and sort its imports
 build: .venv-sam/.sam ## Build the functions and their layer, without Docker
 	$(SAM) build
 
-deploy: build ## Deploy the stack to your AWS account, asking for its parameters
-	$(SAM) deploy $(or $(ARGS),--guided)
+deploy: build ## Deploy the stack. A live one keeps its parameters
+	SAM_CLI_TELEMETRY=0 .venv-sam/bin/python scripts/deploy.py .venv-sam/bin/sam $(ARGS)
 
 requirements: .venv/.dev ## Pin the dependencies again; ARGS=--upgrade takes newer ones
 	$(COMPILE) $(ANYWHERE) $(ARGS) pyproject.toml --extra dev -o requirements/dev.txt

@@ -1,7 +1,7 @@
 """Connects to a deployed stack with the operator's own credentials."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 from uuid import uuid4
@@ -26,9 +26,10 @@ from dunnage.model.clock import Clock
 from dunnage.model.configuration import Config
 from dunnage.model.situation import Situation
 from dunnage.model.supply import ClusterInfo
-from dunnage_cli.failures import BAD_INPUT, Failure
+from dunnage_cli.failures import BAD_INPUT, Failure, warn
 from dunnage_cli.target import Target
-from dunnage_cli.terminal import complain, show
+from dunnage_cli.terminal import show
+from dunnage_cli.wrapping import paragraphs
 
 _UNCONFIGURED = "the stack has no configuration yet; run `dunnage apply -f`"
 
@@ -47,6 +48,7 @@ class Deployment:
     target: Target
     outputs: Mapping[str, str]  # of the stack
     outside: Dependencies
+    parameters: Mapping[str, str] = field(default_factory=dict)  # of the stack
 
     @property
     def cluster_name(self) -> str:
@@ -109,7 +111,7 @@ class Deployment:
         try:
             wake(self.outside.client("lambda"), self.outputs["ReconcilerFunction"], why)
         except AwsError as error:
-            complain(f"the reconciler will act within a minute, not now: {error}", warning=True)
+            warn(f"the reconciler will act within a minute, not now: {error}")
 
 
 def connect(target: Target, *, to_write: bool = False) -> Deployment:
@@ -130,13 +132,15 @@ def connect(target: Target, *, to_write: bool = False) -> Deployment:
     outputs = {output["OutputKey"]: output["OutputValue"] for output in stack.get("Outputs", ())}
     if not {"ClusterName", "TableName", "ReconcilerFunction"} <= outputs.keys():
         raise Failure(f"stack {target.stack} is not Dunnage's, or has not finished deploying")
-    deployment = Deployment(target, outputs, outside)
+    given = stack.get("Parameters", ())
+    parameters = {parameter["ParameterKey"]: parameter["ParameterValue"] for parameter in given}
+    deployment = Deployment(target, outputs, outside, parameters)
     if target.kubectl_options:
         _require_same_cluster(deployment)
     if to_write:
         _, _, _, _, account, _ = stack.get("StackId", "::::unknown:").split(":", 5)
         where = f"account {account}, region {deployment.region}, stack {target.stack}"
-        show([f"Cluster {deployment.cluster_name} ({where})"], stderr=True)
+        show(paragraphs([f"Cluster {deployment.cluster_name} ({where})"]), stderr=True)
     return deployment
 
 

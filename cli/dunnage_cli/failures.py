@@ -3,7 +3,8 @@
 from dunnage.aws.errors import AwsError
 from dunnage.config.faults import InvalidConfig
 from dunnage.kube.transport import KubeError
-from dunnage_cli.terminal import complain
+from dunnage_cli.terminal import complain, show
+from dunnage_cli.wrapping import labelled
 
 FAILED = 1
 BAD_INPUT = 2
@@ -24,10 +25,19 @@ def report(error: Exception) -> int:
             complain(fault, warning=fault.warning)
         return BAD_INPUT
     if isinstance(error, Failure):
-        complain(error)
+        _tell("error: ", error, "bold red")
         return error.status
-    complain(_described(error))
+    _tell("error: ", _described(error), "bold red")
     return FAILED
+
+
+def warn(message: str) -> None:
+    """Prints a warning on standard error, wrapped to an ordinary terminal."""
+    _tell("warning: ", message, "yellow")
+
+
+def _tell(label: str, message: object, style: str) -> None:
+    show(labelled(label, message, len(label), style), stderr=True)
 
 
 def _described(error: Exception) -> str:

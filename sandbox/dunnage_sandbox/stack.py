@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from dunnage.handlers.dependencies import Dependencies
-from dunnage.kube.transport import Json, Stream
+from dunnage.kube.transport import Json, KubeError, Stream
 from dunnage_sandbox.account.account import NODE_ROLE
 from dunnage_sandbox.account.machines import Machine
 from dunnage_sandbox.account.memory import ACCOUNT_ID
@@ -40,6 +40,7 @@ class Stack:
         }
         # What access reviews answer no to: a group, a verb and a resource such as `pods/eviction`.
         self.withheld: set[tuple[str, str, str]] = set()
+        self.has_admission_policy = True  # the one that confines the reconciler's patches of pods
         entries = world.account.access_entries
         entries[ROLES + NODE_ROLE] = {"type": "EC2_LINUX"}
         for function in _WITH_ACCESS:
@@ -98,10 +99,10 @@ class Stack:
 
 
 class _Reviewing:
-    """The cluster's API, which also answers the operator's access reviews."""
+    """The cluster's API, which also answers access reviews and has the admission policy."""
 
     def __init__(self, stack: Stack) -> None:
-        self._withheld, self._api = stack.withheld, stack.world.cluster.api
+        self._stack, self._api = stack, stack.world.cluster.api
 
     def request(
         self,
@@ -109,13 +110,17 @@ class _Reviewing:
         path: str,
         *,
         query: Mapping[str, str] | None = None,
-        body: Json | None = None,
+        body: Json | list[Json] | None = None,
     ) -> Json:
-        if body is None or body.get("kind") != "SubjectAccessReview":
+        if path.startswith("/apis/admissionregistration.k8s.io/"):
+            if not self._stack.has_admission_policy:
+                raise KubeError(404, f"{path} not found")
+            return {}
+        if not isinstance(body, dict) or body.get("kind") != "SubjectAccessReview":
             return self._api.request(method, path, query=query, body=body)
         asked, (group,) = body["spec"]["resourceAttributes"], body["spec"]["groups"]
         resource = f"{asked['resource']}/{asked['subresource']}".rstrip("/")
-        return {"status": {"allowed": (group, asked["verb"], resource) not in self._withheld}}
+        return {"status": {"allowed": (group, asked["verb"], resource) not in self._stack.withheld}}
 
     def watch(self, path: str, query: Mapping[str, str]) -> Stream:
         return self._api.watch(path, query)

@@ -15,6 +15,13 @@ from dunnage_sandbox.lambdas import TABLE
 from dunnage_sandbox.world import World
 
 
+class Printed(str):
+    """Output in which a phrase is found wherever its lines happen to have been wrapped."""
+
+    def __contains__(self, phrase):
+        return super().__contains__(phrase) or phrase in " ".join(self.split())
+
+
 @pytest.fixture
 def world():
     return World(watcher=False)
@@ -67,7 +74,7 @@ def dunnage(world, services, monkeypatch, capsys):
 
     def run(*arguments, status=0):
         ended = main(arguments)
-        out, err = capsys.readouterr()
+        out, err = map(Printed, capsys.readouterr())
         assert ended == status, out + err
         return SimpleNamespace(out=out, err=err, json="json" in arguments and json.loads(out))
 

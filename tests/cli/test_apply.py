@@ -233,7 +233,7 @@ def test_history_says_who_changed_what_and_prints_any_version(apply, dunnage):
     assert (first["version"], first["appliedBy"], len(first["changes"])) == (1, OPERATOR, 2)
     assert [change["object"] for change in second["changes"]] == ["NodePool/default"]
     assert (
-        dunnage("history").out.splitlines()[2].endswith("user/operator  NodePool/default changed")
+        dunnage("history").out.splitlines()[-1].endswith("user/operator  NodePool/default changed")
     )
     assert list(yaml.safe_load_all(dunnage("history", "1").out)) == [node_class(), node_pool()]
     assert "no version 3" in dunnage("history", "3", status=2).err

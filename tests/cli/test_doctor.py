@@ -36,6 +36,8 @@ def granted(services):
     granted = shipped_rbac()
 
     def request(method, path, *, query=None, body=None):
+        if method == "GET":
+            return {}  # the admission policy
         asked = body["spec"]["resourceAttributes"]
         resource = f"{asked['resource']}/{asked['subresource']}".rstrip("/")
         needed = (*body["spec"]["groups"], asked["group"], resource, asked["verb"])

@@ -136,9 +136,7 @@ def test_what_launches_avoid_is_shown_with_its_cause_and_its_end(world, dunnage)
     assert explained(dunnage, "web-0")["suspects"] == suspects
     until = f"until {datetime.fromisoformat(suspect['until']):%H:%M} UTC: {suspect['why']}"
     for command in (("status",), ("explain", "web-0")):
-        lines = dunnage(*command).out.splitlines()
-        (line,) = (line for line in lines if "instance type m5.large" in line)
-        assert until in line
+        assert f"instance type m5.large for class default {until}" in dunnage(*command).out
 
 
 def test_a_dead_zone_is_named(world, dunnage):

@@ -6,6 +6,8 @@ import shlex
 import pytest
 
 from dunnage.ledger.control import Control
+from dunnage.model.holds import HOLD_DEADLINE, HOLD_LABEL
+from dunnage.model.taints import AWAITING_PODS
 from dunnage_sandbox import manifests
 from tests.aws.builders import stranger
 from tests.cli.running import typing
@@ -136,3 +138,21 @@ def test_the_commands_that_delete_what_remains_keep_the_region_and_profile(dunna
     for kind in ("stack", "instance", "table"):
         assert commands[kind].endswith(" --region us-east-1 --profile prod")
     assert commands["RBAC"] == "in cluster demo, kubectl delete -f rbac.yaml"
+
+
+def test_nodes_that_are_left_keep_no_hold_and_no_steering_taint(world, dunnage):
+    store, (first, *_) = world.cluster.store, world.cluster.nodes
+    marks = {
+        "labels": {HOLD_LABEL: "cordon"},
+        "annotations": {HOLD_DEADLINE: "2036-01-01T00:00:00Z"},
+    }
+    steering = {"key": AWAITING_PODS.key, "effect": AWAITING_PODS.effect}
+    store.patch(first, {"metadata": marks, "spec": {"unschedulable": True, "taints": [steering]}})
+    world.lambdas.delays = lambda *_: ()  # so that only the command can lift them
+
+    out = dunnage("uninstall", "--nodes", "leave", "--yes").out
+
+    node = store.current(first)
+    assert (node["spec"].get("unschedulable") or False, node["spec"]["taints"]) == (False, [])
+    assert HOLD_LABEL not in node["metadata"]["labels"]
+    assert all(len(line) <= 80 or " --region " in line for line in out.splitlines())

@@ -2,9 +2,13 @@
 
 import pytest
 
+from dunnage.aws.dry_runs import DRY_RUNS
+from dunnage.aws.errors import AwsError
 from dunnage.model.labels import TAG_CLUSTER
 from dunnage_sandbox import manifests as m
+from dunnage_sandbox.dynamodb.client import refusal
 from dunnage_sandbox.gates import KUBERNETES
+from tests.aws.builders import failing
 from tests.controllers.worlds import ZONE_A, configure, runs_all, world_of
 from tests.stack.iam import Need, ec2_arn, granting, listed, needs
 from tests.stack.stacks import ACCOUNT, FUNCTIONS, REGION, Stack
@@ -27,6 +31,7 @@ def edge_class(account):
     """Returns a class that uses every feature that takes a permission of its own."""
     account.add_role("edge")
     account.addresses.add(TAGS)
+    account.ec2.placement.add("edge", "spread")
     account.market.reserve("m5.large", ZONE_A, 1, TAGS)
     image = account.images.add("edge")
     account.client("ssm").put_parameter(Name="/images/edge", Value=image, Type="String")
@@ -35,6 +40,7 @@ def edge_class(account):
         "edge",
         role="edge",
         amiFamily="AL2023",
+        placementGroupSelector={"name": "edge"},
         amiSelectorTerms=[{"ssmParameter": "/images/edge"}],
         elasticIPSelectorTerms=[{"tags": TAGS}],
         capacityReservationSelectorTerms=[{"tags": TAGS}],
@@ -69,6 +75,13 @@ def asked():
     for kind in pools:
         world.cluster.apply(m.deployment(kind, 1, nodeSelector={CAPACITY_TYPE: kind}))
     assert runs_all(world)
+    world.lambdas.invoke("reconciler", {"detail-type": DRY_RUNS, "detail": {"request": "1"}})
+    world.run(1)
+    assert world.account.diagnostics.dry_runs
+    pricing = world.account.layer["pricing"]
+    pricing["get_products"] = failing(refusal("get_products", "AccessDeniedException", "no"))
+    world.lambdas.tolerate = lambda error: isinstance(error, AwsError)
+    world.lambdas.invoke("catalog")  # which looks at the stored one, for prices to go on with
     world.reclaim(
         next(machine.id for machine in world.ec2.live() if machine.capacity_type == "spot")
     )

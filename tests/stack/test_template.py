@@ -11,6 +11,7 @@ from benchmarks.cost import CATALOG_EVERY_HOURS, MEMORY_MB
 from dunnage.handlers.environment import Environment
 from dunnage.ledger.nodes import Nodes
 from dunnage.model.backoff import Cause
+from dunnage.model.holdups import Holdup
 from dunnage.model.plan import Obstacle
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.joining import Boot
@@ -164,7 +165,7 @@ def test_a_given_node_role_is_used_throughout():
     assert stack.outputs["PassableRoleArns"] == f"{arn},arn:a,arn:b"
 
 
-def test_only_the_functions_that_call_kubernetes_join_the_vpc():
+def test_by_default_only_the_functions_that_call_kubernetes_join_the_vpc():
     stack = Stack(VpcId="vpc-1", SubnetIds="subnet-1,subnet-2", ClusterSecurityGroupId="sg-1")
     assert [name for name in FUNCTIONS if "VpcConfig" not in stack.function(name)] == ["catalog"]
     ingress = stack.resources["ClusterIngress"]
@@ -200,7 +201,7 @@ def test_every_alarm_is_on_the_dashboard_in_the_manual_and_in_the_runbook():
 
 def test_the_runbook_has_a_row_for_every_cause_and_obstacle():
     rows = re.findall(r"^\| `(\w+)`", manual_page("runbook"), re.MULTILINE)
-    assert {*Cause, *Obstacle} - set(rows) == set()
+    assert {*Cause, *Obstacle, *Holdup} - set(rows) == set()
 
 
 def test_the_cost_page_counts_the_metrics_and_alarms_of_the_stack():

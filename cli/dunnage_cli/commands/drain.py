@@ -13,9 +13,9 @@ from dunnage.model.removal_policy import can_be_cancelled
 from dunnage_cli.claims import claim_named, name_of, spared
 from dunnage_cli.deployment import Deployment, connect
 from dunnage_cli.drain_forecast import forecast_lines
-from dunnage_cli.failures import BAD_INPUT, Failure
+from dunnage_cli.failures import BAD_INPUT, Failure, warn
 from dunnage_cli.target import Target
-from dunnage_cli.terminal import complain, show
+from dunnage_cli.terminal import show
 from dunnage_cli.wrapping import paragraphs
 
 SPARED_FOR = timedelta(hours=1)
@@ -97,7 +97,7 @@ def _request(deployment: Deployment, claim: Claim) -> str:
     if give_notice(nodes, str(claim.instance_id), Notice.OPERATOR, now) is None:
         raise Failure(f"the ledger has lost {claim.instance_id}; run `dunnage ledger check`")
     if Control(deployment.table).switches().pauses.stops_removals(claim.pool):
-        complain(f"removals are paused for pool {claim.pool}; run `dunnage resume`", warning=True)
+        warn(f"removals are paused for pool {claim.pool}; run `dunnage resume`")
     when = "" if claim.state is State.READY else " once it is ready"
     return f"will be drained and terminated{when}"
 

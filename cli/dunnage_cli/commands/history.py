@@ -13,6 +13,9 @@ from dunnage_cli.target import Target
 from dunnage_cli.terminal import Cell, show_json, show_report, table
 from dunnage_cli.versions.documents import ChangeReport, as_yaml, changes
 from dunnage_cli.versions.proposal import Proposal, stored_objects
+from dunnage_cli.wrapping import WIDTH, labelled, wrapped
+
+_LEAST_ROOM = 24  # for the changes, beside the other columns
 
 
 class VersionReport(TypedDict):
@@ -71,7 +74,7 @@ def _report(versions: Sequence[Applied]) -> list[VersionReport]:
 def _lines(report: Sequence[VersionReport]) -> Sequence[Cell]:
     if not report:
         return ["Nothing has been applied yet."]
-    rows = (
+    rows = [
         (
             str(version["version"]),
             f"{datetime.fromisoformat(version['appliedAt']):%Y-%m-%d %H:%M} UTC",
@@ -79,5 +82,20 @@ def _lines(report: Sequence[VersionReport]) -> Sequence[Cell]:
             ", ".join(f"{change['object']} {change['action']}" for change in version["changes"]),
         )
         for version in report
-    )
-    return table((">VERSION", "APPLIED", "BY", "CHANGES"), rows)
+    ]
+    heading, *starts = table((">VERSION", "APPLIED", "BY"), (row[:-1] for row in rows), fold=False)
+    indent = max(start.cell_len for start in starts) + 2
+    if indent <= WIDTH - _LEAST_ROOM:
+        lines = list(labelled(heading.plain, "CHANGES", indent))
+        lines[0].stylize("bold")
+        for start, row in zip(starts, rows, strict=True):
+            lines += labelled(start.plain, row[-1], indent)
+        return lines
+    return [
+        line
+        for number, applied_at, by, changed in rows
+        for line in (
+            *wrapped(f"Version {number}, applied {applied_at} by {by}", "bold", rest="  "),
+            *wrapped(changed or "no change", first="  ", rest="  "),
+        )
+    ]

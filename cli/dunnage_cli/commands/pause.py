@@ -1,6 +1,6 @@
 """Runs `dunnage pause` and `dunnage resume`, which need only the table."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import TypedDict
 
@@ -11,7 +11,8 @@ from dunnage_cli.deployment import Deployment, connect
 from dunnage_cli.failures import BAD_INPUT, Failure
 from dunnage_cli.options import Activity, Format
 from dunnage_cli.target import Target
-from dunnage_cli.terminal import show_report
+from dunnage_cli.terminal import Cell, show_report
+from dunnage_cli.wrapping import paragraphs
 
 Pools = frozenset[str]
 
@@ -89,8 +90,8 @@ def _switch(
     show_report(PauseReport(paused=paused), output, _lines)
 
 
-def _lines(report: PauseReport) -> list[str]:
-    return list(described(report["paused"])) or ["Nothing is paused."]
+def _lines(report: PauseReport) -> Sequence[Cell]:
+    return paragraphs(list(described(report["paused"])) or ["Nothing is paused."])
 
 
 def _require_known(pools: Collection[str], known: Collection[str]) -> None:

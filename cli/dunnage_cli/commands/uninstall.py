@@ -7,18 +7,24 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple, TypedDict
 
+from dunnage.aws.errors import AwsError
 from dunnage.controllers.interruption import give_notice
+from dunnage.kube.reader import Reader
+from dunnage.kube.transport import KubeError
 from dunnage.ledger.control import Control
 from dunnage.ledger.nodes import Nodes
 from dunnage.model.claims import Claim, Notice, State
 from dunnage.model.configuration import EVERY_POOL, Pauses
+from dunnage.model.holds import HOLD_LABEL
 from dunnage.model.removal_policy import can_be_cancelled
+from dunnage.model.taints import AWAITING_PODS
 from dunnage_cli.claims import name_of, spared
 from dunnage_cli.deployment import Deployment, connect
-from dunnage_cli.failures import BAD_INPUT, Failure
+from dunnage_cli.failures import BAD_INPUT, Failure, warn
 from dunnage_cli.options import Fate, Format
 from dunnage_cli.target import Target
-from dunnage_cli.terminal import Cell, counted, show, show_report, table
+from dunnage_cli.terminal import Cell, counted, show, show_report
+from dunnage_cli.wrapping import wrapped
 
 _POLL_SECONDS = 10
 _ALL = frozenset({EVERY_POOL})
@@ -57,6 +63,7 @@ def run(target: Target, fate: Fate, *, is_sure: bool, minutes: int, output: Form
         _confirm(deployment, fate, len(claims))
 
     _wait(deployment, fate, minutes)
+    _lift_marks(deployment)
     deployment.runtime.templates.remove_all()
     remains = [
         RemnantReport(kind=kind, name=name, removal=removal)
@@ -66,9 +73,30 @@ def run(target: Target, fate: Fate, *, is_sure: bool, minutes: int, output: Form
 
 
 def _lines(report: UninstallReport) -> Iterator[Cell]:
-    yield from ("Dunnage launches nothing more. These remain:", "")
-    rows = ((row["kind"], row["name"], row["removal"]) for row in report["remains"])
-    yield from table(("WHAT", "NAME", "TO REMOVE IT"), rows)
+    yield "Dunnage launches nothing more. These remain, each with the way to remove it:"
+    for row in report["remains"]:
+        yield ""
+        yield from wrapped(f"{row['kind']} {row['name']}", "bold")
+        yield f"  {row['removal']}"  # whole, so that its command can be copied
+
+
+def _lift_marks(deployment: Deployment) -> None:
+    """Takes holds and steering taints off the nodes, since no later pass may come to do it."""
+    if not _all_claims(deployment):
+        return
+    try:
+        actions = deployment.runtime.actions
+        for node in Reader(deployment.runtime.transport).nodes():
+            if node.hold:
+                actions.end_hold(node)
+            if AWAITING_PODS in node.taints:
+                actions.untaint(node, AWAITING_PODS)
+    except (AwsError, KubeError) as error:
+        deployment.wake("uninstalling")
+        if deployment.config().settings.is_guided:
+            why = f"cannot check that no node is still held ({error})"
+            look = f"kubectl get nodes -l {HOLD_LABEL}"
+            warn(f"{why}; keep the stack until `{look}` lists none")
 
 
 def _all_claims(deployment: Deployment) -> list[Claim]:
@@ -86,7 +114,7 @@ def _confirm(deployment: Deployment, fate: Fate, count: int) -> None:
     what = f"stops all launches and {deed} in cluster {cluster}"
     if not sys.stdin.isatty():
         raise Failure(f"this {what}; give --yes to go on", BAD_INPUT)
-    show([f"This {what}.", "Type the cluster's name to go on:"], stderr=True)
+    show([*wrapped(f"This {what}."), "Type the cluster's name to go on:"], stderr=True)
     if sys.stdin.readline().strip() != cluster:
         raise Failure("that is not its name; nothing was changed")
 

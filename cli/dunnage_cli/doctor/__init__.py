@@ -1,1 +1,1 @@
-"""The checks of `dunnage doctor`. None changes anything."""
+"""The checks of `dunnage doctor`. Only the probe of `--launch` costs anything."""

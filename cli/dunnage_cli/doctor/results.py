@@ -1,7 +1,7 @@
 """Defines the result of one of `dunnage doctor`'s checks."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict
 
 
 class Verdict(StrEnum):
@@ -18,6 +18,15 @@ class Result(NamedTuple):
 
     verdict: Verdict
     detail: str  # unless the verdict is OK, it includes what to do
+
+
+class CheckReport(TypedDict):
+    """A check's name and result."""
+
+    check: str
+    verdict: Verdict
+    detail: str
+    console: NotRequired[list[str]]  # its last lines, with the first failure of a probe
 
 
 def ok(detail: str) -> Result:

@@ -1,16 +1,18 @@
 """Checks that the functions have been doing their work."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
+from dunnage.kube.config_objects import running_karpenter
+from dunnage.kube.source import Source
 from dunnage.ledger.catalogs import Catalogs
 from dunnage.ledger.control import Control
 from dunnage.ledger.status import read_status
 from dunnage_cli.deployment import Deployment
 from dunnage_cli.doctor.results import Result, failed, ok, warning
+from dunnage_cli.price_sources import is_stale, prices_phrase, prices_report, refusals
 from dunnage_cli.terminal import counted
 
 _LATE = timedelta(minutes=10)
-_STALE = timedelta(days=1)
 
 
 def configuration(deployment: Deployment) -> Result:
@@ -26,16 +28,29 @@ def configuration(deployment: Deployment) -> Result:
     return ok(summary)
 
 
+def karpenter(deployment: Deployment) -> Result:
+    """Checks that no Karpenter acts on the NodePools that Dunnage reads from the cluster."""
+    runtime = deployment.runtime
+    source = Source(runtime.transport, runtime.check_time, runtime.workers)
+    if sign := running_karpenter(source, deployment.clock.now()):
+        return failed(
+            f"{sign}; under `source: Cluster` both would act on the same NodePools, so Dunnage "
+            "stands still: stop Karpenter, or use `source: Table`"
+        )
+    return ok("none is running")
+
+
 def catalog(deployment: Deployment) -> Result:
-    """Checks that instance types and prices have been fetched within the last day."""
+    """Checks that there are instance types, with prices from AWS of within the last day."""
     stored = Catalogs(deployment.table).load()
+    prices = prices_report(deployment.table, deployment.clock.now())
     log = f"see the log /dunnage/{deployment.cluster_name}/catalog"
-    if stored is None:
+    if stored is None or prices is None:
         return failed(f"it has not been fetched; {log}")
-    summary = f"{counted(len(stored.types), 'instance type')}, priced {stored.priced_at}"
-    now = deployment.clock.now()
-    is_stale = not stored.approximate and now - datetime.fromisoformat(stored.priced_at) > _STALE
-    return warning(f"{summary}; {log}") if is_stale else ok(summary)
+    summary = f"{counted(len(stored.types), 'instance type')}, {prices_phrase(prices)}"
+    if causes := refusals(prices):
+        return warning(f"{summary}, as AWS refuses its own: {causes}")
+    return warning(f"{summary}; {log}") if is_stale(prices) else ok(summary)
 
 
 def last_pass(deployment: Deployment) -> Result:

@@ -33,8 +33,12 @@ def selectors(deployment: Deployment, node_class: NodeClass) -> Result:
     strays += [group["GroupId"] for group in groups["SecurityGroups"] if group["VpcId"] != vpc]
     if strays:
         return failed(f"{', '.join(strays)}: not in the cluster's VPC {vpc}; narrow the selectors")
+    if not any(subnet.free_addresses for subnet in supply.subnets):
+        full = ", ".join(subnet.id for subnet in supply.subnets)
+        return failed(f"every subnet is full ({full}); free addresses, or select another")
     nearly_full = [
-        f"{subnet.id} ({subnet.zone}) has {subnet.free_addresses}"
+        f"{subnet.id} ({subnet.zone}) "
+        + (f"has {subnet.free_addresses}" if subnet.free_addresses else "is full")
         for subnet in supply.subnets
         if (subnet.free_addresses or 0) < _FEW_ADDRESSES
     ]

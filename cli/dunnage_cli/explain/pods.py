@@ -16,7 +16,11 @@ from dunnage_cli.times import clock_time
 
 def pod_report(situation: Situation, pod: Pod) -> ExplainReport:
     """Returns a pod's report. That of a pending pod has all that steers launches for it."""
-    report = bare_report("Pod", pod.key, _verdict(situation, pod), situation)
+    plan = planner.plan(situation) if pod.pending else Plan()
+    report = bare_report("Pod", pod.key, _verdict(situation, plan, pod), situation)
+    for unplaced in plan.unplaced:
+        if unplaced.pod.key == pod.key:
+            report["cause"] = unplaced.cause
     requests = pod.shape.requests.quantities()
     report["requests"] = {name: amount for name, amount in requests.items() if name != PODS}
     if pod.unreadable:
@@ -33,7 +37,7 @@ def pod_report(situation: Situation, pod: Pod) -> ExplainReport:
     return report
 
 
-def _verdict(situation: Situation, pod: Pod) -> Verdict:
+def _verdict(situation: Situation, plan: Plan, pod: Pod) -> Verdict:
     if pod.node:
         return "Scheduled", f"is on node {pod.node}"
     if not pod.pending:
@@ -41,13 +45,13 @@ def _verdict(situation: Situation, pod: Pod) -> Verdict:
             "gets no node: it is a daemon's, is gated or preempting, or kube-scheduler has not yet "
             "found it unschedulable"
         )
-    return _in_plan(situation, planner.plan(situation), pod)
+    return _in_plan(situation, plan, pod)
 
 
 def _in_plan(situation: Situation, plan: Plan, pod: Pod) -> Verdict:
     for unplaced in plan.unplaced:
         if unplaced.pod.key == pod.key:
-            return unplaced.reason, f"gets no node ({unplaced.reason}): {unplaced.message}"
+            return unplaced.reason, f"gets no node ({unplaced.cause}): {unplaced.message}"
     for launch in plan.launches:
         if any(planned.key == pod.key for planned in launch.pods):
             kind = f"{launch.capacity_type} {launch.planned.instance_type.name}"

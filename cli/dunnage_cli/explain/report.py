@@ -21,6 +21,7 @@ class ExplainReport(TypedDict):
     message: str
     problems: list[str]
     # Of a pod:
+    cause: NotRequired[str]  # if it gets no node: the verdict, or a more exact word than that
     requests: NotRequired[dict[str, str]]
     schedulerMessage: NotRequired[str]
     refusedByScheduler: NotRequired[bool]  # for minutes, though it seems to fit a ready node

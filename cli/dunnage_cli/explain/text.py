@@ -9,16 +9,20 @@ from dunnage_cli.explain.removal_rules import rule_fields
 from dunnage_cli.explain.report import ExplainReport
 from dunnage_cli.feedback import abridged, amounts, next_launch, shortfall_phrase, suspect_phrases
 from dunnage_cli.shortages import shortage_phrases
-from dunnage_cli.terminal import Cell, counted, plain
+from dunnage_cli.terminal import Cell, counted
+from dunnage_cli.wrapping import labelled, wrapped
 
 _Fields = Iterator[tuple[str, str]]  # each a label and its text
+_LABEL_WIDTH = 12
 
 
 def explain_lines(report: ExplainReport, now: datetime) -> Iterator[Cell]:
     """Yields the verdict, a labelled line for each fact behind it, and then the problems."""
-    yield plain(f"{report['kind']} {report['name']} {report['message']}", "bold")
-    yield from (f"  {label:<9} {text}" for label, text in _fields(report, now))
-    yield from (plain(f"Problem: {problem}", "red") for problem in report["problems"])
+    yield from wrapped(f"{report['kind']} {report['name']} {report['message']}", "bold")
+    for label, text in _fields(report, now):
+        yield from labelled(f"  {label}", text, _LABEL_WIDTH)
+    for problem in report["problems"]:
+        yield from wrapped(f"Problem: {problem}", "red", rest="  ")
 
 
 def _fields(report: ExplainReport, now: datetime) -> _Fields:

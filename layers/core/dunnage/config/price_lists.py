@@ -33,7 +33,7 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class PriceList:
-    """Dollars an hour by instance type and zone id, which unlike a zone's name suits any account."""
+    """Dollars an hour by instance type and zone id, which is the same in every account."""
 
     origin: Origin
     prices: Mapping[tuple[str, str], float]
@@ -69,7 +69,9 @@ def price_lists(catalog: Catalog, on_demand: Origin, spot: Origin) -> PriceLists
 
 def estimated_spot(on_demand: PriceList) -> PriceList:
     """Returns spot prices that are one share of the on-demand prices."""
-    prices = {key: round(price * ESTIMATED_SPOT_SHARE, 6) for key, price in on_demand.prices.items()}
+    prices = {
+        key: round(price * ESTIMATED_SPOT_SHARE, 6) for key, price in on_demand.prices.items()
+    }
     return PriceList(Origin(Source.ESTIMATED, on_demand.origin.priced_at), prices)
 
 

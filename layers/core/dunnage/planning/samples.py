@@ -10,7 +10,6 @@ from dunnage.model.plan import Launch
 from dunnage.model.pools import Limits
 from dunnage.model.requirements import UNCONSTRAINED, Requirements, ValueSet
 from dunnage.model.situation import Situation
-from dunnage.model.supply import Supply
 from dunnage.planning.provisioning import Provisioner
 
 # On a node with less memory than this, in MiB, ordinary daemons may not start.
@@ -27,7 +26,7 @@ def sample_launch(
     """
     pool, supply = situation.config.pools[pool_name], situation.supply
     required = pool.requirements & Requirements.from_labels(pinned or {})
-    known = Supply(supply.classes, observed=supply.observed, shortfalls=supply.shortfalls)
+    known = replace(supply, blocked={}, suspects=(), backoffs={}, trials={})
     for shortages in (supply.shortages, {}) if supply.shortages else ({},):
         for preferred in (_ROOMY, UNCONSTRAINED):
             static = replace(pool, replicas=1, min_values={}, requirements=required & preferred)
