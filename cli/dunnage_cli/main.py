@@ -245,11 +245,37 @@ def snapshot(
 
 @app.command()
 @targeted
-def doctor(target: Target, output: Output = Format.TABLE) -> None:
-    """Check access entries, RBAC, roles, subnets, AMIs and the spot role."""
+def doctor(
+    target: Target,
+    output: Output = Format.TABLE,
+    launch: Annotated[
+        bool, Option("--launch", help="Also launch, check and terminate one real node.")
+    ] = False,
+    pool: Annotated[
+        str | None, Option(metavar="NAME", help="Launch in this pool, not the cheapest.")
+    ] = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before launching.")] = False,
+) -> None:
+    """Check access, roles, subnets, keys and quotas, and make dry runs of launches."""
     from dunnage_cli.commands import doctor
 
-    doctor.run(target, output)
+    doctor.run(target, output, launch=launch, pool=pool, is_sure=yes)
+
+
+@app.command()
+@targeted
+def catalog(
+    target: Target,
+    load: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Use this catalog's prices wherever AWS denies its own."),
+    ] = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Say which prices the stack uses and how old they are, or load some."""
+    from dunnage_cli.commands import catalog
+
+    catalog.run(target, load, output)
 
 
 @app.command()
@@ -302,14 +328,20 @@ def explain(
 @targeted
 def drain(
     target: Target,
-    nodes: Annotated[list[str], Argument(metavar="NODE...", help="Names or instance ids.")],
+    nodes: Annotated[
+        list[str] | None, Argument(metavar="NODE...", help="Names or instance ids.")
+    ] = None,
     wait: Annotated[bool, Option("--wait", help="Follow the drain to its end.")] = False,
     cancel: Annotated[bool, Option("--cancel", help="Call a drain off instead.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show where the pods would go; change nothing.")
+    ] = False,
+    every: Annotated[bool, Option("--all", help="With --cancel, every drain.")] = False,
 ) -> None:
     """Find room for a node's pods, evict them, and terminate the node."""
     from dunnage_cli.commands import drain
 
-    drain.run(target, nodes, cancel=cancel, wait=wait)
+    drain.run(target, nodes or [], cancel=cancel, wait=wait, dry_run=dry_run, every=every)
 
 
 @app.command()
