@@ -3,7 +3,6 @@
 from collections import Counter
 from itertools import count
 
-from dunnage.kube.transport import KubeError
 from dunnage.ledger.status import read_status
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.joining import Boot
@@ -87,13 +86,6 @@ def on_pod_patches(world, gate):
 
     world.gates.append(only_pod_patches)
     return calls
-
-
-def refuse(status, message="no"):
-    def gate(call, send):
-        raise KubeError(status, message)
-
-    return gate
 
 
 def note(world):

@@ -14,6 +14,7 @@ from dunnage.controllers.lifecycle.garbage_collection import (
 )
 from dunnage.controllers.lifecycle.instance_sync import send_open_orders, sync_instances, terminate
 from dunnage.controllers.lifecycle.registration import register
+from dunnage.controllers.lifecycle.reservations import follow_reservations
 from dunnage.controllers.plan_and_act import may_put_off_plan, plan_and_act
 from dunnage.controllers.quick_pass import provision_quickly
 from dunnage.controllers.removal.call_off import call_off_drains
@@ -56,6 +57,7 @@ def take_steps(state: PassState, report: PassReport, plans: Plans | None) -> Non
             sync_instances(state, report, instances)
         is_synced = True
     if nodes is not None:
+        follow_reservations(state, report)
         start_urgent(state, report)
         call_off_drains(state, report)
         date_adopted_claims(state)
