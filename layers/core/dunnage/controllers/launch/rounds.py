@@ -8,6 +8,7 @@ from dunnage.aws.fleet import Refusal
 from dunnage.controllers.guidance.eligibility import is_switched_off, without_guidance
 from dunnage.controllers.guidance.patching import passes_dry_run
 from dunnage.controllers.launch.launcher import launch
+from dunnage.controllers.launch.overtaking import without_backlog
 from dunnage.controllers.launch.refusals import PASSING, denied_values
 from dunnage.controllers.launch.requests import Batch, batches
 from dunnage.controllers.launch.window import LaunchWindow
@@ -43,7 +44,7 @@ class LastRound:
 def provision(state: PassState, report: PassReport, reader: SituationReader) -> LastRound:
     """Plans and launches until nothing is refused, or the pass's rounds or time for that are up."""
     strikes = state.runtime.strikes
-    pause, rounds, window = 1, 0, None
+    pause, rounds, window, may_overtake = 1, 0, None, True
     while True:
         state.runtime.check_time()
         for stock, codes in strikes.items():
@@ -53,11 +54,16 @@ def provision(state: PassState, report: PassReport, reader: SituationReader) -> 
         situation = reader.situation()
         if is_switched_off(state, report):
             situation = without_guidance(situation)
-        provisioner = Provisioner(situation)
+        ahead = without_backlog(situation) if may_overtake else None
+        provisioner, may_overtake = Provisioner(ahead or situation), False
         plan = provisioner.plan()
         if call_off_if_buying(state, report, plan):
             continue
         if situation.config.settings.is_guided and not passes_dry_run(state, report, plan):
+            continue
+        if ahead:  # The next round plans for the rest, and again for whatever EC2 refuses here.
+            own_window = LaunchWindow(state.runtime, FOR_LAUNCHES, timedelta(0))
+            launch(state, report, ahead, batches(state, ahead, plan.launches), own_window)
             continue
         window = window or LaunchWindow(state.runtime, FOR_LAUNCHES, state.now - planning_since)
         denied_before = denied_values(state)
@@ -67,10 +73,14 @@ def provision(state: PassState, report: PassReport, reader: SituationReader) -> 
         _strike(state, refused, found_new_denial=denied_values(state) > denied_before)
         if window.is_closed or (refused and not window.is_open()):
             report.again_in(0)
-            return LastRound(situation, provisioner, plan, False, _placements(ordered))
+            return LastRound(
+                situation, provisioner, plan, is_launched=False, launched=_placements(ordered)
+            )
         if not refused or rounds == MOST_ROUNDS:
             strikes.clear()
-            return LastRound(situation, provisioner, plan, not refused, _placements(ordered))
+            return LastRound(
+                situation, provisioner, plan, is_launched=not refused, launched=_placements(ordered)
+            )
         if any(refusal.kind in PASSING for _, refusal in refused):
             state.runtime.clock.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
