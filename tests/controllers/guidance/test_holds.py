@@ -275,3 +275,18 @@ def test_pods_that_are_evicted_before_their_replacement_is_ready_are_guided_to_i
     assert runs_all(world)
     assert len(world.ec2.machines) == 6
     assert all(map(tolerated, world.cluster.pending or world.cluster.pods))
+
+
+def test_the_nodes_of_a_buffer_are_never_held():
+    template = {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "spare"}}
+    buffer = {
+        "apiVersion": "autoscaling.x-k8s.io/v1beta1",
+        "kind": "CapacityBuffer",
+        "metadata": {"name": "spare"},
+        "spec": {"podTemplateRef": {"name": "spare"}, "replicas": 2},
+    }
+    world = guided_world(buffer, template | {"template": m.template("spare")})
+    stages = history(world)
+    world.run(70)
+    assert len(world.cluster.nodes) == 1
+    assert not stages
