@@ -30,16 +30,16 @@ class Kubelets:
 
     def sync(self) -> None:
         while self._starting:
-            self._turn_ready(self._starting.pop())
+            self.turn_ready(self._starting.pop())
         booted = [m for m in self._ec2.live() if m.state == "running" and m.id not in self._joined]
         for machine in booted[: self.joins_at_once]:
-            self._join(machine)
+            self.join(machine)
         running = self.running()
         for pod in self._api.items("/api/v1/pods", "spec.nodeName!="):
             if pod["spec"]["nodeName"] in running:
                 self._tend(pod)
 
-    def _join(self, machine: Machine) -> None:
+    def join(self, machine: Machine) -> None:
         given = kubelet.Machine(
             machine.id,
             machine.name,
@@ -57,7 +57,7 @@ class Kubelets:
             lift_not_ready(self._api, machine.name)
         self._joined.add(machine.id)
 
-    def _turn_ready(self, name: str) -> None:
+    def turn_ready(self, name: str) -> None:
         status = {"conditions": [{"type": "Ready", "status": "True"}]}
         self._api.as_node(name).send("PATCH", f"/api/v1/nodes/{name}/status", {"status": status})
 
