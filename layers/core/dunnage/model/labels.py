@@ -26,6 +26,9 @@ EXCLUDE_FROM_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-bal
 # Karpenter takes a node with its class label for its own, so ours has another key.
 KARPENTER_NODE_CLASS = "karpenter.k8s.aws/ec2nodeclass"
 NODE_CLASS = "dunnage/nodeclass"
+# Karpenter's nodes carry these, and DaemonSets select them. They do not make it claim a node.
+REGISTERED = "karpenter.sh/registered"
+INITIALIZED = "karpenter.sh/initialized"
 
 # The key under which a `matchFields` term on the node's name is kept among label requirements.
 NODE_NAME = "metadata.name"

@@ -87,5 +87,7 @@ def node_labels(
         labels.CAPACITY_TYPE: capacity_type,
         labels.POOL: pool.name,
         labels.NODE_CLASS: pool.node_class,
+        labels.REGISTERED: "true",
+        labels.INITIALIZED: "true",
     }
     return current | {old: current[new] for old, new in labels.ALIASES.items()}
