@@ -21,9 +21,17 @@ def pod_enis(item: Mapping[str, Any]) -> int:
     family = item["InstanceType"].partition(".")[0]
     if item.get("Hypervisor") == "xen" or _WITHOUT_TRUNK.fullmatch(family):
         return 0
-    network, vcpus = item["NetworkInfo"], item["VCpuInfo"]["DefaultVCpus"]
-    ordinary = network.get("MaximumNetworkInterfaces") or sum(
-        card["MaximumNetworkInterfaces"] for card in network["NetworkCards"]
-    )
+    vcpus = item["VCpuInfo"]["DefaultVCpus"]
     steps = _MAINSTREAM if _MAINSTREAM_FAMILY.fullmatch(family) else _OTHERS
-    return max(0, next(total for least, total in steps if vcpus >= least) - int(ordinary))
+    return max(
+        0, next(total for least, total in steps if vcpus >= least) - _ordinary(item["NetworkInfo"])
+    )
+
+
+def _ordinary(network: Mapping[str, Any]) -> int:
+    """Returns the interfaces on all the network cards. Unlisted, there is a card for each EFA."""
+    if cards := network.get("NetworkCards"):
+        in_all = sum(card.get("MaximumNetworkInterfaces", 0) for card in cards)
+        return int(network.get("MaximumNetworkInterfaces", in_all))
+    efa = network.get("EfaInfo", {}).get("MaximumEfaInterfaces", 0)
+    return int(network["MaximumNetworkInterfaces"] * max(1, efa))
