@@ -50,6 +50,15 @@ def test_basic(example):
     assert [launch["ephemeralGiB"] for launch in hosts(plan, "reindex")] == [256]
 
 
+def test_buffers(planned):
+    monday, sunday = (
+        planned(None, "-f", EXAMPLES / "buffers", "--now", f"2026-08-0{day}T12:00:00Z")
+        for day in (3, 2)
+    )
+    assert (len(hosts(monday, "buffer:runners")) > 0, hosts(sunday, "buffer:runners")) == (True, [])
+    assert "nodes are on their way for 3" in sunday["notes"][1]
+
+
 def test_ci_runners(example):
     plan = example("ci-runners")
     assert plan["unplaced"] == []
