@@ -17,7 +17,7 @@ from dunnage.model.catalog import Catalog
 from dunnage.model.nodes import Node
 from dunnage.model.pods import Pod
 from dunnage.model.pools import Pool
-from dunnage.model.requirements import ValueSet
+from dunnage.model.requirements import Requirements, ValueSet
 from dunnage_cli.inputs.files import read_text
 from dunnage_cli.inputs.json_text import may_hold_lone_surrogate
 from dunnage_cli.inputs.syntax import Unreadable
@@ -41,14 +41,17 @@ def read_catalog(file: str) -> Catalog:
 
 
 def builtin_catalog(
-    pools: Iterable[Pool] = (), nodes: Iterable[Node] = (), pods: Iterable[Pod] = ()
+    pools: Iterable[Pool] = (),
+    nodes: Iterable[Node] = (),
+    pods: Iterable[Pod] = (),
+    priced: Iterable[Requirements] = (),
 ) -> Catalog:
     """Returns the built-in types and prices, moved to the zones that the input names.
 
-    It has only the common types, unless a pool, a node or a pod calls for another.
+    It has only the common types, unless a pool, a node, a pod or `priced` calls for another.
     """
     pools, nodes = list(pools), list(nodes)
-    catalog = _builtin(full=_calls_for_more(_builtin(full=False), pools, nodes, pods))
+    catalog = _builtin(full=_calls_for_more(_builtin(full=False), pools, nodes, pods, priced))
     named = {zone: zone for pool in pools for zone in _zones_of(pool)}
     for node in nodes:
         zone = node.labels.get(labels.ZONE, "")
@@ -70,11 +73,15 @@ def _builtin(*, full: bool) -> Catalog:
 
 
 def _calls_for_more(
-    catalog: Catalog, pools: list[Pool], nodes: list[Node], pods: Iterable[Pod]
+    catalog: Catalog,
+    pools: list[Pool],
+    nodes: list[Node],
+    pods: Iterable[Pod],
+    priced: Iterable[Requirements],
 ) -> bool:
     """Returns whether the input names a type, or a trait of one, that the catalog lacks."""
     running = {node.labels.get(labels.INSTANCE_TYPE) for node in nodes} - {None}
-    wanted = {pool.requirements for pool in pools}
+    wanted = {*(pool.requirements for pool in pools), *priced}
     wanted.update(term for shape in {pod.shape for pod in pods} for term in shape.node_terms)
     named = {
         (key, value)

@@ -134,7 +134,9 @@ def _catalog(
 ) -> Catalog | None:
     if given is None:
         pods = [*cluster.pods, *(buffer.pod for buffer in cluster.buffers if buffer.pod)]
-        return builtin_catalog(config.pools.values(), cluster.nodes, pods)
+        rules = (*config.settings.commitments, *config.overlays.values())
+        priced = [rule.requirements for rule in rules]
+        return builtin_catalog(config.pools.values(), cluster.nodes, pods, priced)
     try:
         return read_catalog(given) if isinstance(given, str) else given
     except InvalidConfig as invalid:

@@ -8,6 +8,7 @@ from dunnage.bootstrap.checks import check_user_data
 from dunnage.config.checks_buffers import buffer_faults
 from dunnage.config.checks_documents import class_warnings, conflicts, excess_replicas, zone_faults
 from dunnage.config.checks_pools import PoolCheck, allowed_types
+from dunnage.config.checks_prices import price_faults
 from dunnage.config.checks_storage import check_class
 from dunnage.config.documents import Entry
 from dunnage.config.faults import Fault, path_of
@@ -47,6 +48,7 @@ def faults_of(
         yield from (Fault(cause, path) for path, cause in template_faults(entry.sound.template))
     elif catalog:
         yield from zone_faults(entry, catalog)
+        yield from price_faults(entry, config, catalog, names_of_all_types)
     if isinstance(entry.sound, NodePool) and catalog:
         pool = config.pools[entry.sound.metadata.name]
         node_class, class_supply = config.classes.get(pool.node_class), supply.get(pool.node_class)
