@@ -7,13 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 from uuid import UUID
 
-from dunnage.aws.profiles import instance_profile_of
+from dunnage.aws.profiles import instance_profile_of, instance_profiles_of
+from dunnage.config.parsing import dig
 from dunnage.handlers.dependencies import Dependencies
 from dunnage.kube.transport import Json, Transport
 from dunnage.ledger.control import Control
 from dunnage.ledger.table import Table
 from dunnage.model.supply import ClusterInfo
-from dunnage_sandbox.account.account import Account
+from dunnage_sandbox.account.account import NODE_ROLE, Account
 from dunnage_sandbox.dynamodb.client import MemoryDynamoDB
 from dunnage_sandbox.gates import Gate, GatedClient, GatedTransport, Invocation
 from dunnage_sandbox.timeline import Killed, Timeline
@@ -73,7 +74,11 @@ class Lambdas:
             for document in documents
             if document["kind"] == "EC2NodeClass" and (role := document["spec"].get("role"))
         }
-        Control(self.table).apply(documents, now=self._clock.now(), by="sandbox", profiles=profiles)
+        reads_cluster = any(dig(document, "spec", "source") == "Cluster" for document in documents)
+        roles = {NODE_ROLE: instance_profiles_of(iam, NODE_ROLE)} if reads_cluster else {}
+        Control(self.table).apply(
+            documents, now=self._clock.now(), by="sandbox", profiles=profiles, roles=roles
+        )
 
     def announce(self, detail_type: str, detail: Json, source: str = "aws.ec2") -> None:
         """Sends an event from AWS to the interruption function, if the stack's rules pass it on."""

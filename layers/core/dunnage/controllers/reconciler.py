@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 
+from dunnage.controllers.cluster_source.sync import sync_configuration
 from dunnage.controllers.publish import publish
 from dunnage.controllers.readings import read_ahead
 from dunnage.controllers.recent import Recent
@@ -166,6 +167,7 @@ def _pass(runtime: Runtime, recent: Recent, review: Review | None = None) -> Pas
             report = PassReport(runtime.telemetry)
             reviewed = review.listing if review else None
             state = read_pass_state(runtime, report, recent=recent, reviewed=reviewed)
+            state = sync_configuration(state, report)
             if review:
                 record_review(report, review)
             # Plans that have met a conflict once would meet it again.

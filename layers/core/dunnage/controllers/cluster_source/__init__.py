@@ -1,0 +1,1 @@
+"""Takes the configuration from the cluster's objects, under `source: Cluster`."""
