@@ -16,7 +16,7 @@ from dunnage.model.situation import Situation
 from dunnage.planning.provisioning.context import PlanningContext
 from dunnage.planning.provisioning.existing.nodes import ExistingNode, existing_nodes, leaving_nodes
 from dunnage.planning.provisioning.explain import left_to_others
-from dunnage.planning.provisioning.limits.headroom import CapHeadroom, stock_charges
+from dunnage.planning.provisioning.limits.headroom import CapHeadroom
 from dunnage.planning.provisioning.packing.problem import undominated
 from dunnage.planning.provisioning.pod_groups import group_by_shape, has_preferences
 from dunnage.planning.provisioning.solve import Solver, SolveRequest
@@ -202,7 +202,9 @@ class Provisioner:
         for launch in _launches(plans):
             instance_type, pods = launch.planned.instance_type, len(launch.pods)
             headroom.spend(headroom.limited(launch.charges))
-            headroom.spend(stock_charges(launch.subnet, launch.reservation, instance_type, pods))
+            headroom.spend(
+                headroom.stock_charges(launch.subnet, launch.reservation, instance_type, pods)
+            )
         for charges in refunds:
             headroom.refund(charges)
         return headroom
