@@ -22,6 +22,7 @@ from dunnage_cli.versions.documents import Change, ChangeReport, change_lines, c
 from dunnage_cli.versions.effects import effects
 from dunnage_cli.versions.omissions import confirm, omissions
 from dunnage_cli.versions.roles import passable_profile
+from dunnage_cli.versions.source import Roles, passable_roles, refuse_cluster_objects, role_changes
 from dunnage_cli.wrapping import wrapped
 
 
@@ -76,7 +77,9 @@ class Proposal:
         with working("Checking against the account"):
             inputs, findings = self._checked(objects, values, list(faults))
             config, profiles = inputs.config, findings.profiles
-            changed = self._changes(inputs, profiles)
+            refuse_cluster_objects(self.current, inputs.documents, config.settings)
+            roles = passable_roles(self._deployment, config.settings)
+            changed = [*self._changes(inputs, profiles), *role_changes(self.current, roles)]
             on_nodes = effects(self._deployment, config, findings.supply, with_cost=dry_run)
             consequences = list(on_nodes) if changed else []
         for warning in inputs.warnings:
@@ -89,7 +92,7 @@ class Proposal:
         # Storing a version is also what mends a damaged row of switches.
         is_stored = bool(changed or self._switches.unreadable) and not dry_run
         if is_stored:
-            version = self._store(inputs, profiles)
+            version = self._store(inputs, profiles, roles)
         report = ApplyReport(
             version=version,
             stored=is_stored,
@@ -155,7 +158,7 @@ class Proposal:
                 changed.append(Change(subject, "changed", diff))
         return changed
 
-    def _store(self, inputs: Inputs, profiles: dict[str, str]) -> int:
+    def _store(self, inputs: Inputs, profiles: dict[str, str], roles: Roles) -> int:
         deployment = self._deployment
         by = call(deployment.outside.client("sts").get_caller_identity)["Arn"]
         try:
@@ -165,6 +168,7 @@ class Proposal:
                 by=by,
                 profiles=profiles,
                 over=self._switches,
+                roles=roles,
             )
         except ConflictError as error:
             cause = "someone else has just applied or paused; nothing was stored, so run it again"
