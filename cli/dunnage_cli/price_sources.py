@@ -11,6 +11,7 @@ from dunnage.ledger.table import Table
 from dunnage_cli.times import duration
 
 _STALE_SECONDS = 24 * 3600
+_CLOCK_SKEW_SECONDS = 300
 _WORDS = {
     Source.AWS: "from AWS",
     Source.LOADED: "from a loaded catalog",
@@ -23,7 +24,7 @@ class OriginReport(TypedDict):
 
     source: Source
     pricedAt: str
-    ageSeconds: float | None  # None if `pricedAt` is no date
+    ageSeconds: float | None  # None if `pricedAt` is no date in the past
     why: str  # the error with which AWS refuses its own prices, if it does
 
 
@@ -75,7 +76,8 @@ def _origin_report(origin: Origin, now: datetime) -> OriginReport:
     for text in (origin.priced_at, f"{origin.priced_at}-01"):  # it may name only a month
         with suppress(ValueError):
             moment = datetime.fromisoformat(text)
-            age = max(0.0, (now - moment.replace(tzinfo=moment.tzinfo or UTC)).total_seconds())
+            seconds = (now - moment.replace(tzinfo=moment.tzinfo or UTC)).total_seconds()
+            age = max(0.0, seconds) if seconds > -_CLOCK_SKEW_SECONDS else None
             break
     return OriginReport(
         source=origin.source, pricedAt=origin.priced_at, ageSeconds=age, why=origin.why

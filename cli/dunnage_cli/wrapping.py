@@ -22,13 +22,14 @@ def wrapped(text: object, style: str = "", *, first: str = "", rest: str = "") -
     escaped = plain(text).plain
     guarded = _COMMAND.sub(lambda command: command[0].replace(" ", _UNBROKEN_SPACE), escaped)
     room = WIDTH - max(len(first), len(rest))
-    words = [
-        piece
-        for word in guarded.split(" ")
-        for piece in ([word] if "`" in word else re.findall(f".{{1,{room}}}", word))
-    ]
+    words: list[str] = []
+    for word in guarded.split(" "):
+        is_whole = "`" in word or (words and len(word) <= WIDTH)
+        words += [word] if is_whole else re.findall(f".{{1,{room}}}", word)
     wrapper = TextWrapper(WIDTH, first, rest, break_long_words=False, break_on_hyphens=False)
-    lines = wrapper.wrap(" ".join(words)) or [first.rstrip()]
+    head, *tail = wrapper.wrap(" ".join(words)) or [first.rstrip()]
+    # A long word, such as an ARN, gives up some of its indent rather than be broken.
+    lines = [head, *(more if "`" in more else more[-WIDTH:] for more in tail)]
     return [Text(written.replace(_UNBROKEN_SPACE, " "), style=style) for written in lines]
 
 
