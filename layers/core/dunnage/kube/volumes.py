@@ -216,6 +216,16 @@ class Volumes:
         )
         return PodVolumeConstraints(terms, tuple(sorted(drivers.items())), next(obstacles, ""))
 
+    def attached_claims(self, namespace: str, volumes: Iterable[Json]) -> tuple[tuple[str, str], ...]:
+        """Returns the CSI driver and `namespace/name` of each claim that a pod names and attaches."""
+        names = {_claim_name("", volume) for volume in volumes if "persistentVolumeClaim" in volume}
+        return tuple(
+            (driver, f"{namespace}/{name}")
+            for name in sorted(names)
+            if (CLAIM_KIND, f"{namespace}/{name}") not in self._unreadable
+            and (driver := self._need(self._claims.get((namespace, name))).driver)
+        )
+
     def selected_node(self, namespace: str, pod: str, volumes: Iterable[Json]) -> str | None:
         """Returns the node that one of a pod's volumes is being made for, if there is one.
 

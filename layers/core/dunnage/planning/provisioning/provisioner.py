@@ -14,6 +14,7 @@ from dunnage.model.plan import Launch, Obstacle, Plan, Unplaced
 from dunnage.model.pods import Pod, PodShape
 from dunnage.model.situation import Situation
 from dunnage.planning.provisioning.context import PlanningContext
+from dunnage.planning.provisioning.existing.daemons import crowded_out_daemons
 from dunnage.planning.provisioning.existing.nodes import ExistingNode, existing_nodes, leaving_nodes
 from dunnage.planning.provisioning.explain import left_to_others
 from dunnage.planning.provisioning.limits.headroom import CapHeadroom
@@ -106,7 +107,10 @@ class Provisioner:
         leaving = (node.name for node in leaving_nodes(self._situation))
         pods = [*cluster.pending, *self._displaced(leaving), *cluster.placeholders]
         replicas = list(self._missing_replicas((), ()))
-        return self._solve((), pods, replicas, self._nodes, (), ()) if pods or replicas else Plan()
+        plan = self._solve((), pods, replicas, self._nodes, (), ()) if pods or replicas else Plan()
+        if cluster.closed_nodes:  # a review, which reads every node, reports on the daemons
+            return plan
+        return replace(plan, notes=(*plan.notes, *crowded_out_daemons(self._situation)))
 
     @cached_property
     def _nodes(self) -> list[ExistingNode]:

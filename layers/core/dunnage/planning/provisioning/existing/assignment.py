@@ -163,7 +163,7 @@ class ExistingNodeAssignment:
         with_room = self._with_room(group) if pods else []
         if with_room and is_placeholder(pods[0]):
             # A buffer keeps an otherwise empty node only if it must, and then the smallest.
-            with_room.sort(key=lambda number: _room_if_idle(self._nodes[number]))
+            with_room.sort(key=lambda number: _fullest_first(self._nodes[number]))
         if not group.constraints.topology_keys:
             for number in with_room:
                 if not pods:
@@ -261,9 +261,9 @@ class ExistingNodeAssignment:
                 self.placement_order.append((pod, group, node))
 
 
-def _room_if_idle(node: ExistingNode) -> Vector:
-    """Returns the free room of a node that runs only daemons, and () for any other."""
-    return node.free if all(pod.belongs_to_node for pod in node.pods) else ()
+def _fullest_first(node: ExistingNode) -> tuple[bool, Vector]:
+    """Returns a sort key: nodes that run more than daemons first, then those with least room."""
+    return all(pod.belongs_to_node for pod in node.pods), node.free
 
 
 def _scheduling_order(group: PodGroup, domains: Domains, in_any_order: bool) -> tuple[int, ...]:
