@@ -137,8 +137,10 @@ class PodParser:
             raise TypeError(name)
         node = spec.get("nodeName")
         selected_node = None
+        volume_claims: tuple[tuple[str, str], ...] = ()
         if volumes and self._volumes:
             shape = self._add_volumes(shape, self._volumes().needs(namespace, name, volumes))
+            volume_claims = self._volumes().attached_claims(namespace, volumes)
             if not node:
                 selected_node = self._volumes().selected_node(namespace, name, volumes)
         if self._offline:
@@ -177,6 +179,7 @@ class PodParser:
             deletion_deadline=timestamp(deleted) if deleted else None,
             reserved_node=intern(reserved_nodes[-1]) if reserved_nodes else "",
             times_reserved=len(reserved_nodes),
+            volume_claims=volume_claims,
         )
         if owner[0] == "DaemonSet":
             newest = self.daemon_pods.get((namespace, owner[1]))

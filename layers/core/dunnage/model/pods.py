@@ -85,6 +85,8 @@ class Pod:
     unreadable: str = ""  # the fields that could not be read, and why; its shape is unsupported
     reserved_node: str = ""  # `Claim.short_id` of the node that guided placement last gave it
     times_reserved: int = 0  # how many nodes guided placement has given it
+    # The CSI driver and `namespace/name` of each attached claim that other pods could mount too.
+    volume_claims: tuple[tuple[str, str], ...] = ()
 
     @property
     def key(self) -> str:
