@@ -5,15 +5,17 @@ The planner, the drain, the evictor, the CLI and the table in docs/disruption.md
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import Enum, auto
 
-from dunnage.model.claims import Claim, Notice, Reason, State
+from dunnage.model.claims import Claim, Move, Notice, Reason, State
 from dunnage.model.configuration import Settings
 from dunnage.model.nodes import Node
 from dunnage.model.pools import Pool
 
 LONGEST_REPAIR_DRAIN = timedelta(minutes=10)
+# A consolidation evicts in waves for this long from its start, and after that all at once.
+WAVES_FOR = timedelta(minutes=10)
 NO_SPOT_TO_SPOT = "the Settings have spotToSpot: Disabled"
 
 
@@ -218,6 +220,15 @@ POLICIES: tuple[RemovalPolicy, ...] = (
         notice=Notice.HEALTH,
         message="AWS Health has scheduled an event for its instance",
     ),
+    replace(
+        _REQUESTED,
+        reason=Reason.INTERRUPTED,
+        when="Its capacity block ends in 40 minutes",
+        replacement=Replacement.ALONGSIDE,
+        called_off_by=frozenset(),
+        notice=Notice.BLOCK_ENDING,
+        message="its capacity block is about to end",
+    ),
     _SPOT_WARNING,
     replace(
         _SPOT_WARNING,
@@ -284,6 +295,19 @@ def is_urgent(claim: Claim) -> bool:
     """Returns whether EC2 has said that it is about to end the claim's instance."""
     noticed = policy_on_notice(claim.notice)
     return noticed is not None and noticed.is_urgent
+
+
+def moves_in_force(claim: Claim, settings: Settings, now: datetime) -> tuple[Move, ...]:
+    """Returns the moves that a drain still keeps to: none, once a notice has taken it over."""
+    leaving = claim.leaving
+    if leaving is None or not leaving.moves or claim.state is not State.DRAINING:
+        return ()
+    policy = policy_of(claim)
+    is_consolidation = policy is not None and policy.reason is Reason.UNDERUTILIZED
+    is_guided = settings.is_guided and not settings.shadow
+    return (
+        leaving.moves if is_consolidation and is_guided and now < leaving.since + WAVES_FOR else ()
+    )
 
 
 def can_be_cancelled(claim: Claim) -> bool:

@@ -10,6 +10,7 @@ from dunnage.controllers.removal.call_off import call_off, call_off_drains, drai
 from dunnage.controllers.removal.eviction import Evictor
 from dunnage.controllers.removal.eviction_round import to_evict
 from dunnage.controllers.removal.room import Room
+from dunnage.controllers.removal.steering import Steering
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
 from dunnage.controllers.tasks import call, run_tasks, save
@@ -58,15 +59,16 @@ def step_drains(state: PassState, report: PassReport, provisioned: Plan | None) 
     before it.
     """
     call_off_drains(state, report)
-    evictor, room = Evictor(state), Room(state, provisioned)
+    evictor, room, steering = Evictor(state), Room(state, provisioned), Steering(state)
 
     async def step(claim: Claim) -> None:
         if claim.leaving:
             with report.isolating(drain_of(claim)):
-                await _Drain(state, report, evictor, room, claim, claim.leaving).step()
+                await _Drain(state, report, evictor, room, steering, claim, claim.leaving).step()
 
     drains = state.ledger.having(State.DRAINING)
     run_tasks(state, (step(claim) for claim in drains if is_urgent(claim)))
+    steering.update_taints(report)
     # Without EC2's listing the pass knows too little to do anything that can wait.
     if state.instances is not None:
         others = [claim for claim in drains if not is_urgent(claim)]
@@ -94,6 +96,7 @@ class _Drain:
         report: PassReport,
         evictor: Evictor,
         room: Room,
+        steering: Steering,
         claim: Claim,
         leaving: Departure,
     ) -> None:
@@ -101,6 +104,7 @@ class _Drain:
         self._report = report
         self._evictor = evictor
         self._room = room
+        self._steering = steering
         self._claim = claim
         self._notice = claim.notice  # each store may bring a newer one
         self._leaving = leaving
@@ -141,7 +145,7 @@ class _Drain:
             node = await self._tainted(node)
             if not (self._has_taint_settled or self._policy.is_urgent):
                 await self._store(self._leaving)
-            elif wait := self._known_wait(node):
+            elif wait := self._known_wait(node) or self._steering.wait(self._claim):
                 await self._wait(wait)
             else:
                 # The pass's own reader renews the lease, which a worker may not do.
@@ -238,8 +242,9 @@ class _Drain:
 
     async def _evict(self, node: Node, pods: Sequence[Pod]) -> None:
         state, claim, policy = self._state, self._claim, self._policy
+        not_yet = self._steering.not_yet(claim)
         leaving = await self._evictor.make_round(
-            node, pods, self._leaving, spare_bare=policy.spares_bare_pods
+            node, pods, self._leaving, spare_bare=policy.spares_bare_pods, not_yet=not_yet
         )
         self._leaving = leaving
         if not leaving.blocker and self._has_taint_settled:

@@ -1,6 +1,6 @@
 """Evicts a node's pods, and says when its instance may end."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -62,17 +62,24 @@ class Evictor:
         return leaving
 
     async def make_round(
-        self, node: Node, pods: Sequence[Pod], leaving: Departure, *, spare_bare: bool
+        self,
+        node: Node,
+        pods: Sequence[Pod],
+        leaving: Departure,
+        *,
+        spare_bare: bool,
+        not_yet: Collection[str] = (),
     ) -> Departure:
         """Evicts what may be evicted, and returns the departure with what it still waits for.
 
         The result has no blocker once the instance may end, and has its clocks stopped if an
         eviction failed. With `spare_bare`, a pod with no controller stays until the deadline.
+        The pods whose uids are in `not_yet` wait for a later wave.
         """
         runtime, now = self._state.runtime, self._state.now
         if leaving.deadline and now >= leaving.deadline:
             return replace(leaving, blocker="")
-        steps = plan_round(pods, leaving, now, spare_bare=spare_bare)
+        steps = plan_round(pods, leaving, now, spare_bare=spare_bare, not_yet=not_yet)
         due = [step for step in steps if not step.stays_because]
         replies = await call_all(
             [partial(take_step, runtime.actions, runtime.clock, step) for step in due]
@@ -80,6 +87,8 @@ class Evictor:
         errors = {step.pod.key: reply.result() for step, reply in zip(due, replies, strict=True)}
         if None in errors.values():
             leaving = replace(leaving, evicted_at=now)
+        evicted = {key for key, error in errors.items() if error is None}
+        leaving = _with_moves_left(leaving, pods, evicted)
         refusals = []
         for pod, why, _ in steps:
             if error := errors.get(pod.key):
@@ -122,6 +131,21 @@ class Evictor:
         if waited < _TO_DETACH and (volumes := self._attached().get(node.name)):
             return f"{volumes} of its volumes are still attached"
         return ""
+
+
+def _with_moves_left(
+    leaving: Departure, pods: Sequence[Pod], evicted: Collection[str]
+) -> Departure:
+    """Drops the moves of the pods that are being recreated. `evicted` holds keys of pods.
+
+    A StatefulSet's pod keeps its move until it has gone, since only then is it made again.
+    """
+    left = {
+        pod.uid
+        for pod in pods
+        if pod.owner_kind == "StatefulSet" or not (pod.terminating or pod.key in evicted)
+    }
+    return replace(leaving, moves=tuple(move for move in leaving.moves if move.pod in left))
 
 
 def _read_once(read: Callable[[], T]) -> Callable[[], T]:

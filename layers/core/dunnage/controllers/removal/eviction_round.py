@@ -3,7 +3,7 @@
 The reconciler and the interruption function share it, so it needs nothing of a pass.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from http import HTTPStatus
 from typing import NamedTuple
@@ -15,9 +15,8 @@ from dunnage.model.clock import Clock
 from dunnage.model.labels import DO_NOT_DISRUPT
 from dunnage.model.pods import Pod
 from dunnage.model.taints import DISRUPTED, untolerated
-from dunnage.planning.removal.blockers import movable
+from dunnage.planning.removal.blockers import is_critical, movable
 
-_CRITICAL = 2_000_000_000  # the priority of system-cluster-critical
 _PAST_GRACE = timedelta(seconds=60)  # a pod that is still there by then has a dead kubelet
 _AFTER_CONFLICTS = (0.2, 0.5)  # seconds before each further attempt
 
@@ -31,12 +30,17 @@ class PodStep(NamedTuple):
 
 
 def plan_round(
-    pods: Sequence[Pod], leaving: Departure, now: datetime, *, spare_bare: bool
+    pods: Sequence[Pod],
+    leaving: Departure,
+    now: datetime,
+    *,
+    spare_bare: bool,
+    not_yet: Collection[str] = (),
 ) -> list[PodStep]:
     """Returns a step for each of a node's pods that has yet to be told to go.
 
     No step depends on another. With `spare_bare`, a pod with no controller stays until the
-    deadline.
+    deadline. The pods whose uids are in `not_yet` stay too, and their steps come last.
     """
     has_ordinary = any(_is_ordinary(pod) and not _is_overdue(pod, leaving, now) for pod in pods)
 
@@ -50,12 +54,15 @@ def plan_round(
             return PodStep(pod, f"pod {pod.key} is annotated {DO_NOT_DISRUPT}")
         if spare_bare and not pod.owner_kind:
             return PodStep(pod, f"pod {pod.key} has no controller to recreate it")
+        if pod.uid in not_yet:
+            return PodStep(pod, f"pod {pod.key} moves in a later wave")
         # Critical pods serve the others, so they go last.
         if has_ordinary and not _is_ordinary(pod):
             return PodStep(pod, f"critical pod {pod.key} goes after the others")
         return PodStep(pod)
 
-    return [step_for(pod) for pod in to_evict(pods, leaving)]
+    in_turn = sorted(to_evict(pods, leaving), key=lambda pod: pod.uid in not_yet)
+    return [step_for(pod) for pod in in_turn]
 
 
 def take_step(actions: Actions, clock: Clock, step: PodStep) -> KubeError | None:
@@ -98,7 +105,7 @@ def has_come_back(pod: Pod, leaving: Departure) -> bool:
 
 
 def _is_ordinary(pod: Pod) -> bool:
-    return not pod.belongs_to_node and pod.shape.priority < _CRITICAL
+    return not (pod.belongs_to_node or is_critical(pod))
 
 
 def _is_overdue(pod: Pod, leaving: Departure, now: datetime) -> bool:

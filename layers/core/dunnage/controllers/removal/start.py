@@ -1,6 +1,7 @@
 """Starts drains: those that a plan decided on, and those that cannot wait for one."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from dunnage.controllers.launch.launcher import authority, hold, launch
@@ -11,12 +12,13 @@ from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
 from dunnage.ledger.merging import NewNoticeError
 from dunnage.ledger.rebalances import record_rebalance
-from dunnage.model.claims import Claim, Departure, Notice, State
+from dunnage.model.claims import Claim, Departure, Move, Notice, State
 from dunnage.model.labels import SPOT
 from dunnage.model.plan import Launch, Plan, Removal
 from dunnage.model.removal_policy import RemovalPolicy, policy_for, policy_of
 from dunnage.model.situation import Situation
 from dunnage.model.supply import Stock
+from dunnage.planning.removal.waves import moves_by_node
 
 
 def start_urgent(state: PassState, report: PassReport) -> None:
@@ -42,13 +44,31 @@ def start_removals(state: PassState, report: PassReport, situation: Situation, p
         for names, launches in replacements.items()
     ]
     commands += [([removal], []) for removal in removals.values()]
+    moves = _planned_moves(situation, plan)
     for together, launches in commands:
         state.runtime.check_time()
         with report.isolating(f"start to drain node {together[0].node}"):
             try:
-                _start(state, report, situation, together, launches)
+                _start(state, report, situation, together, launches, moves)
             except NewNoticeError:
                 report.again_in(0)
+
+
+def _planned_moves(situation: Situation, plan: Plan) -> Mapping[str, Sequence[Move]]:
+    """Returns the moves of each node that is consolidated, if placement is guided."""
+    if not (situation.config.settings.is_guided and plan.removals):
+        return {}
+    claim_ids = {claim.node: claim.id for claim in situation.claims if claim.node}
+    by_node = moves_by_node(plan, claim_ids)
+    return {name: _renamed(moves, claim_ids) for name, moves in by_node.items()}
+
+
+def _renamed(moves: Sequence[Move], claim_ids: Mapping[str, str]) -> tuple[Move, ...]:
+    """Returns the moves with each destination that has one of these claims named by its id."""
+    return tuple(
+        replace(move, destination=claim_ids.get(move.destination, move.destination))
+        for move in moves
+    )
 
 
 def _must_answer_notice(claim: Claim, policy: RemovalPolicy) -> bool:
@@ -82,6 +102,7 @@ def _start(
     situation: Situation,
     removals: list[Removal],
     launches: list[Launch],
+    moves: Mapping[str, Sequence[Move]],
 ) -> None:
     """Starts the drains of nodes that go together, unless a replacement cannot be requested.
 
@@ -105,7 +126,20 @@ def _start(
     else:
         # Drains are stored first: cut short here, they find no replacement and are called off.
         # The other way round, a replacement would be paid for with nothing waiting for it.
-        draining = [_draining(state, removal, waits_for=claim_ids) for removal in removals]
+        new_claims = {
+            planned.node.name: claim.id
+            for batch in requested
+            for planned, claim in zip(batch.launches, batch.claims, strict=True)
+        }
+        draining = [
+            _draining(
+                state,
+                removal,
+                waits_for=claim_ids,
+                moves=_renamed(moves.get(removal.node, ()), new_claims),
+            )
+            for removal in removals
+        ]
         state.ledger.save_together(draining, authority(state, situation))
         launch(state, report, situation, requested)
     for claim in draining:
@@ -118,11 +152,12 @@ def _draining(
     *,
     waits_for: tuple[str, ...] = (),
     successor: str | None = None,
+    moves: tuple[Move, ...] = (),
 ) -> Claim:
     claim = state.ledger.claims[removal.claim]
     notice = policy_for(removal.reason, claim.notice).notice
     leaving = Departure(
-        removal.reason, removal.message, state.now, waits_for, successor, notice=notice
+        removal.reason, removal.message, state.now, waits_for, successor, notice=notice, moves=moves
     )
     return replace(claim, state=State.DRAINING, leaving=leaving, spared_until=None)
 

@@ -11,6 +11,13 @@ from dunnage.model.pods import EPOCH, Pod
 from dunnage.model.pools import Pool
 from dunnage.model.removal_policy import Protection, RemovalPolicy
 
+_CRITICAL = 2_000_000_000  # the priority of system-cluster-critical
+
+
+def is_critical(pod: Pod) -> bool:
+    """Returns whether the pod serves the others, so that a drain evicts it after them."""
+    return pod.shape.priority >= _CRITICAL
+
 
 def movable(pods: Iterable[Pod]) -> tuple[Pod, ...]:
     """Returns the pods that a drain evicts, and that then need a place elsewhere."""

@@ -3,17 +3,18 @@
 A pass makes a fixed number of trials, on the nodes that waste the most.
 """
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Hashable, Sequence
 
 from dunnage.model.claims import Reason
 from dunnage.model.plan import Plan
+from dunnage.model.pods import Pod, PodShape
 from dunnage.planning.removal import savings
 from dunnage.planning.removal.blockers import restart_blocker
 from dunnage.planning.removal.candidates import Candidate, eviction_weight, rotated
 from dunnage.planning.removal.preferences import keep_preferences
 from dunnage.planning.removal.replacement import replace_first
 from dunnage.planning.removal.state import Command, RemovalState
+from dunnage.planning.removal.swings import Swings
 
 LARGEST_GROUP = 64
 GROUP_TRIALS = 12
@@ -22,6 +23,7 @@ SINGLE_TRIALS = 12
 # had without it. Or else one node that is never quiet would stop all consolidation.
 SHARE_WITHOUT_WAITING = 0.75
 _TOO_SOON = "the saving would not yet repay the move"
+_SWINGING = "most of its pods come and go with demand"
 
 
 class ConsolidationSearch:
@@ -29,17 +31,28 @@ class ConsolidationSearch:
 
     def __init__(self, state: RemovalState) -> None:
         self._state = state
-        self._pod_cost = cache(lambda shape: state.provisioner.worth(shape))
+        self._pod_costs: dict[Hashable, float] = {}
+        self._shape_costs: dict[PodShape, float] = {}
         self._trials_left = 0
         self._busy_until = {
             name: candidate.consolidatable_at
             for name, candidate in state.candidates.items()
             if state.situation.now < candidate.consolidatable_at
         }
+        swings = Swings(state.situation)
+        state.review_again_at(swings.until)
+        self._emptying = {
+            name for name, each in state.candidates.items() if swings.will_empty(each)
+        }
+        self._expected = state.expect(swings.absent) if swings.absent else []
+
+    def ranked(self) -> list[Candidate]:
+        """Returns the nodes that may be consolidated, the most wasteful first."""
+        return sorted(filter(self._is_eligible, self._state.staying), key=self._rank)
 
     def consolidate(self) -> None:
         """Tries groups of the most wasteful nodes, and then single nodes."""
-        ranked = sorted(filter(self._is_eligible, self._state.staying), key=self._rank)
+        ranked = self.ranked()
         self._trials_left = GROUP_TRIALS
         while self._accept_best(self._nested_groups(ranked)):
             pass
@@ -66,10 +79,23 @@ class ConsolidationSearch:
             return False
         if not (candidate.node.ready and candidate.moving and candidate.cost > 0):
             return False
+        if candidate.name in self._emptying:
+            self._keep(candidate, _SWINGING)
+            return False
         if not savings.could_repay(candidate, state.situation.now, self._pod_cost):
             self._keep(candidate, _TOO_SOON)
             return False
         return True
+
+    def _pod_cost(self, shape: PodShape) -> float:
+        """Returns `Provisioner.worth`, which shapes share if they fit the same nodes alike."""
+        if shape not in self._shape_costs:
+            needs = shape.requests, shape.attachments
+            key = needs, shape.node_terms, shape.volume_terms, shape.tolerations
+            if key not in self._pod_costs:
+                self._pod_costs[key] = self._state.provisioner.worth(shape)
+            self._shape_costs[shape] = self._pod_costs[key]
+        return self._shape_costs[shape]
 
     def _utilisation(self, candidate: Candidate) -> float:
         """Returns about the share of a node's cost that its pods would cost without waste."""
@@ -90,8 +116,8 @@ class ConsolidationSearch:
         else:
             self._accept_best([[candidate]])
 
-    def _nested_groups(self, ranked: Sequence[Candidate]) -> list[list[Candidate]]:
-        """Returns the most wasteful nodes that may go together, their first half, and so on."""
+    def _largest_group(self, ranked: Sequence[Candidate]) -> list[Candidate]:
+        """Returns the first of these nodes that the budgets let go together."""
         state, budgets = self._state, self._state.budgets.fork()
         group: list[Candidate] = []
         for candidate in ranked:
@@ -102,7 +128,11 @@ class ConsolidationSearch:
             if not state.removal_blocker(candidate, Reason.UNDERUTILIZED, budgets):
                 budgets.spend(candidate)
                 group.append(candidate)
-        groups = []
+        return group
+
+    def _nested_groups(self, ranked: Sequence[Candidate]) -> list[list[Candidate]]:
+        """Returns the most wasteful nodes that may go together, their first half, and so on."""
+        group, groups = self._largest_group(ranked), []
         while len(group) > 1:
             groups.append(group)
             group = group[: (len(group) + 1) // 2]
@@ -122,19 +152,31 @@ class ConsolidationSearch:
                 self._keep(group[0], outcome)
         if not commands:
             return False
-        best = max(commands, key=self._net_saving)
-        self._state.accept(best, Reason.UNDERUTILIZED, self._message(best))
+        self._accept(max(commands, key=self._net_saving))
         return True
 
+    def _accept(self, command: Command) -> None:
+        self._state.accept(command, Reason.UNDERUTILIZED, self._message(command))
+
     def _trial(self, group: Sequence[Candidate]) -> Command | str:
+        """Returns the command for a group, which keeps room for the pods that are expected back."""
+        names = {candidate.name for candidate in group}
+        expected = [pod for pod in self._expected if pod.node in names]
+        outcome = self._trial_with(group, expected)
+        if expected and isinstance(outcome, str):
+            return f"it has room for pods that keep coming back, and with those {outcome}"
+        return outcome
+
+    def _trial_with(self, group: Sequence[Candidate], expected: Sequence[Pod]) -> Command | str:
         """Returns the command for a group, which moves no pod to a node that is still busy."""
         state = self._state
-        plan = state.what_if(group)
+        plan = state.what_if(group, pods=expected, avoid=self._emptying)
         busy = [placement.node for placement in plan.placed if placement.node in self._busy_until]
         if not busy:
-            return self._checked(group, plan)
-        after_waiting = self._checked(group, plan)
-        at_once = self._checked(group, state.what_if(group, avoid=self._busy_until))
+            return self.checked(group, plan)
+        after_waiting = self.checked(group, plan)
+        avoided = self._emptying.union(self._busy_until)
+        at_once = self.checked(group, state.what_if(group, pods=expected, avoid=avoided))
         if isinstance(after_waiting, str) or (
             isinstance(at_once, Command)
             and savings.saving(state, at_once)
@@ -143,7 +185,8 @@ class ConsolidationSearch:
             return at_once
         return f"its pods would move to {busy[0]}, whose consolidateAfter has not passed"
 
-    def _checked(self, group: Sequence[Candidate], plan: Plan) -> Command | str:
+    def checked(self, group: Sequence[Candidate], plan: Plan) -> Command | str:
+        """Returns the command for a what-if, or why it is no consolidation worth making."""
         state = self._state
         outcome = replace_first(state, group, plan)
         if isinstance(outcome, Command):

@@ -9,6 +9,7 @@ from dunnage.model.nodes import Node
 from dunnage.model.pools import Pool, node_labels
 from dunnage.model.situation import Situation
 from dunnage.model.supply import ClassSupply
+from dunnage.planning.removal.drift_placement import placement_drift
 
 
 def drift(situation: Situation, claim: Claim, node: Node, pool: Pool) -> str:
@@ -31,6 +32,7 @@ def drift(situation: Situation, claim: Claim, node: Node, pool: Pool) -> str:
                 return f"pool {pool.name} now requires {key} {allowed}"
     class_supply = situation.supply.classes.get(node_class.name)
     selection = _deselected(claim, instance_type, class_supply) if class_supply else ""
+    selection = selection or placement_drift(claim, node.labels, node_class, class_supply)
     return selection and f"class {node_class.name} {selection}"
 
 

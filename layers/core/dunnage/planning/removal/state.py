@@ -8,7 +8,7 @@ from functools import cached_property
 
 from dunnage.model.caps import Cap, summed
 from dunnage.model.claims import Claim, Reason
-from dunnage.model.plan import Launch, Plan, Removal
+from dunnage.model.plan import Launch, Placement, Plan, Removal
 from dunnage.model.pods import FOREVER, Pod
 from dunnage.model.removal_policy import RemovalPolicy
 from dunnage.model.situation import Situation
@@ -107,6 +107,16 @@ class RemovalState:
         """The candidates that no accepted command removes."""
         candidates = self.candidates.values()
         return [candidate for candidate in candidates if candidate.name not in self.removals]
+
+    @property
+    def placements(self) -> list[Placement]:
+        """Where the accepted commands put pods on nodes that exist."""
+        return [
+            placement
+            for command in self._commands
+            if command.leaving
+            for placement in command.plan.placed
+        ]
 
     @property
     def provisioner(self) -> Provisioner:
@@ -234,6 +244,12 @@ class RemovalState:
         self.prices.accept(command.claims, launches)
         self._commands.append(command)
 
+    def expect(self, pods: Sequence[Pod]) -> list[Pod]:
+        """Sets room aside for pods that do not exist yet, and returns those that fit, as bound."""
+        placed = self.provisioner.what_if((), pods=pods).placed
+        self._commands.append(Command((), Plan(placed=placed)))
+        return [replace(placement.pod, node=placement.node) for placement in placed]
+
     def keep(self, candidate: Candidate, why: str, *, although: str = "") -> None:
         """Records why a node stays. If `although` gives a cause for it to go, the plan says so."""
         explanation = f"{although}, but {why}" if although else why
@@ -260,6 +276,7 @@ class RemovalState:
         held_back = (f"Removals are held back: {why}" for why in sorted(pool_wide))
         return Plan(
             launches=tuple(self.launches),
+            placed=tuple(self.placements),
             removals=tuple(self.removals.values()),
             notes=(*self._buffer_notes, *held_back, *notes),
             review_at=self._review_at,
