@@ -1,5 +1,7 @@
 """What `validate` and `plan` say of a class's interfaces, placement, kubelet and user data."""
 
+import re
+
 import pytest
 
 from dunnage.config.loader import load_config
@@ -120,3 +122,11 @@ def test_a_plan_from_files_assumes_the_partitions_that_a_pod_asks_for(planned):
     assert (wanted | {labels.PLACEMENT_GROUP_ID: "pg-0abc"}).items() <= launch["node"]["metadata"][
         "labels"
     ].items()
+
+
+def test_nested_virtualization_is_planned_from_a_catalog_that_lists_no_processor_features(planned):
+    documents = with_class(cpuOptions={"nestedVirtualization": "enabled"})
+    (launch,) = planned([*documents, pod("vm")])["launches"]
+    assert all(
+        re.match(r".[78]i", name) for name in [launch["instanceType"], *launch["alternatives"]]
+    )

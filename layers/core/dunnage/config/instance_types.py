@@ -64,6 +64,7 @@ _KEPT = {
 
 ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
 _GPUS = {"NVIDIA": NVIDIA_GPU, "AMD": AMD_GPU, "Habana": GAUDI}
+_NESTABLE = re.compile(r"[cimrx](7i[ez]?|8id?)(-flex)?\.")
 _CATEGORY_AND_GENERATION = re.compile(r"([a-z]+)(?:-[0-9]+tb)?([0-9]+)?")
 
 
@@ -129,8 +130,7 @@ def instance_type_from(item: Item) -> InstanceType | None:
         ebs_iops=int(bandwidth.get("BaselineIops", 0)),
         cards=tuple(int(each.get("MaximumNetworkInterfaces", 1)) for each in cards or ()),
         placement_strategies=None if strategies is None else frozenset(strategies),
-        nested_virtualization="nested-virtualization"
-        in item["ProcessorInfo"].get("SupportedFeatures", ()),
+        nested_virtualization=_is_nestable(item),
     )
 
 
@@ -139,6 +139,15 @@ def _positive(fields: Item, key: str) -> int:
     if type(value) is not int or value < 1:
         raise ValueError(f"{key} must be a whole number above 0, not {value!r}")
     return value
+
+
+def _is_nestable(item: Item) -> bool:
+    """Returns whether the type supports nested virtualization."""
+    features = item["ProcessorInfo"].get("SupportedFeatures")
+    if features is not None or "PlacementGroupInfo" in item:
+        return "nested-virtualization" in (features or ())
+    # A built-in or older catalog has neither field, so the family has to tell.
+    return bool(_NESTABLE.match(item["InstanceType"])) and not item.get("BareMetal")
 
 
 def _local_nvme(item: Item) -> Item:
