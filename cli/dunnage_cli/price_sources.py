@@ -38,7 +38,8 @@ class PricesReport(TypedDict):
 def prices_report(table: Table, now: datetime) -> PricesReport | None:
     """Returns the report on the stored catalog's prices, or None if there is no such catalog."""
     catalogs = Catalogs(table)
-    if (document := catalogs.load() and catalogs.get()) is None:
+    document = catalogs.get() if catalogs.load() else None
+    if document is None:
         return None
     on_demand, spot = (_origin_report(origin, now) for origin in origins_of(document))
     return PricesReport(onDemand=on_demand, spot=spot)

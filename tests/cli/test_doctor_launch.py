@@ -310,6 +310,8 @@ def test_a_karpenter_that_still_runs_is_named_if_pools_come_from_the_cluster(wor
     world.configure([m.settings(source="Cluster")])
     world.cluster.apply(karpenter)
     assert "stop Karpenter" in failures(dunnage("doctor", "-o", "json", status=1).json)["Karpenter"]
+    world.configure([m.settings(source="Cluster", mode="Shadow")])
+    assert "warning  Karpenter: " in dunnage("doctor").out
 
 
 def test_a_node_that_joins_on_its_root_volume_fails_the_raid_step(world, dunnage, monkeypatch):

@@ -33,6 +33,8 @@ def karpenter(deployment: Deployment) -> Result:
     runtime = deployment.runtime
     source = Source(runtime.transport, runtime.check_time, runtime.workers)
     if sign := running_karpenter(source, deployment.clock.now()):
+        if deployment.config().settings.shadow:
+            return warning(f"{sign}; stop Karpenter before ending shadow mode")
         return failed(
             f"{sign}; under `source: Cluster` both would act on the same NodePools, so Dunnage "
             "stands still: stop Karpenter, or use `source: Table`"
