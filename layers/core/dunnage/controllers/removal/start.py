@@ -141,7 +141,7 @@ def _start(
             for removal in removals
         ]
         state.ledger.save_together(draining, authority(state, situation))
-        launch(state, report, situation, requested)
+        launch(state, report, replace(situation, may_surge=True), requested)
     for claim in draining:
         announce_departure(state, report, claim)
 

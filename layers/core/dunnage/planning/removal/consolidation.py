@@ -195,7 +195,7 @@ class ConsolidationSearch:
             outcome = savings.limit_to_savings(state, outcome)
         if isinstance(outcome, Command) and self._net_saving(outcome) <= 0:
             return _TOO_SOON
-        return outcome
+        return (isinstance(outcome, Command) and state.buffer_blocker(outcome)) or outcome
 
     def _net_saving(self, command: Command) -> float:
         return savings.net_saving(self._state, command, self._pod_cost)

@@ -36,7 +36,7 @@ def grow_at_cap(state: RemovalState) -> None:
         (launch,) = outcome.plan.launches
         gained = sum(pod.node != candidate.name for pod in launch.pods)
         score = (gained, -candidate.disruption_cost)
-        if score > best_score and launch.takes_slot_of:
+        if score > best_score and (launch.takes_slot_of or state.surge_for([candidate])):
             best, best_score = outcome, score
     if best is not None:
         message = f"at the cap, a larger node in its slot seats {best_score[0]} of the waiting pods"

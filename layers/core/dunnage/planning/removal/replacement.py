@@ -91,12 +91,16 @@ def replace_in_slot(
     """Returns a command in which the node ends, and then one launch takes over its slot.
 
     The launch holds the node's pods and some of `pods`. The node's pods are down in between, so
-    PodDisruptionBudgets that can keep the node must allow all the evictions at once.
+    PodDisruptionBudgets that can keep the node must allow all the evictions at once. If
+    `limits.surge` has a slot for the launch, it is ready first instead.
     """
+    surge, downtime_blocker = state.surge_for([candidate]), ""
     if candidate.policy(reason).pods.vetoes(candidate.pool):
         budgets = state.budgets.pod_budgets(candidate)
         if why := budget_blocker(candidate.moving, budgets, all_at_once=True):
-            return f"there is no free slot, and {why}"
+            downtime_blocker = f"there is no free slot, and {why}"
+    if downtime_blocker and not surge:
+        return downtime_blocker
     if why := slot_blocker(state, candidate):
         return why
     plan = state.what_if([candidate], free_slots=True, pods=pods, reason=reason)
@@ -106,14 +110,14 @@ def replace_in_slot(
     launch = _sole_launch(candidate, command.plan)
     if launch is None:
         return _NO_SINGLE_NODE
-    full_caps = _short_of(state, launch.planned.charges, {})
-    if why := _turnover_blocker(state, full_caps):
+    full_caps = _short_of(state, launch.planned.charges, surge)
+    if why := (downtime_blocker if full_caps else "") or _turnover_blocker(state, full_caps):
         return why
     if full_caps:
         launch = replace(
             launch, takes_slot_of=candidate.name, fallback=_fallback(state, candidate, launch)
         )
-    credit = candidate.claim.charges if full_caps else {}
+    credit = candidate.claim.charges if full_caps else surge
     options = [option for option in launch.options if not _short_of(state, option.charges, credit)]
     if launch.planned not in options:
         return _NO_SINGLE_NODE

@@ -15,6 +15,7 @@ from dunnage.model.removal_policy import is_urgent, policy_for
 from dunnage.model.situation import Situation
 from dunnage.planning.removal.budgets import allowance
 from dunnage.planning.removal.outage_guard import outage_by_pool
+from dunnage.planning.removal.surge import surge_room
 
 
 def removals_that_hold(plan: Plan, then: Situation, now: Situation) -> Plan:
@@ -84,6 +85,7 @@ class _Check:
         # A replacement at a cap needs only what it takes beyond its node's slot.
         freed = claims[0].charges if launches and launches[0].takes_slot_of else {}
         charges = summed([self._reserved, *(launch.charges for launch in launches)])
+        freed = freed or surge_room(self._now, claims, self._reserved)
         for cap, amount in charges.items() if launches else ():
             room = self._now.room(cap)
             if room is not None and amount - freed.get(cap, 0) > room:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from dunnage.model.caps import Cap, summed
+from dunnage.model.caps import Cap, Charges, summed
 from dunnage.model.claims import Claim, Reason
 from dunnage.model.plan import Launch, Placement, Plan, Removal
 from dunnage.model.pods import FOREVER, Pod
@@ -20,12 +20,14 @@ from dunnage.planning.removal.blockers import (
     pod_blocker,
 )
 from dunnage.planning.removal.budgets import next_easing
+from dunnage.planning.removal.buffer_room import buffer_blocker
 from dunnage.planning.removal.candidates import Candidate, find_candidates
 from dunnage.planning.removal.disruption_budgets import DisruptionBudgets
 from dunnage.planning.removal.outage_guard import outage_by_pool
 from dunnage.planning.removal.placeholders import bind_placeholders
 from dunnage.planning.removal.prices import RemovalPrices
 from dunnage.planning.removal.rebalance import OfferingsAtRisk
+from dunnage.planning.removal.surge import surge_room
 
 # A node this young may have been bought for pods that are about to be recreated.
 NEW_FOR = timedelta(minutes=10)
@@ -138,12 +140,17 @@ class RemovalState:
         `avoid` receive no pods. Offerings at risk are left out if the reason's policy says so.
         """
         names = _names(leaving)
-        plan = self.provisioner.what_if(names, free_slots=free_slots, pods=pods, avoid=avoid)
+        surge = None if free_slots else self.surge_for(leaving)
+        plan = self.provisioner.what_if(
+            names, free_slots=free_slots, pods=pods, avoid=avoid, extra_room=surge
+        )
         is_at_risk = any(self.at_risk.covers(launch, launch.planned) for launch in plan.launches)
         if not is_at_risk or leaving[0].policy(reason).may_use_suspects:
             return plan
         provisioner = self._simulation_without_risk.after(self._commands)
-        return provisioner.what_if(names, free_slots=free_slots, pods=pods, avoid=avoid)
+        return provisioner.what_if(
+            names, free_slots=free_slots, pods=pods, avoid=avoid, extra_room=surge
+        )
 
     @cached_property
     def _simulation_without_risk(self) -> _Simulation:
@@ -157,6 +164,10 @@ class RemovalState:
         """Returns what is left on a counter after every launch so far, or None if it has no cap."""
         room = self.situation.room(cap)
         return None if room is None else max(0, room - self._reserved.get(cap, 0))
+
+    def surge_for(self, leaving: Sequence[Candidate]) -> Charges:
+        """Returns what `limits.surge` adds to the caps for the replacements of these nodes."""
+        return surge_room(self.situation, [node.claim for node in leaving], self._reserved)
 
     def pool_wide_blocker(self, candidate: Candidate) -> str:
         """Returns the pause or the outage that keeps every node of the candidate's pool, or ""."""
@@ -223,6 +234,12 @@ class RemovalState:
         elif policy.pods.vetoes(pool):
             why = incoming_blocker(self.situation.cluster.incoming(candidate.name))
         return why
+
+    def buffer_blocker(self, command: Command) -> str:
+        """Returns a message if a buffer might lose room to this command and those before, or ""."""
+        removed = {*self.removals, *_names(command.leaving)}
+        plans = [accepted.plan for accepted in (*self._commands, command)]
+        return buffer_blocker(self.situation, self.provisioned, removed, plans)
 
     def accept(self, command: Command, reason: Reason, message: str) -> None:
         """Adds a command to the plan, and spends the budgets and the slots that it needs."""
