@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import cached_property
 
 from dunnage.model.claims import Reason
-from dunnage.model.removal_policy import moves_in_force
+from dunnage.model.removal_policy import WAVES_FOR
 from dunnage.planning.removal import savings
 from dunnage.planning.removal.candidates import Candidate, eviction_weight, rotated
 from dunnage.planning.removal.consolidation import SINGLE_TRIALS, ConsolidationSearch
@@ -48,15 +48,22 @@ class GuidedSearch(ConsolidationSearch):
         if not super()._is_eligible(candidate):
             return False
         if self._is_moving_pods:
-            self._keep(candidate, "an earlier consolidation is still moving its pods")
+            self._keep(candidate, "an earlier consolidation has yet to finish")
         return not self._is_moving_pods
 
     @cached_property
     def _is_moving_pods(self) -> bool:
-        """Whether waves are under way, whose room the pods of another move might take."""
+        """Whether the nodes of a recent consolidation have yet to go.
+
+        The pods of another move might take their pods' room. And with only a part of the budget, it
+        would be a small move that spoils a larger one.
+        """
         situation = self._state.situation
-        settings, now = situation.config.settings, situation.now
-        return any(moves_in_force(claim, settings, now) for claim in situation.claims)
+        return any(
+            leaving.reason is Reason.UNDERUTILIZED and situation.now < leaving.since + WAVES_FOR
+            for claim in situation.claims
+            if (leaving := claim.leaving)
+        )
 
     def _rank(self, candidate: Candidate) -> float:
         """Returns the node's waste for each eviction, negated so that the most goes first."""
