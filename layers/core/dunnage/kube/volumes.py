@@ -216,8 +216,10 @@ class Volumes:
         )
         return PodVolumeConstraints(terms, tuple(sorted(drivers.items())), next(obstacles, ""))
 
-    def attached_claims(self, namespace: str, volumes: Iterable[Json]) -> tuple[tuple[str, str], ...]:
-        """Returns the CSI driver and `namespace/name` of each claim that a pod names and attaches."""
+    def attached_claims(
+        self, namespace: str, volumes: Iterable[Json]
+    ) -> tuple[tuple[str, str], ...]:
+        """Returns the CSI driver and `namespace/name` of each attached claim that a pod names."""
         names = {_claim_name("", volume) for volume in volumes if "persistentVolumeClaim" in volume}
         return tuple(
             (driver, f"{namespace}/{name}")

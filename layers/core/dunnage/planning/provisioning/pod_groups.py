@@ -1,9 +1,9 @@
 """Sorts the pods that need a place into groups whose members are interchangeable."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from operator import attrgetter
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter, sub
 
 from dunnage.model.buffers import is_placeholder
 from dunnage.model.pods import Pod, PodShape
@@ -30,6 +30,20 @@ class PodGroup:
     images: Images
     constraints: PodConstraints
     treatment: Treatment = USUAL
+    # For each volume claim that it shares, the axis on which a node's first such pod attaches it.
+    shared_axes: Mapping[object, int] = field(default_factory=dict)
+    own_need: Vector = field(init=False)  # `need`, without those attachments
+
+    def __post_init__(self) -> None:
+        own_need = self.need
+        if self.shared_axes:
+            own_need = tuple(map(sub, own_need, self.attaching(())))
+        object.__setattr__(self, "own_need", own_need)
+
+    def attaching(self, attached: Container[object]) -> Vector:
+        """Returns what its shared claims take on a node that has these claims attached already."""
+        new = Counter(axis for claim, axis in self.shared_axes.items() if claim not in attached)
+        return tuple(float(new[axis]) for axis in range(len(self.need)))
 
     @property
     def is_retry(self) -> bool:
@@ -80,7 +94,12 @@ def groups_of(
         images = images_of(shape, image_sizes)
         rank, need = (is_urgent, shape.priority), axes.need(shape)
         for treatment, alike in _by_treatment(pods, treatment_of).items():
-            yield PodGroup(shape, matches, rank, alike, need, images, constraints, treatment)
+            shared: dict[object, int] = {
+                claim: axes.axis_of(claim[0]) for claim in treatment.shared_claims
+            }
+            yield PodGroup(
+                shape, matches, rank, alike, need, images, constraints, treatment, shared
+            )
 
 
 def _by_treatment(pods: list[Pod], treatment_of: Classifier | None) -> dict[Treatment, list[Pod]]:

@@ -1,5 +1,6 @@
-"""Finds what sets pods apart from others of their shape: feedback, guidance and met preferences."""
+"""Finds what sets pods apart from others of their shape, such as feedback or met preferences."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from dunnage.model.pods import Pod
 from dunnage.model.requirements import Requirements
 from dunnage.model.situation import Situation
 from dunnage.model.taints import PREFER_NO_SCHEDULE, Taint, Toleration
+from dunnage.planning.provisioning.vectors import VolumeClaims
 
 
 class Treatment(NamedTuple):
@@ -23,6 +25,9 @@ class Treatment(NamedTuple):
     met_terms: tuple[Requirements, ...] = ()
     keeps_off_soft_taints: bool = False
     is_guided: bool = False  # its new node will be held for it, so it lands where it is planned
+    shared_claims: VolumeClaims = (
+        frozenset()
+    )  # those of its volume claims that other pods mount too
 
     @property
     def is_backed_off(self) -> bool:
@@ -60,13 +65,16 @@ class Treatments:
         with_preferences = {
             id(pod) for pod in moving if self._preferred_terms(pod) or self._has_soft_taints
         }
-        if not (singled_out or with_preferences or is_guided):
+        shared = self._shared_claims
+        if not (singled_out or with_preferences or is_guided or shared):
             return None
 
         def treatment_of(pod: Pod) -> Treatment:
             treatment = GUIDED if is_guided and pod.pending else USUAL
             if id(pod) in with_preferences:
                 treatment = self._keeping_preferences(pod)
+            if pod.volume_claims and (claims := shared.intersection(pod.volume_claims)):
+                treatment = treatment._replace(shared_claims=claims)
             if singled_out and (workload := workload_of(pod)) in singled_out:
                 return treatment._replace(
                     workload=workload,
@@ -93,6 +101,13 @@ class Treatments:
             keeps_off_soft_taints=self._has_soft_taints
             and tolerates_soft_taints(node.taints, pod.shape.tolerations),
         )
+
+    @cached_property
+    def _shared_claims(self) -> VolumeClaims:
+        mounts = Counter(
+            claim for pod in self._situation.cluster.pods for claim in pod.volume_claims
+        )
+        return frozenset(claim for claim, pods in mounts.items() if pods > 1)
 
     @cached_property
     def _nodes(self) -> dict[str, Node]:

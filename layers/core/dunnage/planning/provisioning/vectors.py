@@ -1,12 +1,14 @@
 """Represents requests and room as plain vectors, over the resources that pods ask for."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
-from dunnage.model.pods import PodShape
+from dunnage.model.pods import Pod, PodShape
 from dunnage.model.resources import CPU, MEMORY, PODS, STORAGE, Resources
 
 Vector = tuple[float, ...]
+VolumeClaims = frozenset[tuple[str, str]]  # each with its CSI driver first
 CPU_AXIS, MEMORY_AXIS, STORAGE_AXIS, PODS_AXIS = range(4)
 EBS_DRIVER = "ebs.csi.aws.com"
 
@@ -41,6 +43,21 @@ class Axes:
     def total(self, shapes: Iterable[PodShape]) -> Vector:
         """Returns what pods of these shapes take together."""
         return tuple(map(sum, zip(self.zero, *map(self.need, shapes), strict=True)))
+
+    def axis_of(self, driver: str) -> int:
+        """Returns the axis of a CSI driver's attachments."""
+        return len(self.resources) + self.drivers.index(driver)
+
+    def load(self, pods: Sequence[Pod]) -> Vector:
+        """Returns what pods take on one node, where a claim that they share is attached once."""
+        total = self.total(pod.shape for pod in pods)
+        if not self.drivers:
+            return total
+        load = list(total)
+        mounts = Counter(claim for pod in pods for claim in pod.volume_claims)
+        for (driver, _), count in mounts.items():
+            load[self.axis_of(driver)] -= count - 1
+        return tuple(load)
 
     def taken_by(self, requests: Resources) -> Vector:
         """Returns the room that these requests take. Resources that have no axis are left out."""

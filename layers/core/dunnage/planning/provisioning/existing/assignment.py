@@ -62,6 +62,7 @@ class ExistingNodeAssignment:
         self._prefers_nodes = by_choice and not ignore_preferences
         self._in_any_order = topology.in_any_order
         self._free = np.array([node.free for node in nodes], dtype=float)
+        self._attached: dict[int, set[object]] = {}
         self._admitting: dict[object, np.ndarray] = {}
 
     def assign(self, groups: Sequence[PodGroup], domains: Domains) -> list[PodBatch]:
@@ -207,7 +208,8 @@ class ExistingNodeAssignment:
             return []
         shape = group.shape
         wanted = shape.preferred_terms if self._prefers_nodes else ()
-        key = shape.node_terms, shape.volume_terms, shape.tolerations, wanted, group.treatment
+        treatment = group.treatment._replace(is_guided=False, shared_claims=frozenset())
+        key = shape.node_terms, shape.volume_terms, shape.tolerations, wanted, treatment
         if key not in self._admitting:
             admits = np.array(
                 [
@@ -215,14 +217,14 @@ class ExistingNodeAssignment:
                     for is_open, node in zip(self._is_open, self._nodes, strict=True)
                 ]
             )
-            if self._has_reserved_nodes or group.treatment != USUAL:
+            if self._has_reserved_nodes or treatment != USUAL:
                 admits &= [_suits(node, shape, group.treatment) for node in self._nodes]
             for _, term in sorted(wanted, key=lambda weighted: -weighted[0]):
                 preferred = admits & np.array([node.matches([term]) for node in self._nodes])
                 admits = preferred if preferred.any() else admits
             self._admitting[key] = admits
         fits = self._admitting[key]
-        for axis, amount in enumerate(group.need):
+        for axis, amount in enumerate(group.own_need):
             if amount:
                 fits = fits & (self._free[:, axis] >= amount)
         return np.flatnonzero(fits).tolist()
@@ -235,13 +237,27 @@ class ExistingNodeAssignment:
                 return 0
             most = occupancy.space_for(group.constraints, most, soft=soft, floors=not soft)
         free = tuple(self._free[number].tolist())
-        return most and times_within(group.need, [0.0] * len(free), free, most)
+        load = no_load = (0.0,) * len(free)
+        if group.shared_axes:
+            load = group.attaching(self._attached_to(number))
+            most = most if times_within(load, no_load, free, 1) else 0
+        return most and times_within(group.own_need, load, free, most)
+
+    def _attached_to(self, number: int) -> set[object]:
+        """Returns the volume claims of the node at this position, with the shared ones placed."""
+        if number not in self._attached:
+            pods = self._nodes[number].pods
+            self._attached[number] = {claim for pod in pods for claim in pod.volume_claims}
+        return self._attached[number]
 
     def _place(self, group: PodGroup, pods: deque[Pod], number: int, count: int) -> None:
         if not count:
             return
         node, constraints, soft = self._nodes[number], group.constraints, self._by_choice
-        self._free[number] -= np.multiply(group.need, count)
+        self._free[number] -= np.multiply(group.own_need, count)
+        if group.shared_axes:
+            self._free[number] -= group.attaching(self._attached_to(number))
+            self._attached[number].update(group.shared_axes)
         self._occupancies[number].add(constraints, count, soft=soft, floors=not soft)
         within = [
             topology_group

@@ -67,8 +67,11 @@ class ExistingNode:
 
     def joined_by(self, pods: Sequence[Pod], axes: Axes) -> "ExistingNode":
         """Returns a copy of the node that also holds these pods."""
-        free = tuple(map(sub, self.free, axes.total(pod.shape for pod in pods)))
-        return replace(self, free=free, pods=(*self.pods, *pods))
+        together = (*self.pods, *pods)
+        taken = axes.load(pods)
+        if any(pod.volume_claims for pod in pods):
+            taken = tuple(map(sub, axes.load(together), axes.load(self.pods)))
+        return replace(self, free=tuple(map(sub, self.free, taken)), pods=together)
 
     @cached_property
     def residents(self) -> Residents:
@@ -115,7 +118,7 @@ def existing_nodes(
                 node.name,
                 {labels.HOSTNAME: node.name, **node.labels, labels.NODE_NAME: node.name},
                 node.taints,
-                tuple(map(sub, room, axes.total(pod.shape for pod in pods))) if pods else room,
+                tuple(map(sub, room, axes.load(pods))) if pods else room,
                 pods,
                 selector_index,
                 node.ready and not (node.cordoned or node.is_fargate or _is_shut(cluster, node)),

@@ -9,7 +9,7 @@ from dunnage.model.plan import Option
 from dunnage.model.supply import Subnet
 from dunnage.planning.provisioning.offerings.bitsets import Bits
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
-from dunnage.planning.provisioning.pod_groups import PodBatch
+from dunnage.planning.provisioning.pod_groups import PodBatch, PodGroup
 from dunnage.planning.provisioning.topology.constraints import NodeOccupancy
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS, Vector, times_within
 
@@ -28,6 +28,7 @@ class Bin:
     """A new node in the making. Its offering stays open until it is admitted under the caps."""
 
     __slots__ = (
+        "attached",
         "batches",
         "grant",
         "images",
@@ -46,6 +47,7 @@ class Bin:
         self.batches: dict[PodBatch, int] = {}
         self.load: Vector = index.axes.zero
         self.images: Mapping[object, int] = {}
+        self.attached: frozenset[object] = frozenset()  # the volume claims that pods share
         self.with_room: Bits | None = None  # a cache of the offerings with room for its load
         self.occupancy = NodeOccupancy()
         self.grant: Grant | None = None
@@ -97,8 +99,10 @@ class Bin:
         group = batch.group
         if group.constraints.has_hostname_rules:
             most = self.occupancy.space_for(group.constraints, most)
-        most = most and times_within(group.need, self.load, self.index.room[offering], most)
-        if most and (group.images or self.images or self.index.with_min_values):
+        most = most and times_within(group.own_need, self.load, self.index.room[offering], most)
+        if most and (
+            group.images or self.images or group.shared_axes or self.index.with_min_values
+        ):
             return self.space_within(among, batch, most, offering)
         return most
 
@@ -115,10 +119,10 @@ class Bin:
             most = self.occupancy.space_for(group.constraints, most)
         image_bytes = sum({**self.images, **group.images}.values())
         wanted = offerings if needing is None else 1 << needing
-        fits, count = 0, 1
+        fits, count, base = 0, 1, self._load_with_claims_of(group)
         while allowed and fits < most:
             load = [
-                used + count * amount for used, amount in zip(self.load, group.need, strict=True)
+                used + count * amount for used, amount in zip(base, group.own_need, strict=True)
             ]
             if index.meeting_min_values(allowed & index.holding(load, image_bytes)) & wanted:
                 fits = count
@@ -132,12 +136,21 @@ class Bin:
         group = batch.group
         self.batches[batch] = self.batches.get(batch, 0) + count
         self.offerings &= batch.offerings
-        need = group.need if count == 1 else [count * amount for amount in group.need]
+        if group.shared_axes:
+            self.load = self._load_with_claims_of(group)
+            self.attached = self.attached.union(group.shared_axes)
+        need = group.own_need if count == 1 else [count * amount for amount in group.own_need]
         self.load, self.with_room = tuple(map(operator.add, self.load, need)), None
         if group.images:
             self.images = {**self.images, **group.images}
         if group.constraints.has_hostname_rules:
             self.occupancy.add(group.constraints, count)
+
+    def _load_with_claims_of(self, group: PodGroup) -> Vector:
+        """Returns its load once the claims that the group's pods share are attached."""
+        if not group.shared_axes:
+            return self.load
+        return tuple(map(operator.add, self.load, group.attaching(self.attached)))
 
     def with_batches(self, batches: Mapping[PodBatch, int]) -> "Bin":
         """Returns a bin with the same choice of offerings, and these pods in place of its own."""
@@ -164,6 +177,7 @@ class Bin:
             self.images,
             self.with_room,
         )
+        duplicate.attached = self.attached
         return duplicate
 
     def merged_with(self, other: "Bin") -> "Bin | None":

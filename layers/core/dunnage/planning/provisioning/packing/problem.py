@@ -166,9 +166,9 @@ def _sizes(
     sizes = []
     for batches, subset, rule in parts:
         pods = [counts[batch] for batch in batches]
-        need = batches[0].group.need
-        if any(batch.group.need != need for batch in batches):
-            need = tuple(np.average([batch.group.need for batch in batches], 0, pods).tolist())
+        need = batches[0].group.own_need
+        if any(batch.group.own_need != need for batch in batches):
+            need = tuple(np.average([batch.group.own_need for batch in batches], 0, pods).tolist())
         size = partial(SizeClass, batches, sum(pods), need, subset)
         if isinstance(rule, Rule):
             sizes.append(size(rule.topology_group, rule.limit))
@@ -188,7 +188,7 @@ def _exact_sizes(
     """Groups the batches whose requests, offerings and per-node limit are equal."""
     exact = defaultdict(list)
     for batch in batches:
-        exact[batch.group.need, offerings[batch], limits.get(batch)].append(batch)
+        exact[batch.group.own_need, offerings[batch], limits.get(batch)].append(batch)
     return exact
 
 

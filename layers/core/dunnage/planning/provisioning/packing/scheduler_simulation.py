@@ -116,7 +116,7 @@ class _Pods:
         self, problem: Problem, batches: Sequence[tuple[PodBatch, int]], nodes: _Nodes
     ) -> None:
         self.size = np.array([size for _, size in batches])
-        self.need = np.array([batch.group.need for batch, _ in batches], dtype=np.float32).T[
+        self.need = np.array([batch.group.own_need for batch, _ in batches], dtype=np.float32).T[
             nodes.axes
         ]
         skews = [_zone_skew(batch.group) for batch, _ in batches]
