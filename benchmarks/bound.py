@@ -6,7 +6,7 @@ for each other need a node each. It ignores every other rule, so no real plan co
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import highspy
@@ -31,9 +31,12 @@ class _Demand(NamedTuple):
     anti_affinity: PodSelector | None
 
 
-def lower_bound(situation: Situation) -> float:
-    """Returns the bound, in dollars an hour, for the pending pods of a cluster with no nodes."""
-    offerings = [
+def lower_bound(situation: Situation, offerings: Sequence[Offering] = ()) -> float:
+    """Returns the bound, in dollars an hour, for the pending pods of a cluster with no nodes.
+
+    `offerings` are those of the situation's pools, if they have been listed already.
+    """
+    offerings = offerings or [
         offering
         for pool in situation.config.pools.values()
         for offering in offerings_of(situation, pool)
@@ -78,7 +81,7 @@ def _buy(model: highspy.Highs, offering: Offering, held: dict[_Demand, highspy.h
     model.addConstr(USABLE_SHARE * gib - nodes >= storage)
 
 
-def _demands(pods: Iterable[Pod], offerings: list[Offering]) -> Counter[_Demand]:
+def _demands(pods: Iterable[Pod], offerings: Sequence[Offering]) -> Counter[_Demand]:
     admitted: dict[object, frozenset[int]] = {}
     demands: Counter[_Demand] = Counter()
     for pod in pods:
@@ -103,7 +106,7 @@ def _anti_affinity(pod: Pod) -> PodSelector | None:
     return None
 
 
-def _undominated(offerings: list[Offering], demands: Iterable[_Demand]) -> list[int]:
+def _undominated(offerings: Sequence[Offering], demands: Iterable[_Demand]) -> list[int]:
     """Leaves out an offering if one that is no dearer admits the same pods with as much room."""
     allowed_sets = list({demand.admitted for demand in demands})
     asked = {name for demand in demands for name in demand.requests}

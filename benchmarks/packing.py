@@ -1,26 +1,37 @@
 """Dunnage's packing beside first-fit: planned cost, and settled cost on the real kube-scheduler."""
 
 import argparse
+import json
 import sys
-import time
-import tracemalloc
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import asdict, replace
+from datetime import timedelta
 from itertools import product
 from pathlib import Path
 
 from benchmarks.bound import lower_bound
+from benchmarks.first_fit.index import PoolIndex
 from benchmarks.first_fit.scheduler import first_fit
-from benchmarks.results import Case, Result, Side, failures, heading, row, summary
-from benchmarks.setting import POOL_SIZES, catalog, empty_cluster_with
+from benchmarks.results import Case, Result, Side, failures, heading, result_from, row, summary
+from benchmarks.setting import (
+    POOL_SIZES,
+    all_daemons_as_one,
+    catalog,
+    empty_cluster_with,
+    offerings_in,
+)
 from benchmarks.settling import Planner, settle
+from benchmarks.stepped_plane import SteppedPlane, stepped_plane
 from benchmarks.workloads import NAMESPACE, OPENB_TRACE, WORKLOADS, draw
 from dunnage.kube.transport import Json
+from dunnage.model.claims import ARRIVING
 from dunnage.model.plan import Plan
 from dunnage.model.situation import Situation
 from dunnage.planning.provisioning import Provisioner
-from tests.control_plane.rig.plane import ControlPlane, control_plane
+from tests.control_plane.rig.stack import shipped_rbac
+
+_TO_BIND = timedelta(seconds=1)  # a step of the benchmark's clock
 
 
 def dunnage(situation: Situation) -> Plan:
@@ -28,45 +39,67 @@ def dunnage(situation: Situation) -> Plan:
     return Provisioner(situation).plan()
 
 
-def compare(case: Case, plane: ControlPlane | None) -> Result:
+class PatientFirstFit:
+    """First-fit that buys only once the scheduler has had every node of its last purchase.
+
+    Packing the waiting pods again onto booting nodes could only make it buy more than it needs.
+    """
+
+    def __init__(self) -> None:
+        self._indexes: dict[object, list[PoolIndex]] = {}  # they are slow to build
+
+    def __call__(self, situation: Situation) -> Plan:
+        if not situation.cluster.pending or any(
+            claim.state in ARRIVING
+            or (claim.ready_at and claim.ready_at + _TO_BIND > situation.now)
+            for claim in situation.claims
+        ):
+            return Plan()
+        pools = situation.config.pools.values()
+        subnets = (supply.subnets for supply in situation.supply.classes.values())
+        key = *(pool.requirements for pool in pools), *(one.id for own in subnets for one in own)
+        if key not in self._indexes:
+            self._indexes[key] = [PoolIndex(situation, pool) for pool in pools]
+        return first_fit(situation, self._indexes[key])
+
+
+def compare(case: Case, baseline: Planner, plane: SteppedPlane | None) -> Result:
     """Runs both planners on one case. Without a control plane, costs are as planned."""
-    manifests = draw(WORKLOADS[case.workload], case.size, case.seed)
-    situation = empty_cluster_with(manifests, case.pool)
-    sides = (_measure(planner, situation, manifests, plane) for planner in (first_fit, dunnage))
-    return Result(case, len(situation.cluster.pending), lower_bound(situation), *sides)
+    drawn = draw(WORKLOADS[case.workload], case.size, case.seed)
+    situation = empty_cluster_with(drawn, case.pool, [all_daemons_as_one()])
+    held = {pod.name for pod in situation.cluster.pending}
+    pods = [pod for pod in drawn if pod["metadata"]["name"] in held]
+    settings = replace(situation.config.settings, is_guided=case.is_guided)
+    guided = replace(situation, config=replace(situation.config, settings=settings))
+    return Result(
+        case,
+        len(pods),
+        lower_bound(situation, offerings_in(case.pool)),
+        _measure(baseline, situation, pods, case.pool, plane),
+        _measure(dunnage, guided, pods, case.pool, plane),
+    )
 
 
 def _measure(
-    planner: Planner, situation: Situation, manifests: list[Json], plane: ControlPlane | None
+    planner: Planner, situation: Situation, pods: list[Json], pool: str, plane: SteppedPlane | None
 ) -> Side:
-    started = time.process_time()
+    if plane:
+        settled = settle(plane, planner, pods, pool, is_guided=situation.config.settings.is_guided)
+        return Side(settled.first_plan, settled.nodes, settled.stranded, settled)
     plan = planner(situation)
-    side = Side(
-        plan.hourly_cost, len(plan.launches), len(plan.unplaced), time.process_time() - started
-    )
-    if plane is None:
-        return side
-    settled = settle(plane, planner, situation, plan, manifests)
-    return replace(side, settled=settled, peak_mb=_peak_mb(planner, situation))
-
-
-def _peak_mb(planner: Planner, situation: Situation) -> float:
-    """Returns a planner's peak memory, from a run of its own, since tracing slows it greatly."""
-    tracemalloc.start()
-    planner(situation)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return peak / 1e6
+    return Side(plan.hourly_cost, len(plan.launches), len(plan.unplaced))
 
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.packing", description=__doc__)
     parser.add_argument("--planned", action="store_true", help="skip the control plane")
+    parser.add_argument("--unguided", action="store_true", help="leave Dunnage's pods unguided too")
     parser.add_argument("--workload", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--size", nargs="+", type=_positive, default=[20, 200, 2000])
     parser.add_argument("--pool", nargs="+", choices=POOL_SIZES, default=list(POOL_SIZES))
     parser.add_argument("--seed", nargs="+", type=int, default=[0])
     parser.add_argument("--chart", type=Path, help="an .svg or .png file to draw")
+    parser.add_argument("--save", type=Path, help="a file of results, which a later run resumes")
     return parser.parse_args()
 
 
@@ -84,23 +117,44 @@ def _cases(arguments: argparse.Namespace) -> Iterator[Case]:
     for pool, workload, size, seed in product(
         arguments.pool, workloads, arguments.size, arguments.seed
     ):
-        yield Case(workload, size, pool, seed)
+        yield Case(workload, size, pool, seed, not arguments.unguided)
+
+
+def _results(arguments: argparse.Namespace) -> Iterator[Result]:
+    """Yields each case's result. The control plane starts only once a case needs it."""
+    file = arguments.save
+    lines = file.read_text().splitlines() if file and file.exists() else ()
+    saved = {
+        result.case: result
+        for result in (result_from(json.loads(line)) for line in lines)
+        if bool(result.ours.settled) != arguments.planned
+    }
+    baseline, plane = PatientFirstFit(), None
+    with ExitStack() as stack:
+        for case in _cases(arguments):
+            if case not in saved:
+                if not (plane or arguments.planned):
+                    plane = stack.enter_context(stepped_plane())
+                    stack.enter_context(shipped_rbac(plane))
+                    metadata = {"name": NAMESPACE}
+                    plane.api.create(
+                        [{"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}]
+                    )
+                saved[case] = compare(case, baseline, plane)
+                if file:
+                    with file.open("a") as results:
+                        print(json.dumps(asdict(saved[case])), file=results)
+            yield saved[case]
 
 
 def main() -> int:
     arguments = _arguments()
-    cases = list(_cases(arguments))
     prices = "the built-in approximate" if catalog().approximate else catalog().priced_at
     print(f"{len(catalog().types)} instance types at {prices} prices. {heading()}")
     results = []
-    with ExitStack() as stack:
-        plane = None if arguments.planned else stack.enter_context(control_plane())
-        if plane:
-            namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
-            plane.api.create([namespace])
-        for case in cases:
-            results.append(compare(case, plane))
-            print(row(results[-1]), flush=True)
+    for result in _results(arguments):
+        results.append(result)
+        print(row(result), flush=True)
     faults = list(failures(results))
     print("", *summary(results), *faults, sep="\n")
     if arguments.chart and results:

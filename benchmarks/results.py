@@ -1,9 +1,9 @@
 """The packing benchmark's results, and their table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.settling import Settled
 
@@ -18,6 +18,7 @@ class Case(NamedTuple):
     size: int
     pool: str
     seed: int
+    is_guided: bool = True  # Dunnage's side; first-fit never is
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +28,6 @@ class Side:
     planned: float
     nodes: int
     unplaced: int
-    seconds: float
-    peak_mb: float | None = None
     settled: Settled | None = None
 
     @property
@@ -52,8 +51,17 @@ class Result:
         return self.ours.cost / self.baseline.cost - 1
 
 
+def result_from(saved: Mapping[str, Any]) -> Result:
+    """Returns the result that `dataclasses.asdict` and JSON have made this of."""
+    sides = (
+        Side(**side | {"settled": side["settled"] and Settled(**side["settled"])})
+        for side in (saved["baseline"], saved["ours"])
+    )
+    return Result(Case(*saved["case"]), saved["pods"], saved["bound"], *sides)
+
+
 _COLUMNS = {
-    "Pool": 7,
+    "Pool": 8,
     "Workload": 10,
     "Pods": 5,
     "Bound $/h": 9,
@@ -62,8 +70,6 @@ _COLUMNS = {
     "Change": 7,
     "Nodes": 11,
     "Rounds": 7,
-    "Seconds": 13,
-    "Peak MB": 11,
 }
 
 
@@ -94,13 +100,11 @@ def _cells(side: Side, bound: float) -> list[str]:
         f"{settled.cost / bound:.3f}" if settled else "",
         str(settled.nodes if settled else side.nodes),
         str(settled.rounds) if settled else "",
-        f"{side.seconds:.2f}",
-        "" if side.peak_mb is None else f"{side.peak_mb:.0f}",
     ]
 
 
 def summary(results: Sequence[Result]) -> Iterator[str]:
-    """Yields each pool's mean and worst change in cost."""
+    """Yields each pool's mean and worst change in cost, and how far Dunnage went past its plans."""
     for pool in dict.fromkeys(result.case.pool for result in results):
         of_pool = [result for result in results if result.case.pool == pool]
         kind = "settled" if of_pool[0].ours.settled else "planned"
@@ -109,6 +113,10 @@ def summary(results: Sequence[Result]) -> Iterator[str]:
             yield f"{pool}: {kind} cost {mean:+.1%}, geometric mean from {LEAST_SIZE_IN_MEANS} pods"
         worst = max(of_pool, key=lambda result: result.change)
         yield f"{pool}: at worst {worst.change:+.1%}, {worst.case.workload} at {worst.case.size}"
+        if settled := [result.ours for result in of_pool if result.ours.settled]:
+            excess = max(side.cost / side.planned for side in settled) - 1
+            rounds = max(side.settled.rounds for side in settled if side.settled)
+            yield f"{pool}: at most {excess:+.1%} on its first plan, and {rounds} round(s)"
 
 
 def failures(results: Sequence[Result]) -> Iterator[str]:

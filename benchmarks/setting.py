@@ -2,12 +2,12 @@
 
 import gzip
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 
-from benchmarks.offerings import offerings_of
+from benchmarks.offerings import Offering, offerings_of
 from benchmarks.workloads import SHARED_DATA, container
 from dunnage.config.builtin_catalog import builtin_document
 from dunnage.config.catalog import parse_catalog
@@ -47,6 +47,17 @@ def catalog() -> Catalog:
 
 
 def daemon_sets() -> list[Json]:
+    """Returns five DaemonSets that most clusters have."""
+    return _daemon_sets(_DAEMONS)
+
+
+def all_daemons_as_one() -> Json:
+    """Returns one DaemonSet with the requests of all five, which saves four pods on each node."""
+    millicores, mib = map(sum, zip(*_DAEMONS.values(), strict=True))
+    return _daemon_sets({"daemons": (millicores, mib)})[0]
+
+
+def _daemon_sets(daemons: Mapping[str, tuple[int, int]]) -> list[Json]:
     return [
         {
             "apiVersion": "apps/v1",
@@ -63,7 +74,7 @@ def daemon_sets() -> list[Json]:
                 },
             },
         }
-        for name, requests in _DAEMONS.items()
+        for name, requests in daemons.items()
     ]
 
 
@@ -125,14 +136,22 @@ def situation_of(documents: list[Json], objects: Iterable[Json], sold: Catalog) 
     return Situation(NOW, cluster_from(objects), config, sold, supply)
 
 
-def empty_cluster_with(pods: list[Json], pool_size: str) -> Situation:
-    """Returns a cluster with no nodes and these pods pending, less any that no type holds."""
-    situation = situation_of(configuration(pool_size), [*daemon_sets(), *pods], catalog())
-    offerings = [
-        offering
-        for pool in situation.config.pools.values()
-        for offering in offerings_of(situation, pool)
-    ]
+@cache
+def offerings_in(pool_size: str) -> list[Offering]:
+    """Returns what the pools can buy, with the room that `all_daemons_as_one` leaves on each."""
+    situation = situation_of(configuration(pool_size), [all_daemons_as_one()], catalog())
+    pools = situation.config.pools.values()
+    return [offering for pool in pools for offering in offerings_of(situation, pool)]
+
+
+def empty_cluster_with(pods: list[Json], pool_size: str, daemons: Sequence[Json] = ()) -> Situation:
+    """Returns a cluster with no nodes and these pods pending, less any that no type holds.
+
+    By default it has the five `daemon_sets`.
+    """
+    objects = [*(daemons or daemon_sets()), *pods]
+    situation = situation_of(configuration(pool_size), objects, catalog())
+    offerings = offerings_in(pool_size)
     shapes = {pod.shape for pod in situation.cluster.pods}
     held = {shape for shape in shapes if any(offering.holds(shape) for offering in offerings)}
     kept = tuple(pod for pod in situation.cluster.pods if pod.shape in held)

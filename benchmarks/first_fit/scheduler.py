@@ -5,7 +5,7 @@ has them. Unlike Karpenter, it gets disks sized for its pods, so that only the p
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from benchmarks.first_fit.index import PoolIndex
@@ -28,17 +28,22 @@ from dunnage.planning.disks import size_disk
 
 
 @collector_paused()  # as Dunnage's planner is
-def first_fit(situation: Situation) -> Plan:
-    """Returns the plan of first-fit decreasing, as Karpenter's provisioner would make it."""
-    return _Pass(situation).plan()
+def first_fit(situation: Situation, indexes: Sequence[PoolIndex] = ()) -> Plan:
+    """Returns the plan of first-fit decreasing, as Karpenter's provisioner would make it.
+
+    `indexes` are those of the situation's pools, if they have been built already.
+    """
+    pools = situation.config.pools.values()
+    return _Pass(situation, indexes or [PoolIndex(situation, pool) for pool in pools]).plan()
 
 
 class _Pass:
-    def __init__(self, situation: Situation) -> None:
+    def __init__(self, situation: Situation, indexes: Sequence[PoolIndex]) -> None:
         self._situation = situation
         cluster = situation.cluster
-        pools = sorted(situation.config.pools.values(), key=lambda pool: (pool.weight, pool.name))
-        self._indexes = [PoolIndex(situation, pool) for pool in reversed(pools)]
+        self._indexes = sorted(
+            indexes, key=lambda index: (index.pool.weight, index.pool.name), reverse=True
+        )
         self._existing = list(_existing_nodes(situation))
         self._claims: list[OpenClaim] = []
         self._placed: list[Placement] = []
