@@ -7,6 +7,7 @@ from datetime import timedelta
 from functools import cached_property, lru_cache
 
 from dunnage.config.checks_documents import no_such_zone
+from dunnage.config.checks_hardware import placement_faults, ruled_out
 from dunnage.config.documents import Entry
 from dunnage.config.faults import Fault, FieldPath, suggestion
 from dunnage.config.parsing import dig
@@ -14,11 +15,9 @@ from dunnage.config.placeholders import is_unfilled
 from dunnage.config.schema.node_labels import FAMILY, OF_TYPE, WELL_KNOWN
 from dunnage.config.schema.values import quantity
 from dunnage.config.type_filter import types_allowed
-from dunnage.config.type_support import unsupported
 from dunnage.model import caps, labels
 from dunnage.model.catalog import Catalog, InstanceType
 from dunnage.model.node_classes import NodeClass
-from dunnage.model.placement import MAX_PARTITIONS
 from dunnage.model.pools import Pool
 from dunnage.model.quantity import MIB
 from dunnage.model.requirements import ValueSet
@@ -32,14 +31,6 @@ _AMOUNTS_OF_BYTES = (
     ("spec", "limits", "ephemeral-storage"),
     ("spec", "instanceRequirements", "memory", "min"),
 )
-_OF_GROUP = (labels.PLACEMENT_GROUP_ID, labels.PLACEMENT_PARTITION)
-_OF_RESERVATION = (labels.RESERVATION_TYPE, labels.RESERVATION_INTERRUPTIBLE)
-_PLACEMENT_VALUES = {
-    labels.TENANCY: (labels.DEFAULT, labels.DEDICATED),
-    labels.PLACEMENT_PARTITION: tuple(map(str, range(1, MAX_PARTITIONS + 1))),
-    labels.RESERVATION_TYPE: (labels.DEFAULT, labels.CAPACITY_BLOCK),
-    labels.RESERVATION_INTERRUPTIBLE: ("false", "true"),
-}
 _SHORTEST_LIFE = timedelta(minutes=5)
 _AUTO_MODE_PREFIX = "eks.amazonaws.com/instance-"
 _FULL_CATALOG = "give --catalog a full one, which `dunnage snapshot` saves"
@@ -87,8 +78,7 @@ class PoolCheck:
         else:
             yield from self._unavailable_offerings()
             yield from self._architectures()
-            yield from self._unsupported_types()
-            yield from self._placement()
+            yield from self._against_class()
             yield from self._min_values()
 
     @cached_property
@@ -266,38 +256,15 @@ class PoolCheck:
             cause = f"{cannot} its {' or '.join(sorted(missing))} instance types"
             yield Fault(cause, self._place_of(labels.ARCH), warning=imageless != self._types)
 
-    def _unsupported_types(self) -> Iterator[Fault]:
-        """Warns if the class rules out all the pool's types, or one that the pool names."""
-        if self.node_class is None or self.supply is None:
-            return
-        causes = [
-            f"{instance_type.name} {cause}"
-            for instance_type in self._types
-            if (cause := unsupported(self.node_class, self.supply, instance_type))
-        ]
-        are_named = not self.pool.requirements.get(labels.INSTANCE_TYPE).complement
-        if len(causes) == len(self._types) or (causes and are_named):
-            cause = (
-                f"class {self.node_class.name} rules out {len(causes)} of its {len(self._types)} "
-                f"instance types: {causes[0]}"
-            )
-            yield Fault(cause, self._place_of(labels.INSTANCE_TYPE), warning=True)
-
-    def _placement(self) -> Iterator[Fault]:
-        """Yields a fault for each label of placement that the pool needs and no node could have."""
+    def _against_class(self) -> Iterator[Fault]:
         if self.node_class is None:
             return
-        for key, allowed in self.pool.requirements.terms:
-            values = _PLACEMENT_VALUES.get(key)
-            is_required = key == labels.TENANCY or not allowed.absent
-            if values and is_required and not any(map(allowed.allows, values)):
-                yield Fault(f"{key} can only be one of {', '.join(values)}", self._place_of(key))
-            elif is_required and key in _OF_GROUP and not self.node_class.placement_term:
-                cause = f"no node has {key}, as its class has no placementGroupSelector"
-                yield Fault(cause, self._place_of(key))
-            elif is_required and key in _OF_RESERVATION and not self.node_class.reservation_terms:
-                cause = f"no node has {key}, as its class selects no capacity reservation"
-                yield Fault(cause, self._place_of(key))
+        for key, cause in placement_faults(self.pool, self.node_class):
+            yield Fault(cause, self._place_of(key))
+        if self.supply and (
+            cause := ruled_out(self.pool, self.node_class, self.supply, self._types)
+        ):
+            yield Fault(cause, self._place_of(labels.INSTANCE_TYPE), warning=True)
 
     def _min_values(self) -> Iterator[Fault]:
         for key, least in self.pool.min_values.items():
