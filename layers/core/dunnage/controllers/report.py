@@ -1,22 +1,24 @@
 """What one pass of the reconciler has to report: problems, events, status and its next pass."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from http import HTTPStatus
 
 from dunnage.aws.errors import AwsError
+from dunnage.aws.fleet import Refusal, Trouble
 from dunnage.controllers.runtime import OutOfTimeError
-from dunnage.controllers.telemetry import Telemetry
+from dunnage.controllers.telemetry import Telemetry, facts_of
 from dunnage.kube.events import Note
 from dunnage.kube.transport import KubeError
 from dunnage.ledger.lease import LeaseLostError
 from dunnage.ledger.status import Status
 from dunnage.ledger.table import LedgerError
-from dunnage.model.claims import Claim
+from dunnage.model.claims import Claim, Reason
 from dunnage.model.nodes import Node
 
+_SHORTAGES = (Trouble.CAPACITY, Trouble.QUOTA, Trouble.ADDRESSES)
 _HINTS: dict[int, str] = {
     HTTPStatus.UNAUTHORIZED: " (the functions have no EKS access entry)",
     HTTPStatus.FORBIDDEN: " (RBAC is missing: run `kubectl apply -f rbac.yaml`)",
@@ -52,9 +54,38 @@ class PassReport:
     ) -> None:
         """Logs something that happened to a claim, and adds an event if it has a Node."""
         write = self.telemetry.warn if warning else self.telemetry.log
-        write(reason, claim=claim.id, instance=claim.instance_id, node=claim.node, why=message)
+        write(reason, **facts_of(claim), why=message)
         if node:
             self.events.append(Note(node, reason, message, warning))
+
+    def claim_ready(self, claim: Claim, pending_since: datetime | None) -> None:
+        """Logs that a claim has turned ready, and measures how long its first pod has waited."""
+        waited = None
+        if claim.ready_at and pending_since:
+            waited = max(0.0, (claim.ready_at - pending_since).total_seconds())
+            self.telemetry.sample("PendingToReadySeconds", waited)
+        self.telemetry.log("Ready", **facts_of(claim), seconds=waited)
+
+    def claim_freed(self, claim: Claim) -> None:
+        """Counts the removal of a claim whose instance has ended, and logs its reason."""
+        self.telemetry.count("Removed")
+        reason = claim.leaving.reason if claim.leaving else Reason.ENDED
+        self.telemetry.log("Freed a slot", **facts_of(claim), reason=reason)
+
+    def fleet_refused(self, claim: Claim, refusals: Sequence[Refusal]) -> None:
+        """Logs each error code in Fleet's reply for a claim's launch, and counts the shortages."""
+        for code, refusal in {refusal.code: refusal for refusal in refusals}.items():
+            if refusal.kind in _SHORTAGES:
+                self.telemetry.count("CapacityErrors")
+            self.telemetry.warn(
+                "Fleet refused",
+                launch=claim.launch,
+                pool=claim.pool,
+                zone=claim.zone,
+                capacity_type=claim.capacity_type,
+                code=code,
+                error=refusal.message,
+            )
 
     def set_aside(self, what: str) -> None:
         """Names an object, row or drain that cannot be handled, with the cause."""

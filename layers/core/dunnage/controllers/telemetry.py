@@ -2,13 +2,16 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
+from dunnage.model.claims import Claim
+
 NAMESPACE = "Dunnage"
+_SAMPLES_A_LINE = 99  # at 100, Powertools would print the line itself
 
 
 class Telemetry:
@@ -19,6 +22,7 @@ class Telemetry:
         self._cluster = cluster
         self._emit = emit
         self._metrics: dict[str, float] = {}
+        self._samples: list[tuple[str, float]] = []
 
     def log(self, message: str, **facts: object) -> None:
         """Logs a message at level INFO, with its facts under the key `facts`."""
@@ -36,20 +40,42 @@ class Telemetry:
         """Adds to a metric that counts events since the last `flush`."""
         self._metrics[name] = self._metrics.get(name, 0) + more
 
+    def sample(self, name: str, value: float) -> None:
+        """Adds a value to a distribution. Each is published, so CloudWatch can give percentiles."""
+        self._samples.append((name, value))
+
     def flush(self) -> None:
-        """Publishes the metrics as one line in CloudWatch's embedded metric format."""
-        if not self._metrics:
-            return
+        """Publishes the metrics, as lines in CloudWatch's embedded metric format."""
+        if self._metrics:
+            self._emit_metrics(self._metrics.items())
+        for start in range(0, len(self._samples), _SAMPLES_A_LINE):
+            self._emit_metrics(self._samples[start : start + _SAMPLES_A_LINE])
+        self._metrics.clear()
+        self._samples.clear()
+
+    def _emit_metrics(self, values: Iterable[tuple[str, float]]) -> None:
         metrics = EphemeralMetrics(namespace=NAMESPACE, service=self._service)
         metrics.add_dimension("cluster", self._cluster)
-        for name, value in self._metrics.items():
+        for name, value in values:
             metrics.add_metric(name, MetricUnit.NoUnit, value)
         self._emit(json.dumps(metrics.serialize_metric_set(), separators=(",", ":")))
-        self._metrics.clear()
 
     def _keys(self, facts: dict[str, object]) -> dict[str, object]:
         keys = {"service": self._service, "cluster": self._cluster, "facts": facts or None}
         return {**keys, "emit": self._emit}
+
+
+def facts_of(claim: Claim) -> dict[str, object]:
+    """Returns the facts by which log queries find and group the lines about a claim."""
+    return {
+        "claim": claim.id,
+        "instance": claim.instance_id,
+        "node": claim.node,
+        "pool": claim.pool,
+        "instance_type": claim.instance_type,
+        "zone": claim.zone,
+        "capacity_type": claim.capacity_type,
+    }
 
 
 class _EmitHandler(logging.Handler):

@@ -11,7 +11,7 @@ from dunnage.aws.eks import describe_cluster
 from dunnage.aws.errors import AwsError
 from dunnage.aws.wake import wake
 from dunnage.controllers.interruption import drain_at_once, give_notice, needs_first_round
-from dunnage.controllers.telemetry import Telemetry
+from dunnage.controllers.telemetry import Telemetry, facts_of
 from dunnage.handlers.dependencies import Context, Dependencies
 from dunnage.handlers.environment import Environment
 from dunnage.kube.throttling import retrying
@@ -30,8 +30,11 @@ def handle(event: Mapping[str, Any], context: Context, outside: Dependencies) ->
     table = Table(outside.client("dynamodb"), environment.table, outside.clock.sleep)
     nodes, has_work, warned = Nodes(table), False, None
     for instance_id, notice in _notices(event):
-        if claim := give_notice(nodes, instance_id, notice, outside.clock.now()):
+        now = outside.clock.now()
+        if claim := give_notice(nodes, instance_id, notice, now):
             telemetry.log("Notice", instance=instance_id, node=claim.node, notice=notice)
+            if (claim.notice, claim.noticed_at) == (notice, now):  # and not a repeat
+                _count(claim, telemetry)
             # Of an instance that we are ending ourselves, only the end is news: its slot is free.
             has_ended = event["detail"].get("state") == "terminated"
             has_work |= has_ended or claim.state is not State.TERMINATING
@@ -44,6 +47,16 @@ def handle(event: Mapping[str, Any], context: Context, outside: Dependencies) ->
     finally:
         if warned:
             _drain(warned, Control(table), context, outside, telemetry)
+
+
+def _count(claim: Claim, telemetry: Telemetry) -> None:
+    """Logs a claim's new notice, and counts it unless it is only advice or a foretold end."""
+    if claim.notice is Notice.STOPPING and claim.leaving:
+        return
+    telemetry.log("Interruption", **facts_of(claim), reason=claim.notice)
+    if claim.notice is not Notice.REBALANCE:
+        telemetry.count("Interruptions")
+        telemetry.flush()
 
 
 def _drain(
