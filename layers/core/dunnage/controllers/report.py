@@ -17,6 +17,7 @@ from dunnage.ledger.status import Status
 from dunnage.ledger.table import LedgerError
 from dunnage.model.claims import Claim, Reason
 from dunnage.model.nodes import Node
+from dunnage.model.situation import Situation
 
 _SHORTAGES = (Trouble.CAPACITY, Trouble.QUOTA, Trouble.ADDRESSES)
 _HINTS: dict[int, str] = {
@@ -38,6 +39,7 @@ class PassReport:
     next_pass_in: float | None = None  # seconds until another pass in this invocation
     next_plan_at: datetime | None = None  # when to plan again even if nothing has changed
     crash: Exception | None = None  # raised once the rest of the pass is done
+    situation: Situation | None = None  # if the pass, or its review, has read the whole cluster
 
     def again_in(self, seconds: float) -> None:
         """Asks for another pass in this invocation, at most this long after this one."""
