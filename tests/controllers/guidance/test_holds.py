@@ -290,3 +290,32 @@ def test_the_nodes_of_a_buffer_are_never_held():
     world.run(70)
     assert len(world.cluster.nodes) == 1
     assert not stages
+
+
+@pytest.mark.parametrize(("is_missing", "seconds"), [(False, 0), (True, 2)])
+def test_the_taint_waits_briefly_for_a_daemon_that_has_not_landed(is_missing, seconds):
+    world = guided_world()
+
+    def hide_daemons(call, send):
+        reply = send()
+        selector = (call.arguments.get("query") or {}).get("fieldSelector", "")
+        return reply | {"items": []} if is_missing and "nodeName=ip-" in selector else reply
+
+    world.gates.append(hide_daemons)
+    world.cluster.apply(m.daemon_set("agent"), m.pod("web"))
+    node = reach(world, "cordon")
+    assert world.run_until(lambda: world.cluster.lifecycle.is_ready(node))
+    ready_at = world.clock.elapsed
+    assert runs_all(world)
+    assert seconds <= world.clock.elapsed - ready_at <= seconds + 1.5
+
+
+def test_the_watcher_wakes_the_reconciler_when_a_node_is_ready_and_when_its_pods_are_bound():
+    world = guided_world()
+    world.cluster.apply(m.pod("web"))
+    reach(world, "cordon")
+    before = len(world.lambdas.invocations)
+    world.run(15)
+    assert [invocation.function for invocation in world.lambdas.invocations[before:]] == [
+        "reconciler"
+    ] * 2

@@ -20,6 +20,7 @@ from dunnage.controllers.quick_pass import provision_quickly
 from dunnage.controllers.removal.call_off import call_off_drains
 from dunnage.controllers.removal.drain import step_drains
 from dunnage.controllers.removal.start import start_urgent
+from dunnage.controllers.removal.steering import stop_steering
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.review import Plans
 from dunnage.controllers.runtime import OutOfTimeError
@@ -46,6 +47,7 @@ def take_steps(state: PassState, report: PassReport, plans: Plans | None) -> Non
     if state.config.settings.shadow:
         finish_in_shadow(state, report)
         if nodes is not None:
+            stop_steering(state, report)
             _plan(state, report, nodes, None)
         return
 

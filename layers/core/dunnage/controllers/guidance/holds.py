@@ -5,6 +5,7 @@ A hold is recorded on its Node alone, so any pass can carry on where a killed on
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from http import HTTPStatus
 
@@ -23,6 +24,7 @@ from dunnage.model.taints import DISRUPTED
 _DAEMONS_POLL_SECONDS = 0.5
 # The watcher tells sooner of ready nodes and bound pods, but it has gaps, and knows no deadlines.
 _POLL_SECONDS = 3.0
+_RETRIED_FOR = timedelta(seconds=15)
 
 
 def end_due_holds(state: PassState, report: PassReport) -> None:
@@ -48,6 +50,7 @@ def advance_holds(
         if claim and not _why_due(state, claim, node, hold)
     ]
     if not holds:
+        _look_again_soon(state, report)
         return False
     ready = [node.name for claim, node, _ in holds if claim.ready_at]
     read = read or partial(state.reader.partial_cluster, (state.nodes or {}).values(), ready)
@@ -63,11 +66,18 @@ def advance_holds(
     _carry_out(state, report, decisions)
     if any(decision.step is Step.WAIT_FOR_DAEMONS for decision in decisions.values()):
         report.again_in(_DAEMONS_POLL_SECONDS)
-    # One that is overdue could not be ended, and is tried again at the usual pace.
-    is_holding = any(state.now < hold.until for _, _, hold in _holds(state))
+    return _look_again_soon(state, report) and is_all_guided
+
+
+def _look_again_soon(state: PassState, report: PassReport) -> bool:
+    """Asks for another pass if any hold remains, and returns whether one does.
+
+    One that is long overdue cannot be ended, and is tried again at the usual pace.
+    """
+    is_holding = any(state.now < hold.until + _RETRIED_FOR for _, _, hold in _holds(state))
     if is_holding:
         report.again_in(_POLL_SECONDS)
-    return is_all_guided and is_holding
+    return is_holding
 
 
 def _holds(state: PassState) -> Iterator[tuple[Claim | None, Node, Hold]]:
