@@ -16,7 +16,7 @@ TYPES = ("m5.xlarge", "m5.2xlarge", "m5.8xlarge")
 def oversized(settings=GUIDED, large=m.deployment):
     """Returns a sandbox that has just begun to trade one node for two that its pods fill exactly.
 
-    Left to itself, the scheduler puts the small pods on the larger node, and a large pod finds none.
+    Left to itself, the scheduler puts small pods on the larger node, and a large pod finds no room.
     """
     world = world_of(pool("m5.8xlarge", disruption={"consolidateAfter": "Never"}), types=TYPES)
     world.cluster.apply(m.deployment("small", 3, cpu="1300m"), large("web", 2, cpu="3950m"))

@@ -1,6 +1,5 @@
 """Starts drains: those that a plan decided on, and those that cannot wait for one."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -18,6 +17,7 @@ from dunnage.model.plan import Launch, Plan, Removal
 from dunnage.model.removal_policy import RemovalPolicy, policy_for, policy_of
 from dunnage.model.situation import Situation
 from dunnage.model.supply import Stock
+from dunnage.planning.removal.commands import commands_of
 from dunnage.planning.removal.waves import moves_by_node
 
 
@@ -35,17 +35,8 @@ def start_urgent(state: PassState, report: PassReport) -> None:
 
 def start_removals(state: PassState, report: PassReport, situation: Situation, plan: Plan) -> None:
     """Starts the drains of a plan of removals, each with the launches that replace its node."""
-    replacements: dict[tuple[str, ...], list[Launch]] = defaultdict(list)
-    for replacement in plan.launches:
-        replacements[replacement.replaces].append(replacement)
-    removals = {removal.node: removal for removal in plan.removals}
-    commands = [
-        ([removals.pop(name) for name in names], launches)
-        for names, launches in replacements.items()
-    ]
-    commands += [([removal], []) for removal in removals.values()]
     moves = _planned_moves(situation, plan)
-    for together, launches in commands:
+    for together, launches in commands_of(plan):
         state.runtime.check_time()
         with report.isolating(f"start to drain node {together[0].node}"):
             try:

@@ -1,12 +1,14 @@
 """Reads a pool's disruption budgets, which say how many of its nodes may be leaving at once."""
 
 import math
+from collections import Counter
 from datetime import datetime
 
-from dunnage.model.claims import Reason
+from dunnage.model.claims import ARRIVING, LEAVING, Claim, Reason, State
 from dunnage.model.pools import Budget, Pool
 from dunnage.model.removal_policy import policy_for
 from dunnage.model.schedules import window_end
+from dunnage.model.situation import Situation
 
 
 def allowance(pool: Pool, reason: Reason, nodes: int, now: datetime) -> int | None:
@@ -19,6 +21,23 @@ def allowance(pool: Pool, reason: Reason, nodes: int, now: datetime) -> int | No
         ),
         default=None,
     )
+
+
+def budget_counts(situation: Situation) -> tuple[Counter[str], Counter[str]]:
+    """Returns, by pool, the nodes that a budget is a share of, and those that are using it."""
+    nodes, disrupted = Counter[str](), Counter[str]()
+    for claim in situation.claims:
+        if claim.state not in ARRIVING and claim.state is not State.GONE:
+            node = situation.cluster.node_of_instance.get(claim.instance_id or "")
+            is_down = claim.state in LEAVING or not (node and node.ready)
+            nodes[claim.pool] += 1
+            disrupted[claim.pool] += is_down and not is_stuck_for_good(claim, situation.now)
+    return nodes, disrupted
+
+
+def is_stuck_for_good(claim: Claim, now: datetime) -> bool:
+    """Returns whether a drain is stuck with no deadline, and so would hold up its pool for ever."""
+    return claim.leaving is not None and claim.leaving.is_stuck(now) and not claim.leaving.deadline
 
 
 def next_easing(pool: Pool, reason: Reason, now: datetime) -> datetime | None:

@@ -5,13 +5,13 @@ from copy import copy
 from dataclasses import replace
 from typing import Self
 
-from dunnage.model.claims import ARRIVING, LEAVING, Reason, State
+from dunnage.model.claims import Reason, State
 from dunnage.model.cluster import PodBudget
 from dunnage.model.pods import Pod
 from dunnage.model.situation import Situation
 from dunnage.planning.provisioning.topology.selectors import SelectorIndex
 from dunnage.planning.removal.blockers import evictions, movable
-from dunnage.planning.removal.budgets import allowance
+from dunnage.planning.removal.budgets import allowance, budget_counts, is_stuck_for_good
 from dunnage.planning.removal.candidates import Candidate
 
 
@@ -26,18 +26,11 @@ class DisruptionBudgets:
         for budget in situation.cluster.budgets:
             self._budgets[self._selectors.numbers[budget.selector]].append(budget)
         self._allowed: dict[tuple[str, Reason], int | None] = {}
-        self._nodes: Counter[str] = Counter()  # by pool
-        self._disrupted: Counter[str] = Counter()  # by pool
+        self._nodes, self._disrupted = budget_counts(situation)
         self._evictions: Counter[str] = Counter()  # evictions to come, by PodDisruptionBudget
         for claim in situation.claims:
-            if claim.state in ARRIVING or claim.state is State.GONE:
-                continue
             node = situation.cluster.node_of_instance.get(claim.instance_id or "")
-            self._nodes[claim.pool] += 1
-            if claim.leaving and claim.leaving.is_stuck(self._now) and not claim.leaving.deadline:
-                continue  # it would hold up the rest of its pool for ever
-            self._disrupted[claim.pool] += claim.state in LEAVING or not (node and node.ready)
-            if node and claim.state is State.DRAINING:
+            if node and claim.state is State.DRAINING and not is_stuck_for_good(claim, self._now):
                 self._reserve_evictions(movable(situation.cluster.pods_on(node.name)))
 
     def fork(self) -> Self:

@@ -4,16 +4,17 @@ A review of a large cluster takes minutes, and launches and urgent drains go on 
 no check here: a drain reads its node's pods afresh, and waits for a later plan to find them room.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dunnage.model.caps import Charges, summed
-from dunnage.model.claims import ARRIVING, LEAVING, Claim, State
+from dunnage.model.claims import LEAVING, Claim, State
 from dunnage.model.plan import Launch, Plan, Removal
 from dunnage.model.removal_policy import is_urgent, policy_for
 from dunnage.model.situation import Situation
-from dunnage.planning.removal.budgets import allowance
+from dunnage.planning.removal.budgets import allowance, budget_counts
+from dunnage.planning.removal.commands import commands_of
 from dunnage.planning.removal.outage_guard import outage_by_pool
 from dunnage.planning.removal.surge import surge_room
 
@@ -21,15 +22,9 @@ from dunnage.planning.removal.surge import surge_room
 def removals_that_hold(plan: Plan, then: Situation, now: Situation) -> Plan:
     """Returns the removals, with their replacements, that `now` allows as `then` did."""
     check = _Check(then, now)
-    removals = {removal.node: removal for removal in plan.removals}
-    replacements: dict[tuple[str, ...], list[Launch]] = defaultdict(list)
-    for launch in plan.launches:
-        replacements[launch.replaces].append(launch)
-    together = {name: names for names in replacements for name in names}
     kept_removals: list[Removal] = []
     kept_launches: list[Launch] = []
-    for names in dict.fromkeys(together.get(name, (name,)) for name in removals):
-        command, launches = [removals[name] for name in names], replacements.get(names, [])
+    for command, launches in commands_of(plan):
         if check.admits(command, launches):
             kept_removals += command
             kept_launches += launches
@@ -71,8 +66,7 @@ class _Check:
         self._claims = {claim.id: claim for claim in now.claims}
         self._pending = {pod.uid for pod in now.cluster.pending}
         self._outages = outage_by_pool(now)
-        self._nodes = Counter(claim.pool for claim in now.claims if claim.state not in ARRIVING)
-        self._disrupted = Counter(claim.pool for claim in self._disrupted_claims())
+        self._nodes, self._disrupted = budget_counts(now)
         self._reserved: Charges = {}
 
     def admits(self, removals: Sequence[Removal], launches: Sequence[Launch]) -> bool:
@@ -93,14 +87,6 @@ class _Check:
         self._reserved = charges
         self._disrupted += leaving
         return True
-
-    def _disrupted_claims(self) -> Iterator[Claim]:
-        for claim in self._now.claims:
-            node = self._now.cluster.node_of_instance.get(claim.instance_id or "")
-            is_stuck = claim.leaving and claim.leaving.is_stuck(self._now.now)
-            is_down = claim.state is State.READY and not (node and node.ready)
-            if is_down or (claim.state in LEAVING and not is_stuck):
-                yield claim
 
     def _is_unchanged(self, removal: Removal) -> bool:
         old, claim = self._claims_then[removal.claim], self._claims.get(removal.claim)
