@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from dunnage.model.labels import SPOT
 from dunnage.model.resources import NOTHING, Resources
@@ -54,6 +55,7 @@ class Catalog:
     types: Mapping[str, InstanceType]
     offerings: Mapping[tuple[str, str], Offering]  # by type and zone
     approximate: bool = False
+    refreshed_at: datetime | None = None  # when it was stored in the ledger, if it came from there
 
     def price(self, instance_type: str, zone: str, capacity_type: str) -> float | None:
         """Returns dollars an hour, or None where the type is not sold that way.

@@ -45,10 +45,7 @@ def learn(
         for stock in _out_of_stock(claim, refusal, requested, is_sound):
             state.history.ran_short(stock, refusal.code, state.now)
     by_kind = {refusal.kind: refusal for refusal in result.refusals}
-    for refusal in by_kind.values():
-        report.telemetry.warn(
-            "Fleet refused", launch=claim.launch, code=refusal.code, error=refusal.message
-        )
+    report.fleet_refused(claim, result.refusals)
     if Trouble.TEMPLATE_MISSING in by_kind:
         state.runtime.forget_templates()
     if (fault := by_kind.get(Trouble.OTHER)) and not is_sound:
