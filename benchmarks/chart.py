@@ -36,7 +36,10 @@ def draw_chart(results: Sequence[Result], path: Path) -> None:
         Line2D([], [], color=_OURS, marker="o", linestyle="", label="Dunnage"),
         Line2D([], [], color="gray", marker="|", linestyle="", label="as planned, before settling"),
     ]
-    figure.legend(handles=keys, loc="outside upper center", ncols=3, frameon=False)
+    if not all(result.baseline.settled and result.ours.settled for result in results):
+        hollow = {"marker": "o", "mfc": "white", "linestyle": ""}
+        keys.append(Line2D([], [], color="gray", label="only planned", **hollow))
+    figure.legend(handles=keys, loc="outside upper center", ncols=len(keys), frameon=False)
     with rc_context({"svg.fonttype": "none"}):
         figure.savefig(path, dpi=110)
 
@@ -51,7 +54,8 @@ def _draw_panel(panel: Axes, results: list[Result]) -> None:
         ):
             planned, final = side.planned / result.bound, side.cost / result.bound
             panel.plot([planned, final], [height] * 2, color=colour, marker="|", linewidth=1)
-            panel.plot(final, height, color=colour, marker=marker, markersize=5)
+            face = colour if side.settled else "white"
+            panel.plot(final, height, color=colour, marker=marker, markersize=5, mfc=face)
     panel.set_yticks(range(len(workloads)), workloads)
     panel.axvline(1, color="black", linewidth=0.8)
     panel.grid(axis="x", color="0.9")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from datetime import timedelta
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 
@@ -24,7 +25,6 @@ from benchmarks.setting import (
 from benchmarks.settling import Planner, settle
 from benchmarks.stepped_plane import SteppedPlane, stepped_plane
 from benchmarks.workloads import NAMESPACE, OPENB_TRACE, WORKLOADS, draw
-from dunnage.kube.transport import Json
 from dunnage.model.claims import ARRIVING
 from dunnage.model.plan import Plan
 from dunnage.model.situation import Situation
@@ -63,36 +63,58 @@ class PatientFirstFit:
         return first_fit(situation, self._indexes[key])
 
 
-def compare(case: Case, baseline: Planner, plane: SteppedPlane | None) -> Result:
-    """Runs both planners on one case. Without a control plane, costs are as planned."""
-    drawn = draw(WORKLOADS[case.workload], case.size, case.seed)
-    situation = empty_cluster_with(drawn, case.pool, [all_daemons_as_one()])
-    held = {pod.name for pod in situation.cluster.pending}
-    pods = [pod for pod in drawn if pod["metadata"]["name"] in held]
-    settings = replace(situation.config.settings, is_guided=case.is_guided)
-    guided = replace(situation, config=replace(situation.config, settings=settings))
-    return Result(
-        case,
-        len(pods),
-        lower_bound(situation, offerings_in(case.pool)),
-        _measure(baseline, situation, pods, case.pool, plane),
-        _measure(dunnage, guided, pods, case.pool, plane),
-    )
+class Comparison:
+    """Measures both planners on one case after another, and starts a control plane if it must."""
+
+    def __init__(self, stack: ExitStack, *, settles_baseline: bool, settles_ours: bool) -> None:
+        self._stack, self._first_fit = stack, PatientFirstFit()
+        self._settles_baseline, self._settles_ours = settles_baseline, settles_ours
+
+    def result(self, case: Case, saved: Result | None) -> Result:
+        """Returns a case's result. A side that has been saved is run again only to settle it."""
+        baseline = saved and _kept(saved.baseline, self._settles_baseline)
+        ours = saved and _kept(saved.ours, self._settles_ours)
+        if saved and baseline and ours:
+            return saved
+        drawn = draw(WORKLOADS[case.workload], case.size, case.seed)
+        situation = empty_cluster_with(drawn, case.pool, [all_daemons_as_one()])
+        held = {pod.name for pod in situation.cluster.pending}
+        pods = [pod for pod in drawn if pod["metadata"]["name"] in held]
+
+        def measure(planner: Planner, settles: bool, is_guided: bool) -> Side:
+            if settles:
+                settled = settle(self._plane, planner, pods, case.pool, is_guided=is_guided)
+                return Side(settled.first_plan, settled.nodes, settled.stranded, settled)
+            settings = replace(situation.config.settings, is_guided=is_guided)
+            plan = planner(replace(situation, config=replace(situation.config, settings=settings)))
+            return Side(plan.hourly_cost, len(plan.launches), len(plan.unplaced))
+
+        return Result(
+            case,
+            len(pods),
+            saved.bound if saved else lower_bound(situation, offerings_in(case.pool)),
+            baseline or measure(self._first_fit, self._settles_baseline, is_guided=False),
+            ours or measure(dunnage, self._settles_ours, case.is_guided),
+        )
+
+    @cached_property
+    def _plane(self) -> SteppedPlane:
+        plane = self._stack.enter_context(stepped_plane())
+        self._stack.enter_context(shipped_rbac(plane))
+        plane.api.create(
+            [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}]
+        )
+        return plane
 
 
-def _measure(
-    planner: Planner, situation: Situation, pods: list[Json], pool: str, plane: SteppedPlane | None
-) -> Side:
-    if plane:
-        settled = settle(plane, planner, pods, pool, is_guided=situation.config.settings.is_guided)
-        return Side(settled.first_plan, settled.nodes, settled.stranded, settled)
-    plan = planner(situation)
-    return Side(plan.hourly_cost, len(plan.launches), len(plan.unplaced))
+def _kept(side: Side, is_to_settle: bool) -> Side | None:
+    return side if side.settled or not is_to_settle else None
 
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.packing", description=__doc__)
     parser.add_argument("--planned", action="store_true", help="skip the control plane")
+    parser.add_argument("--planned-baseline", action="store_true", help="skip it for first-fit")
     parser.add_argument("--unguided", action="store_true", help="leave Dunnage's pods unguided too")
     parser.add_argument("--workload", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--size", nargs="+", type=_positive, default=[20, 200, 2000])
@@ -121,30 +143,22 @@ def _cases(arguments: argparse.Namespace) -> Iterator[Case]:
 
 
 def _results(arguments: argparse.Namespace) -> Iterator[Result]:
-    """Yields each case's result. The control plane starts only once a case needs it."""
+    """Yields each case's result, and adds those that are new to the file, if there is one."""
     file = arguments.save
     lines = file.read_text().splitlines() if file and file.exists() else ()
-    saved = {
-        result.case: result
-        for result in (result_from(json.loads(line)) for line in lines)
-        if bool(result.ours.settled) != arguments.planned
-    }
-    baseline, plane = PatientFirstFit(), None
+    saved = {result.case: result for result in map(result_from, map(json.loads, lines))}
     with ExitStack() as stack:
+        comparison = Comparison(
+            stack,
+            settles_baseline=not (arguments.planned or arguments.planned_baseline),
+            settles_ours=not arguments.planned,
+        )
         for case in _cases(arguments):
-            if case not in saved:
-                if not (plane or arguments.planned):
-                    plane = stack.enter_context(stepped_plane())
-                    stack.enter_context(shipped_rbac(plane))
-                    metadata = {"name": NAMESPACE}
-                    plane.api.create(
-                        [{"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}]
-                    )
-                saved[case] = compare(case, baseline, plane)
-                if file:
-                    with file.open("a") as results:
-                        print(json.dumps(asdict(saved[case])), file=results)
-            yield saved[case]
+            result = comparison.result(case, saved.get(case))
+            if file and result is not saved.get(case):
+                with file.open("a") as results:
+                    print(json.dumps(asdict(result)), file=results)
+            yield result
 
 
 def main() -> int:

@@ -87,7 +87,9 @@ def row(result: Result) -> str:
     pairs = zip(
         *(_cells(side, result.bound) for side in (result.baseline, result.ours)), strict=True
     )
-    planned, settled, *rest = (" / ".join(pair) if all(pair) else "" for pair in pairs)
+    planned, settled, *rest = (
+        " / ".join(cell or "-" for cell in pair) if any(pair) else "" for pair in pairs
+    )
     case = result.case
     start = [case.pool, case.workload, result.pods, f"{result.bound:.2f}"]
     return _line([*start, planned, settled, f"{result.change:+.1%}", *rest])
@@ -107,12 +109,18 @@ def summary(results: Sequence[Result]) -> Iterator[str]:
     """Yields each pool's mean and worst change in cost, and how far Dunnage went past its plans."""
     for pool in dict.fromkeys(result.case.pool for result in results):
         of_pool = [result for result in results if result.case.pool == pool]
-        kind = "settled" if of_pool[0].ours.settled else "planned"
+        kind = "settled" if any(result.ours.settled for result in of_pool) else "planned"
         if large := [result for result in of_pool if result.case.size >= LEAST_SIZE_IN_MEANS]:
             mean = geometric_mean(1 + result.change for result in large) - 1
             yield f"{pool}: {kind} cost {mean:+.1%}, geometric mean from {LEAST_SIZE_IN_MEANS} pods"
         worst = max(of_pool, key=lambda result: result.change)
         yield f"{pool}: at worst {worst.change:+.1%}, {worst.case.workload} at {worst.case.size}"
+        for name, sides in (
+            ("first-fit", [result.baseline for result in of_pool]),
+            ("Dunnage", [result.ours for result in of_pool]),
+        ):
+            if kind == "settled" and (planned := sum(not side.settled for side in sides)):
+                yield f"{pool}: {name}'s cost is only as planned in {planned} of {len(sides)} cases"
         if settled := [result.ours for result in of_pool if result.ours.settled]:
             excess = max(side.cost / side.planned for side in settled) - 1
             rounds = max(side.settled.rounds for side in settled if side.settled)

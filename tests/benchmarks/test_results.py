@@ -1,5 +1,5 @@
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from benchmarks.results import Case, Result, Side, failures, result_from, summary
 from benchmarks.settling import Settled
@@ -18,6 +18,13 @@ def test_the_mean_is_geometric_and_leaves_out_tiny_workloads_but_the_worst_case_
     assert "settled cost -50.0%" in mean
     assert "+50.0%, web at 20" in worst
     assert "at most +200.0% on its first plan" in excess
+
+
+def test_a_side_that_was_only_planned_is_named_and_counts_at_its_planned_cost():
+    partly = replace(result(200, 8, 2), baseline=Side(4.0, 1, 0))
+    lines = list(summary([partly]))
+    assert "-50.0%" in lines[0]
+    assert "open: first-fit's cost is only as planned in 1 of 1 cases" in lines
 
 
 def test_a_saved_result_is_read_back_whole():
