@@ -28,10 +28,15 @@ def test_a_cluster_that_is_absent_or_still_being_made_is_an_error(account):
         describe_cluster(making, "demo")
 
 
-def test_a_profile_that_karpenter_or_eks_would_delete_is_the_last_choice(account):
+@pytest.mark.parametrize(
+    ("theirs", "path"),
+    [("demo_123", "/karpenter/us-east-1/demo/"), ("demo_15263850527659566410", "/")],
+)
+def test_karpenters_own_profile_is_never_chosen_and_a_node_groups_is_last(account, theirs, path):
     iam = account.client("iam")
-    account.add_role("workers", "demo_123", "/karpenter/us-east-1/demo/")
-    assert instance_profile_of(iam, "workers") == "demo_123"
+    account.add_role("workers", theirs, path)
+    with pytest.raises(AwsError, match=f"only in Karpenter's .*{theirs}.* --role-name workers`"):
+        instance_profile_of(iam, "workers")
 
     for profile in ("eks-0abc", "workers"):
         iam.create_instance_profile(InstanceProfileName=profile)
