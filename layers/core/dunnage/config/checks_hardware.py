@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from dunnage.config.type_support import unsupported
 from dunnage.model import labels
-from dunnage.model.catalog import InstanceType
+from dunnage.model.catalog import Catalog, InstanceType
 from dunnage.model.node_classes import NodeClass
 from dunnage.model.placement import MAX_PARTITIONS
 from dunnage.model.pools import Pool
@@ -48,3 +48,16 @@ def ruled_out(
         return ""
     share = f"{len(causes)} of its {len(types)} instance types"
     return f"class {node_class.name} rules out {share}: {causes[0]}"
+
+
+def unpriced_reservations(pool: Pool, supply: ClassSupply | None, catalog: Catalog) -> list[str]:
+    """Returns a warning for each reservation that a pool would use if the catalog had its price."""
+    if supply is None or not pool.requirements.get(labels.CAPACITY_TYPE).allows(labels.RESERVED):
+        return []
+    return [
+        f"{'capacity block' if reservation.is_block else 'capacity reservation'} {reservation.id}"
+        f" is not used, as the catalog has no on-demand price for {reservation.instance_type}"
+        f" in {reservation.zone}"
+        for reservation in supply.reservations
+        if (reservation.instance_type, reservation.zone) not in catalog.offerings
+    ]

@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import cached_property, lru_cache
 
 from dunnage.config.checks_documents import no_such_zone
-from dunnage.config.checks_hardware import placement_faults, ruled_out
+from dunnage.config.checks_hardware import placement_faults, ruled_out, unpriced_reservations
 from dunnage.config.documents import Entry
 from dunnage.config.faults import Fault, FieldPath, suggestion
 from dunnage.config.parsing import dig
@@ -66,6 +66,8 @@ class PoolCheck:
         yield from self._misspelt_keys()
         yield from self._static_pool()
         yield from self._unlikely_values()
+        for cause in unpriced_reservations(self.pool, self.supply, self.catalog):
+            yield Fault(cause, self._place_of(labels.CAPACITY_TYPE), warning=True)
         if self.entry.left_out_of("requirements") and not all(
             fault.warning for fault in self.entry.faults
         ):
