@@ -1,0 +1,1 @@
+"""Turns the objects and options of a live Karpenter into configuration for Dunnage."""
