@@ -10,13 +10,31 @@ from dunnage_cli.terminal import counted
 
 def assumptions(situation: Situation) -> list[str]:
     """Returns a note for each fact that the files lack and that could change the plan."""
-    return [*_of_settings(situation), *_of_prices(situation), *_of_cluster(situation)]
+    return [*_of_plans(situation), *_of_prices(situation), *lacking_in_files(situation)]
+
+
+def lacking_in_files(situation: Situation) -> list[str]:
+    """Returns those of the notes that bear on the steady state too."""
+    return [*_of_settings(situation), *_of_cluster(situation)]
+
+
+def _of_plans(situation: Situation) -> Iterator[str]:
+    cluster = situation.cluster
+    if situation.config.settings.shadow:
+        yield "the mode is Shadow, so a stack would log this plan and do none of it"
+    named = {node.labels[labels.POOL] for node in cluster.nodes if labels.POOL in node.labels}
+    if absent := ", ".join(sorted(named - situation.config.pools.keys())):
+        yield f"nodes whose pool is not in the input are never removed: {absent}"
+    if situation.claims and not any(pod.node for pod in cluster.pods):
+        yield "the input has Nodes but no pod on any of them, so they all count as empty"
+    if not cluster.daemons and any(pod.owner_kind == "DaemonSet" for pod in cluster.pods):
+        yield "the input has daemon pods but no DaemonSet, so new nodes keep no room for daemons"
+    if leaving := sum(claim.state is State.DRAINING for claim in situation.claims):
+        yield f"room is found for the pods of {counted(leaving, 'node')} already being removed"
 
 
 def _of_settings(situation: Situation) -> Iterator[str]:
     config = situation.config
-    if config.settings.shadow:
-        yield "the mode is Shadow, so a stack would log this plan and do none of it"
     if config.settings.limits.nodes_by_subnet:
         yield "nodesPerSubnet is not applied: files do not say which subnet a node is in"
     for name, node_class in config.classes.items():
@@ -55,22 +73,14 @@ def _of_cluster(situation: Situation) -> Iterator[str]:
     if waiting := sum(not (pod.node or pod.pending) for pod in cluster.pods):
         why = "gated, preempting, being deleted or a daemon's"
         yield f"no node is planned for {counted(waiting, 'unbound pod')}: {why}"
-    if situation.claims and not any(pod.node for pod in cluster.pods):
-        yield "the input has Nodes but no pod on any of them, so they all count as empty"
     # A Node that was written by hand has no instance, and its name stands in for the id.
-    if launched := sum(claim.instance_id != claim.node for claim in situation.claims):
+    real = (claim for claim in situation.claims if claim.instance_id != claim.node)
+    if launched := sum(not claim.class_digest for claim in real):
         yield (
             f"files do not say what {counted(launched, 'running node')} had at launch, so a change "
             "to a class or a template, such as its AMI, tags or disks, shows no drift here; "
-            "`dunnage apply --dry-run` counts the nodes that it replaces"
+            "`dunnage snapshot` records that"
         )
-    named = {node.labels[labels.POOL] for node in cluster.nodes if labels.POOL in node.labels}
-    if absent := ", ".join(sorted(named - situation.config.pools.keys())):
-        yield f"nodes whose pool is not in the input are never removed: {absent}"
     known = {node.name for node in cluster.nodes}
     if astray := sum(bool(pod.node) and pod.node not in known for pod in cluster.pods):
         yield f"no node is planned for {counted(astray, 'pod')} bound to Nodes not in the input"
-    if not cluster.daemons and any(pod.owner_kind == "DaemonSet" for pod in cluster.pods):
-        yield "the input has daemon pods but no DaemonSet, so new nodes keep no room for daemons"
-    if leaving := sum(claim.state is State.DRAINING for claim in situation.claims):
-        yield f"room is found for the pods of {counted(leaving, 'node')} already being removed"

@@ -27,6 +27,12 @@ from dunnage.planning.disks import size_disk
 # A node younger than this that cannot take pods yet is still starting.
 _STARTS_WITHIN = timedelta(minutes=15)
 _KARPENTERS_TAINT = "karpenter.sh/unregistered"
+_LIFECYCLE_LABELS = (
+    "eks.amazonaws.com/capacityType",
+    "node.kubernetes.io/lifecycle",
+    "node-lifecycle",
+    "lifecycle",
+)
 _ARCH_IN_NAME = {"amd64": re.compile("x86[_-]64|amd64"), "arm64": re.compile("arm64|aarch64")}
 
 
@@ -46,7 +52,7 @@ def offline_situation(
     claims, others = [], 0
     for node in sorted(nodes, key=lambda node: node.name):
         if pool := config.pools.get(node.labels.get(labels.POOL, "")):
-            claims.append(_claim(bare, node, pool))
+            claims.append(inferred_claim(bare, node, pool))
         elif not node.is_fargate:
             others += 1
     used = summed([{CLUSTER_NODES: others}, *(claim.charges for claim in claims)])
@@ -80,13 +86,21 @@ def _runs_on(term: SelectorTerm) -> Requirements:
     return Requirements.from_labels({labels.ARCH: named[0]}) if len(named) == 1 else UNCONSTRAINED
 
 
-def _claim(situation: Situation, node: Node, pool: Pool) -> Claim:
+def capacity_type_of(node: Node) -> str:
+    """Returns how a node is paid for, by Karpenter's label or by those of node groups."""
+    is_spot = any(node.labels.get(key, "").lower() == "spot" for key in _LIFECYCLE_LABELS)
+    return node.labels.get(labels.CAPACITY_TYPE, labels.SPOT if is_spot else labels.ON_DEMAND)
+
+
+def inferred_claim(situation: Situation, node: Node, pool: Pool) -> Claim:
+    """Returns the claim that a node would have in this pool. Its cost is 0 if it has no price."""
     catalog, node_class = situation.catalog, situation.config.classes[pool.node_class]
     type_name, zone = node.labels.get(labels.INSTANCE_TYPE, ""), node.labels.get(labels.ZONE, "")
-    capacity_type = node.labels.get(labels.CAPACITY_TYPE, labels.ON_DEMAND)
+    capacity_type = capacity_type_of(node)
     instance_type = catalog.types.get(type_name)
     disk_gib = math.ceil(node.capacity[STORAGE] / GIB)
-    price = catalog.price(type_name, zone, capacity_type)
+    is_linux = node.labels.get(labels.OS, "linux") == "linux"  # as the catalog's prices are
+    price = catalog.price(type_name, zone, capacity_type) if is_linux else None
     cost = price + _disk_cost(node_class, instance_type, disk_gib) if price and instance_type else 0
     subnet = _subnet_in(zone) if zone in catalog.zones else ""
     charges = node_charges(

@@ -118,6 +118,6 @@ def test_a_plan_on_a_snapshot_gives_all_the_drift_that_it_can_know(world, dunnag
     config = tmp_path / "config.yaml"
 
     config.write_text(yaml.safe_dump_all([node_pool(), node_class(tags={"team": "a"})]))
-    assert "do not say what 10 running nodes had at launch" in unwrapped(dunnage(*replay).out)
+    assert "drift affects 10 nodes in all" in unwrapped(dunnage(*replay).out)
     config.write_text(yaml.safe_dump_all([LARGER, node_class()]))
     assert FORECAST in unwrapped(dunnage(*replay).out)

@@ -17,16 +17,16 @@ from dunnage.model.supply import ClassSupply, Supply
 from dunnage.planning.removal.drift import drift
 from dunnage_cli import claims
 from dunnage_cli.deployment import Deployment
-from dunnage_cli.drift_forecast import drifted_claims, forecast
+from dunnage_cli.drift_forecast import ForecastReport, forecast
 from dunnage_cli.failures import Failure
 from dunnage_cli.feedback import named
 from dunnage_cli.terminal import counted
 
 
 def effects(
-    deployment: Deployment, config: Config, supply: Mapping[str, ClassSupply], *, with_cost: bool
+    deployment: Deployment, config: Config, supply: Mapping[str, ClassSupply]
 ) -> Iterator[str]:
-    """Yields a sentence for each effect. It reads the cluster only for the cost of drift."""
+    """Yields a sentence for each effect that the ledger shows. It does not read the cluster."""
     ledger, runtime = Ledger(deployment.table), deployment.runtime
     proposed = Situation(runtime.clock.now(), Cluster(), config, runtime.catalog, Supply(supply))
     staying = [claim for claim in ledger.claims.values() if claim.state not in LEAVING]
@@ -38,8 +38,6 @@ def effects(
         elif drifted[pool]:
             fate = "be replaced as drifted, within the pool's budgets"
             yield f"{counted(drifted[pool], 'node')} of pool {pool} will {fate}"
-    if drifted and with_cost:
-        yield from _cost_of_drift(deployment, proposed)
     for cap, used in ledger.used.items():
         if (limit := config.limit(cap)) is not None and used > limit:
             amounts = f"{cap.format(used)}, above its limit of {cap.format(limit)}"
@@ -58,14 +56,15 @@ def _would_drift(proposed: Situation, claim: Claim) -> bool:
     return pool is not None and bool(drift(proposed, claim, Node(claim.id), pool))
 
 
-def _cost_of_drift(deployment: Deployment, proposed: Situation) -> Iterator[str]:
+def forecast_under(
+    deployment: Deployment, config: Config, supply: Mapping[str, ClassSupply]
+) -> tuple[ForecastReport | None, list[str]]:
+    """Returns where a configuration would bring the running nodes, and the same in words."""
+    if not Ledger(deployment.table).having(State.READY):
+        return None, []
     try:
         current = deployment.situation()
     except (AwsError, Failure, KubeError) as error:
-        yield f"the cost of the replacements is not known, as the cluster cannot be read: {error}"
-        return
-    learned = current.supply
-    supply = replace(proposed.supply, observed=learned.observed, shortfalls=learned.shortfalls)
-    situation = replace(current, config=proposed.config, supply=supply)
-    if drifted := drifted_claims(situation):
-        yield forecast(situation, drifted)
+        cause = f"the cluster cannot be read: {error}"
+        return None, [f"the cost of the replacements is not known, as {cause}"]
+    return forecast(replace(current, config=config, supply=replace(current.supply, classes=supply)))

@@ -13,13 +13,14 @@ from dunnage.ledger.table import ConflictError
 from dunnage.model.node_classes import NodeClass
 from dunnage.model.supply import ClassSupply
 from dunnage_cli.deployment import Deployment
+from dunnage_cli.drift_forecast import ForecastReport
 from dunnage_cli.failures import Failure
 from dunnage_cli.inputs.files import Found
 from dunnage_cli.inputs.validation import Inputs, validated
 from dunnage_cli.options import Format
 from dunnage_cli.terminal import Cell, complain, show_report, working
 from dunnage_cli.versions.documents import Change, ChangeReport, change_lines, changes
-from dunnage_cli.versions.effects import effects
+from dunnage_cli.versions.effects import effects, forecast_under
 from dunnage_cli.versions.omissions import confirm, omissions
 from dunnage_cli.versions.roles import passable_profile
 from dunnage_cli.versions.source import Roles, passable_roles, refuse_cluster_objects, role_changes
@@ -33,6 +34,7 @@ class ApplyReport(TypedDict):
     stored: bool
     changes: list[ChangeReport]
     effects: list[str]  # on the mode, the caps and the nodes that are running
+    forecast: ForecastReport | None  # of a dry run, if nodes are running
 
 
 def stored_objects(applied: Applied | None) -> list[Found]:
@@ -80,8 +82,9 @@ class Proposal:
             refuse_cluster_objects(self.current, inputs.documents, config.settings)
             roles = passable_roles(self._deployment, config.settings)
             changed = [*self._changes(inputs, profiles), *role_changes(self.current, roles)]
-            on_nodes = effects(self._deployment, config, findings.supply, with_cost=dry_run)
-            consequences = list(on_nodes) if changed else []
+            proposed = (self._deployment, config, findings.supply)
+            consequences = list(effects(*proposed)) if changed else []
+            ending, in_words = forecast_under(*proposed) if changed and dry_run else (None, [])
         for warning in inputs.warnings:
             complain(warning, warning=True)
         before = self.current.config.settings if self.current else config.settings
@@ -97,7 +100,8 @@ class Proposal:
             version=version,
             stored=is_stored,
             changes=[change.json() for change in changed],
-            effects=[*omitted, *consequences],
+            effects=[*omitted, *consequences, *in_words],
+            forecast=ending,
         )
         show_report(report, output, _lines)
 
