@@ -7,10 +7,12 @@ from hashlib import sha256
 
 from dunnage.aws.discovery import Discovery
 from dunnage.aws.errors import AwsError
+from dunnage.controllers.demand import note_demand
 from dunnage.controllers.launch.launcher import is_on_trial
 from dunnage.controllers.state import PassState
 from dunnage.ledger.launch_history import FIRST_SHORTAGE
 from dunnage.ledger.rebalances import offerings_at_risk
+from dunnage.ledger.swings import read_levels
 from dunnage.ledger.table import ConflictError
 from dunnage.model.backoff import static_workload, workload_of
 from dunnage.model.caps import largest, summed
@@ -54,6 +56,7 @@ def is_large(pod_count: int | None, pending: int, reading_took: timedelta) -> bo
 
 def note_pod_changes(state: PassState, cluster: Cluster) -> None:
     """Stores when each node's pods last changed, which is when `consolidateAfter` counts from."""
+    note_demand(state, cluster)
     for claim in state.ledger.having(State.READY):
         if node := state.node_of(claim):
             pods = cluster.pods_on(node.name)
@@ -88,6 +91,7 @@ class SituationReader:
         self._discovered: dict[str, ClassSupply] = {}
         self._set_aside: dict[Stock, Shortage] = {}
         self._at_risk = offerings_at_risk(state.runtime.table, state.now)
+        self._demand = {} if state.is_quick else read_levels(state.runtime.table)
         self.failures: dict[str, str] = {}  # classes that could not be looked up, and why
         names = sorted({pool.node_class for pool in state.config.pools.values()})
         self._classes = [state.config.classes[name] for name in names]
@@ -134,6 +138,7 @@ class SituationReader:
             used=largest((state.ledger.used, summed(claim.charges for claim in claims))),
             pauses=state.switches.pauses,
             usable_since=state.usable_since,
+            demand=self._demand,
         )
 
     def _supply(self) -> Supply:
