@@ -7,7 +7,7 @@ from dunnage_cli.inputs.files import Found
 from dunnage_cli.inputs.validation import validated
 from dunnage_sandbox import manifests as m
 from tests.buffers import buffer, pod_template, runners, scalable, window
-from tests.config.documents import node, running, with_pool
+from tests.config.documents import TYPE, node, running, with_pool
 
 RUNNER = {"name": "runner"}
 WEB = scalable("web")
@@ -140,6 +140,25 @@ def test_a_buffer_uses_a_busy_nodes_room_rather_than_keep_an_empty_node(planned)
     plan = planned([*with_pool(), *cluster, *runners(2)])
     assert [(r["node"], r["reason"]) for r in plan["removals"]] == [("a", "Empty")]
     assert buffer_notes(plan) == ["Buffer default/runners: room is ready for 2 of 2 pods"]
+
+
+def test_no_pod_is_evicted_that_kube_scheduler_would_put_in_a_buffers_room(planned):
+    def removed(*buffers):
+        nodes = [node(name, creationTimestamp="2026-08-01T00:00:00Z") for name in "abc"]
+        pods = [running("web", "b", cpu="1"), running("db", "c", cpu="2500m", protected=True)]
+        pool = with_pool(allowed={TYPE: ["m5.xlarge"]}, disruption={"budgets": [{"nodes": "3"}]})
+        plan = planned([*pool, *nodes, *pods, *buffers], "--now", "2026-08-03T12:00:00Z")
+        return [removal["node"] for removal in plan["removals"]]
+
+    assert removed() == ["a", "b"]
+    assert removed(*runners(1, cpu="3500m")) == []
+
+
+def test_a_dump_that_lacks_the_workload_sizes_its_buffer_by_its_pods(planned):
+    pods = [running("web", "a", cpu="1900m") for _ in range(2)]
+    pods[1]["metadata"]["name"] = "web-2"
+    plan = planned([*with_pool(), node("a"), *pods, buffer(scalableRef=WEB, percentage=100)])
+    assert len(placeholders(plan)) == 2
 
 
 def test_a_disruption_budget_of_the_workload_does_not_hold_its_buffer(planned):

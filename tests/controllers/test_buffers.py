@@ -73,17 +73,24 @@ def test_buffers_cause_no_churn_in_a_day():
     spread = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
     spread["labelSelector"] = {"matchLabels": {"app": "web"}}
     world = world_of(
-        *runners(2),
-        *runners(3, name="linter", cpu="700m", memory="3Gi"),
+        *runners(3, cpu="3300m", memory="5Gi", alone=True),
+        *runners(1, name="linker", cpu="1100m", memory="9Gi"),
         buffer("web", scalableRef=scalable("web"), percentage=50),
+        types=("m5.large", "m5.xlarge", "c5.xlarge", "r5.large", "c5.2xlarge", "r5.xlarge"),
     )
-    world.cluster.apply(m.deployment("web", 4, cpu="600m", topologySpreadConstraints=[spread]))
-    world.run(30 * MINUTE)
+    world.cluster.apply(m.deployment("web", 5, cpu="900m", topologySpreadConstraints=[spread]))
+    ticks = count()
+
+    def delays(*_):
+        # While no node comes or goes, passes differ only in their time. One in 53 is enough.
+        claims = Ledger(world.table).claims.values() if world.clock.elapsed < 4 * HOUR else ()
+        is_in_flux = any(claim.is_awaited or claim.leaving for claim in claims)
+        return (0.1,) if is_in_flux or next(ticks) % 53 == 0 else ()
+
+    world.lambdas.delays = delays
+    world.run(4 * HOUR)  # Nodes may be consolidated once they are old enough for it to pay.
     nodes, launched = len(world.ec2.live()), launch_times(world)
     evictions = len(world.cluster.evictions)
-    # With nothing changing, passes differ only in their time. So one in 47 stands for the rest.
-    ticks = count()
-    world.lambdas.delays = lambda *_: () if next(ticks) % 47 else (0.1,)
     world.run(24 * HOUR)
     assert note(world).count("room is ready for") == 3
     assert "on their way" not in note(world)

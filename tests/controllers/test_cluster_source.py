@@ -295,6 +295,20 @@ def test_beside_a_live_karpenter_nothing_is_stored_launched_or_removed():
     assert in_force(world).config.pools["default"].weight == 5
 
 
+def test_a_lease_is_no_sign_of_karpenter_in_a_cluster_without_its_node_claims():
+    world = world_of()
+    fail_lists(world, "nodeclaims", 404)
+    world.cluster.apply(lease(world, -10 * MINUTE))
+    assert ready(with_a_node(gitops(world=world))) == "True: In force"
+
+
+def test_our_crds_alone_leave_no_pod_to_karpenter_while_the_source_is_the_table():
+    world = world_of()
+    fail_lists(world, "nodeclaims", 404)
+    world.cluster.apply(POOL)
+    assert problems(with_a_node(world)) == ""
+
+
 def test_shadow_mode_reads_the_objects_beside_karpenter_and_writes_nothing_on_them():
     world = world_of()
     world.cluster.apply(lease(world, -10 * MINUTE))

@@ -3,6 +3,7 @@
 Karpenter's CRDs drop the fields that they do not know, but they keep any annotation.
 """
 
+from collections import Counter
 from typing import Any
 
 SPEC_ANNOTATION = "dunnage/spec"
@@ -29,6 +30,13 @@ def _read(text: str) -> Any:
     """Returns YAML or JSON with every scalar as text, which the schema takes for any field."""
     import yaml  # Most passes read no annotation, and the import would lengthen every cold start.
 
+    class Loader(yaml.BaseLoader):
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+            keys = Counter(str(key.value) for key, _ in node.value)
+            if repeated := [key for key, count in keys.items() if count > 1]:
+                raise ValueError(f"has the key {repeated[0][:100]} twice")
+            return super().construct_mapping(node, deep)
+
     depth = 0
     try:
         for event in yaml.parse(text, yaml.BaseLoader):
@@ -38,7 +46,7 @@ def _read(text: str) -> Any:
                 raise ValueError("may not use YAML aliases")
             if depth > _MAX_DEPTH:
                 raise ValueError(f"is nested more than {_MAX_DEPTH} deep")
-        return yaml.load(text, yaml.BaseLoader)
+        return yaml.load(text, Loader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f" in its line {mark.line + 1}" if mark else ""

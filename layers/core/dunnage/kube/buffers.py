@@ -1,5 +1,6 @@
 """Makes a buffer's placeholder pod from its PodTemplate, or from the workload that it names."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dunnage.kube.admission import Admission
@@ -10,6 +11,7 @@ from dunnage.kube.templates import TEMPLATE, pod_from_template
 from dunnage.kube.transport import Json
 from dunnage.model.buffers import PLACEHOLDER_PRIORITY, Buffer, ResolvedBuffer
 from dunnage.model.pods import Pod
+from dunnage.model.requirements import UNCONSTRAINED
 
 _SPEC = fields({"template": TEMPLATE, "replicas": integer()}, required=["template"])
 _WORKLOAD = fields({"spec": _SPEC}, required=["spec"])
@@ -27,12 +29,23 @@ def resolve(buffer: Buffer, workload: Json | None, admission: Admission) -> Reso
         return ResolvedBuffer(buffer, problem=f"there is no {source}")
     try:
         spec = _WORKLOAD(workload)["spec"]
-        pod = _placeholder(buffer, spec["template"], admission)
+        parser = PodParser(admission, offline=True)
+        pod = pod_from_template(parser, spec["template"], buffer.namespace, buffer.name, "")
     except Malformed as error:
         return ResolvedBuffer(buffer, problem=f"{source} cannot be read: {error}")
     if pod.shape.unsupported:
         return ResolvedBuffer(buffer, problem=f"in {source}, {pod.shape.unsupported}")
-    return ResolvedBuffer(buffer, pod, spec.get("replicas", 1))
+    return ResolvedBuffer(buffer, _placeholder(buffer, pod), spec.get("replicas", 1))
+
+
+def resolve_from_pods(buffer: Buffer, pods: Sequence[Pod]) -> ResolvedBuffer:
+    """Returns the buffer with a placeholder like the newest of its workload's pods.
+
+    A dump of a cluster has the pods, but often not the workload.
+    """
+    newest = max(pods, key=lambda pod: (pod.created_at, pod.name))
+    replicas = sum(not pod.terminating for pod in pods)
+    return ResolvedBuffer(buffer, _placeholder(buffer, newest), replicas)
 
 
 def template_faults(template: Json) -> list[Fault]:
@@ -47,10 +60,10 @@ def template_faults(template: Json) -> list[Fault]:
     return [Fault(fault.path[1:], fault.cause) for fault in faults]
 
 
-def _placeholder(buffer: Buffer, template: Json, admission: Admission) -> Pod:
-    """Returns a pod with the template's shape and labels, less its volumes and its priority."""
-    name, owner_kind = f"buffer:{buffer.name}", "CapacityBuffer"
-    parser = PodParser(admission, offline=True)
-    pod = pod_from_template(parser, template, buffer.namespace, name, owner_kind)
-    shape = replace(pod.shape, priority=PLACEHOLDER_PRIORITY)
-    return Pod(buffer.namespace, name, shape, pod.labels, owner_kind=owner_kind)
+def _placeholder(buffer: Buffer, like: Pod) -> Pod:
+    """Returns a pod with another's shape and labels, less its volumes and its priority."""
+    shape = replace(
+        like.shape, priority=PLACEHOLDER_PRIORITY, volume_terms=(UNCONSTRAINED,), attachments=()
+    )
+    name = f"buffer:{buffer.name}"
+    return Pod(buffer.namespace, name, shape, like.labels, owner_kind="CapacityBuffer")

@@ -52,13 +52,15 @@ def read_config_objects(
         for namespace in sorted(in_use.intersection(buffer_namespaces))
     ]
     objects += _typed("PodTemplate", source.items(templates))
-    return ConfigObjects(tuple(objects), frozenset(undefined), _sign(leases, deployments, now))
+    return ConfigObjects(
+        tuple(objects), frozenset(undefined), _sign(source, leases, deployments, now)
+    )
 
 
 def running_karpenter(source: Source, now: datetime) -> str:
     """Returns the sign that a Karpenter runs in the cluster, or "" if there is none."""
     leases, deployments = source.start(*_karpenter_listings(source))
-    return _sign(leases, deployments, now)
+    return _sign(source, leases, deployments, now)
 
 
 def status_path(raw: Json) -> str:
@@ -84,14 +86,26 @@ def _karpenter_listings(source: Source) -> tuple[Listing, Listing]:
     )
 
 
-def _sign(leases: Listing, deployments: Listing, now: datetime) -> str:
+def _sign(source: Source, leases: Listing, deployments: Listing, now: datetime) -> str:
+    sign = next(_signs(leases, deployments, now), "")
+    # Any namespace can hold such a Lease or Deployment, but no Karpenter runs without its CRDs.
+    try:
+        if sign:
+            source.listing("Karpenter NodeClaim").next_page()
+    except KubeError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        return ""
+    return sign
+
+
+def _signs(leases: Listing, deployments: Listing, now: datetime) -> Iterator[str]:
     for lease in leases:
-        with suppress(ValueError):
-            is_recent = now - timestamp(dig(lease, "spec", "renewTime")) < _LEASE_COUNTS_FOR
-            if is_recent and dig(lease, "spec", "holderIdentity"):
-                return f"it holds the Lease {key_of(lease)}"
+        renewed = dig(lease, "spec", "holderIdentity") and dig(lease, "spec", "renewTime")
+        with suppress(ValueError):  # The API server takes the year 0.
+            if renewed and now - timestamp(renewed) < _LEASE_COUNTS_FOR:
+                yield f"it holds the Lease {key_of(lease)}"
     # Leader election can be turned off.
     for deployment in deployments:
         if dig(deployment, "status", "readyReplicas"):
-            return f"the Deployment {key_of(deployment)} has a ready pod"
-    return ""
+            yield f"the Deployment {key_of(deployment)} has a ready pod"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from dunnage.kube.admission import Admission
 from dunnage.kube.budgets import budget_from
-from dunnage.kube.buffers import resolve
+from dunnage.kube.buffers import resolve, resolve_from_pods
 from dunnage.kube.finished import FinishTimes, has_finished
 from dunnage.kube.images import ImageSizes
 from dunnage.kube.metadata import controller_of, namespace_of
@@ -20,7 +20,7 @@ from dunnage.kube.templates import daemon_from
 from dunnage.kube.transport import Json
 from dunnage.kube.volumes import Volumes
 from dunnage.kube.workloads import Workloads
-from dunnage.model.buffers import Buffer
+from dunnage.model.buffers import Buffer, ResolvedBuffer
 from dunnage.model.cluster import Cluster
 from dunnage.model.nodes import Node
 from dunnage.model.pods import Pod
@@ -87,15 +87,14 @@ def cluster_from(objects: Iterable[Mapping[str, Any]], buffers: Sequence[Buffer]
     limits = dict(documents.read("CSINode", attachment_limits_from))
     parser = PodParser(admission, lambda: volumes, offline=True)
     finish_times = FinishTimes()
-    pods = _pods(documents, parser, Workloads(parser, volumes), finish_times)
+    workloads = Workloads(parser, volumes)
+    pods = _pods(documents, parser, workloads, finish_times)
     daemons = documents.read("DaemonSet", lambda raw: daemon_from(raw, parser))
     budgets = documents.read("PodDisruptionBudget", lambda raw: budget_from(raw, pods))
     in_use = sorted({pod.namespace for pod in pods + daemons})
     namespaces = {name: name_label(name) for name in in_use}
     namespaces.update(documents.read("Namespace", namespace_from))
-    resolved = tuple(
-        resolve(buffer, documents.workload_of(buffer), admission) for buffer in buffers
-    )
+    resolved = tuple(_resolved(buffer, documents, workloads, admission) for buffer in buffers)
     placeholders = tuple(buffer.pod for buffer in resolved if buffer.pod)
     if documents.faults:
         raise BadManifests(documents.faults)
@@ -144,6 +143,16 @@ class _Documents:
             except Malformed as error:
                 self.faults += (ManifestFault(raw, *fault) for fault in error.faults)
         return tuple(parsed)
+
+
+def _resolved(
+    buffer: Buffer, documents: _Documents, workloads: Workloads, admission: Admission
+) -> ResolvedBuffer:
+    workload = documents.workload_of(buffer)
+    pods = workloads.pods_of(buffer.namespace, buffer.source_kind, buffer.source_name)
+    if workload is None and pods:
+        return resolve_from_pods(buffer, pods)
+    return resolve(buffer, workload, admission)
 
 
 def _is_foreign(kind: str, api_version: str) -> bool:

@@ -59,7 +59,8 @@ class Workloads:
     def __init__(self, parser: PodParser, volumes: Volumes) -> None:
         self._parser = parser
         self._volumes = volumes
-        self._owners: set[tuple[str, str, str]] = set()  # namespace, kind, name
+        # By the namespace, kind and name of their workload.
+        self._owned: dict[tuple[str, str, str], list[Pod]] = defaultdict(list)
         self._unowned: dict[str, list[Pod]] = defaultdict(list)  # by namespace
         self._replicas_allowed = MAX_REPLICAS
 
@@ -68,10 +69,14 @@ class Workloads:
         kind, name = owner
         if not kind:
             self._unowned[pod.namespace].append(pod)
-        elif kind == "ReplicaSet":  # named after its Deployment, with a hash at the end
-            self._owners.add((pod.namespace, "Deployment", name.rpartition("-")[0] or name))
         else:
-            self._owners.add((pod.namespace, kind, name))
+            self._owned[pod.namespace, kind, name].append(pod)
+        if kind == "ReplicaSet":  # named after its Deployment, with a hash at the end
+            self._owned[pod.namespace, "Deployment", name.rpartition("-")[0] or name].append(pod)
+
+    def pods_of(self, namespace: str, kind: str, name: str) -> list[Pod]:
+        """Returns the pods of the input that a workload controls."""
+        return self._owned.get((namespace, kind, name), [])
 
     def replicas(self, raw: Json) -> list[Pod]:
         """Returns the pods that a raw workload would make, or none if the input has its pods."""
@@ -94,7 +99,7 @@ class Workloads:
         return list(self._with_claims(first, names, template, spec["volumeClaimTemplates"]))
 
     def _has_pods(self, namespace: str, kind: str, name: str, spec: Json) -> bool:
-        if (namespace, kind, name) in self._owners:
+        if self.pods_of(namespace, kind, name):
             return True
         selector = spec.get("selector")
         return selector is not None and any(
