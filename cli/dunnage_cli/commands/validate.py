@@ -5,6 +5,7 @@ from typing import Literal, TypedDict
 
 from dunnage.config.checks_pools import allowed_types
 from dunnage.config.faults import Fault, InvalidConfig
+from dunnage.model import labels
 from dunnage_cli.inputs.validation import Inputs, load
 from dunnage_cli.options import Format
 from dunnage_cli.terminal import (
@@ -79,3 +80,6 @@ def _summary(inputs: Inputs) -> Iterator[Cell]:
     for pool in config.pools.values():
         types = counted(len(allowed_types(pool, inputs.catalog)), "instance type")
         yield f"  pool {pool.name} allows {types} of {source}"
+        allowed = pool.requirements.get(labels.CAPACITY_TYPE)
+        kinds = filter(allowed.allows, (labels.RESERVED, labels.SPOT, labels.ON_DEMAND))
+        yield f"    bought as {' or '.join(kinds)}"

@@ -39,6 +39,10 @@ class Rival:
     name: str
     requirements: Requirements  # with its template's labels and its own name
     taints: tuple[Taint, ...] = ()
+    is_stopped: bool = False  # it launches no more, and counts only for its `starting_claims`
+    spare: Mapping[str, int] = field(default_factory=dict, hash=False)  # left under each limit
+    # When each of its NodeClaims that has yet to initialise was made, by name.
+    starting_claims: Mapping[str, datetime] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
