@@ -139,9 +139,9 @@ def _wait(runtime: Runtime, report: PassReport) -> None:
     """Sleeps until the next pass is due, or a wake-up comes."""
     until = runtime.clock.now() + timedelta(seconds=report.next_pass_in or 0)
     while (seconds := (until - runtime.clock.now()).total_seconds()) > 0:
-        runtime.clock.sleep(min(seconds, 2 * _POLL_SECONDS))
-        if seconds > 2 * _POLL_SECONDS and runtime.lease.has_wakeup():
+        if runtime.lease.has_wakeup():
             return
+        runtime.clock.sleep(min(seconds, _POLL_SECONDS / 2))
 
 
 @contextmanager
