@@ -11,6 +11,8 @@ from dunnage.config.loader import load_config
 from dunnage.ledger import codec
 from dunnage.ledger.content import content_of, pack, unpack
 from dunnage.ledger.counters import Counters
+from dunnage.ledger.signatures import Signature, signed
+from dunnage.ledger.summaries import config_summary
 from dunnage.ledger.table import (
     ABSENT,
     Condition,
@@ -155,26 +157,31 @@ class Control:
         version = switches.config_version + 1
         while self._table.get(CONFIG, f"{version:06}"):  # the version was set back by hand
             version += 1
-        row = {"applied_at": now, "applied_by": by, "content": content}
+        row: Row = {"applied_at": now, "applied_by": by, "content": content}
+        row["summary"] = config_summary(config)
         self._table.write(
             Write("Put", CONFIG, f"{version:06}", row, when=ABSENT),
-            _storing(replace(switches, config_version=version, pauses=_known_pauses(switches))),
+            _storing(replace(switches, config_version=version), _known_pauses(switches)),
         )
         Counters(self._table).show_limits(config.limit)
         return version
 
-    def set_pauses(self, pauses: Pauses, over: Switches | None = None) -> None:
+    def set_pauses(
+        self, pauses: Pauses, over: Switches | None = None, signature: Signature | None = None
+    ) -> None:
         """Stores the pauses. Raises ConflictError if the row has changed since `over` was read."""
-        self._table.write(_storing(replace(over or self.switches(), pauses=pauses)))
+        self._table.write(_storing(over or self.switches(), pauses, signature))
 
-    def change_pauses(self, change: Callable[[Pauses], Pauses]) -> Pauses:
+    def change_pauses(
+        self, change: Callable[[Pauses], Pauses], signature: Signature | None = None
+    ) -> Pauses:
         """Applies a change to the pauses that are stored, and returns the result."""
         while True:
             switches = self.switches()
             changed = change(_known_pauses(switches))
             with suppress(ConflictError):  # someone else paused or applied in between
                 if changed != switches.pauses or switches.unreadable:
-                    self.set_pauses(changed, over=switches)
+                    self.set_pauses(changed, over=switches, signature=signature)
                 return changed
 
     def _damaged(self, switches: Switches, fault: Unreadable) -> Switches:
@@ -238,8 +245,9 @@ def _settings_row(switches: Switches) -> Row:
     return codec.to_row(_SettingsRow(version, tuple(launches), tuple(removals), revision))
 
 
-def _storing(switches: Switches) -> Write:
-    row = _settings_row(replace(switches, revision=switches.revision + 1))
+def _storing(switches: Switches, pauses: Pauses, signature: Signature | None = None) -> Write:
+    row = _settings_row(replace(switches, pauses=pauses, revision=switches.revision + 1))
+    row |= signed(switches.row, switches.pauses, pauses, signature)
     return Write("Put", *_ROW, row, when=_unchanged(switches))
 
 
