@@ -158,6 +158,8 @@ def record_plan(
     state: PassState, report: PassReport, situation: Situation, plan: Plan, seen: str
 ) -> None:
     """Puts what the plan found in the status, with when to plan again even if nothing changes."""
+    if not state.is_quick:
+        report.situation = situation
     pending = situation.cluster.pending
     breakers = [
         state.learned.breaker(name, node_class.digest)

@@ -104,6 +104,7 @@ def record_review(report: PassReport, review: Review) -> None:
         review_error=failures[0] if failures else "",
     )
     if plans := review.plans:
+        report.situation = plans.situation
         times = [review.began_at + AT_LEAST_EVERY, plans.removals.review_at]
         times += [] if plans.has_searched else [status.searched_at + SEARCH_EVERY]
         status = replace(

@@ -57,6 +57,8 @@ class Watcher:
         self._telemetry = telemetry
         self._batch: Counter[str] = Counter()  # arrivals, by the name of their target
         self._quiet_at = self._batch_ends_at = self._may_wake_at = clock.now()
+        self._can_wake = True
+        self.watched_seconds = 0.0  # with both watches open and wake-ups getting through
 
     def run(self, until: datetime) -> None:
         """Watches until the given time, and then sends the batch that is left."""
@@ -79,7 +81,10 @@ class Watcher:
                     self._send_batch()
                 check_time()
                 if not any(watch.arrivals.is_listing for watch in watches):
+                    polled_at = self._clock.now()
                     self._clock.sleep(POLL_SECONDS)
+                    if self._can_wake and all(watch.retry_at <= polled_at for watch in watches):
+                        self.watched_seconds += POLL_SECONDS
         self._send_batch()
 
     def _poll(self, watch: _Watch) -> None:
@@ -119,7 +124,9 @@ class Watcher:
             self._wake(why)
         except AwsError as error:
             self._telemetry.warn("Could not wake the reconciler", error=str(error))
+            self._can_wake = False
         else:
             self._telemetry.log("Woke the reconciler", why=why)
             self._batch.clear()
+            self._can_wake = True
         self._may_wake_at = self._clock.now() + _BETWEEN_WAKE_UPS

@@ -180,6 +180,7 @@ class PodParser:
             reserved_node=intern(reserved_nodes[-1]) if reserved_nodes else "",
             times_reserved=len(reserved_nodes),
             volume_claims=volume_claims,
+            owner_name=intern(owner[1]),
         )
         if owner[0] == "DaemonSet":
             newest = self.daemon_pods.get((namespace, owner[1]))

@@ -70,6 +70,9 @@ class Status:
     source_digest: str = ""
     source_due_at: datetime = EPOCH
     source_faults: Mapping[str, str] = field(default_factory=dict)  # by object, as Kind/name
+    # For the metrics, from the last full reading.
+    drifted: Mapping[str, int] = field(default_factory=dict)  # nodes, by pool
+    catalog_refreshed_at: datetime | None = None
 
     def guidance_note(self, now: datetime) -> str:
         """Returns why guided placement is off at this time, or "" if nothing has made it so."""

@@ -172,6 +172,11 @@ class Claim:
     is_guided: bool = False  # the pods that were planned onto it all tolerate its hold
     is_probe: bool = False  # it was bought for `dunnage doctor --launch`, and takes no pods
     network_digest: str = ""  # its class's at launch; empty when not known, which is never drift
+    # Its pods by workload, such as `shop/Deployment/web`. It is only a record for people.
+    workloads: Mapping[str, int] = field(default_factory=dict, hash=False)
+    pending_since: datetime | None = None  # when the first of its pods became unschedulable
+    drain_requested_by: str = ""  # the operator who gave it a notice
+    drain_requested_at: datetime | None = None
 
     @property
     def short_id(self) -> str:

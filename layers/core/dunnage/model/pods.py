@@ -87,6 +87,7 @@ class Pod:
     times_reserved: int = 0  # how many nodes guided placement has given it
     # The CSI driver and `namespace/name` of each attached claim that other pods could mount too.
     volume_claims: tuple[tuple[str, str], ...] = ()
+    owner_name: str = field(default="", compare=False)  # of its controller
 
     @property
     def key(self) -> str:

@@ -175,8 +175,7 @@ def _free(state: PassState, report: PassReport, claim: Claim) -> None:
     # While its order is open, an instance without a row would be bound again, to another's slot.
     if claim.launch not in state.ledger.launch_ids:
         state.ledger.free(count_if_lost(state, report, claim), state.now)
-        report.telemetry.count("Removed")
-        report.telemetry.log("Freed a slot", claim=claim.id, instance=claim.instance_id)
+        report.claim_freed(claim)
 
 
 def _attach_address(state: PassState, report: PassReport, claim: Claim, instance: Instance) -> None:
