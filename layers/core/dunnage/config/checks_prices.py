@@ -106,11 +106,10 @@ def _unsold(requirements: Requirements, catalog: Catalog) -> str:
 
 
 def _is_misspelt(requirements: Requirements, all_types: TypeNames) -> bool:
-    """Returns whether the requirements name only types or families that EC2 has nowhere."""
-    families = {name.partition(".")[0] for name in all_types()}
-    return not (
-        any(map(requirements.get(labels.INSTANCE_TYPE).allows, all_types()))
-        and any(map(requirements.get(FAMILY).allows, families))
+    """Returns whether the requirements allow no type, by name and family, that EC2 has."""
+    types, families = requirements.get(labels.INSTANCE_TYPE), requirements.get(FAMILY)
+    return not any(
+        types.allows(name) and families.allows(name.partition(".")[0]) for name in all_types()
     )
 
 

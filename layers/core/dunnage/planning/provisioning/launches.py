@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from dunnage.model import labels
+from dunnage.model.buffers import is_placeholder
 from dunnage.model.caps import largest
 from dunnage.model.nodes import Node
 from dunnage.model.plan import MAX_OPTIONS, MAX_TEMPLATES, Launch, Option
@@ -42,7 +43,7 @@ def make_launches(
         target, node_labels = offering.target, offering.labels
         options = _options(group, admission)
         for bin_ in group:
-            name = next(names)
+            name, pods = next(names), tuple(sorted(bins[bin_], key=is_placeholder))
             node = Node(
                 name,
                 node_labels | {labels.HOSTNAME: name},
@@ -57,10 +58,10 @@ def make_launches(
                 subnet=grant.subnet.id,
                 capacity_type=target.capacity_type,
                 options=options,
-                pods=tuple(bins[bin_]),
+                pods=pods,
                 labels=target.pinned,
                 reservation=target.reservation.id if target.reservation else None,
-                why=_why(bin_, bins[bin_], target.pool.name),
+                why=_why(bin_, pods, target.pool.name),
             )
 
 

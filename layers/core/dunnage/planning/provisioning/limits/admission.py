@@ -1,7 +1,7 @@
 """Grants each bin an offering, a subnet and a disk, for as long as the caps have room."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from dunnage.model.caps import Cap, largest, resource_charges
@@ -9,7 +9,7 @@ from dunnage.model.disks import Disk
 from dunnage.model.plan import Option
 from dunnage.model.supply import Subnet
 from dunnage.planning.allocatable import disk_for, make_option
-from dunnage.planning.provisioning.limits.commitments import CommitmentChoice
+from dunnage.planning.provisioning.limits.commitments import CommitmentChoice, no_surcharge
 from dunnage.planning.provisioning.limits.headroom import CapHeadroom
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, members
 from dunnage.planning.provisioning.offerings.extra_resources import added_allocatable
@@ -113,6 +113,17 @@ class CapAdmission:
         self.commitments.count(grant.offering, -1)
         self._nodes[grant.subnet.zone] -= 1
         return grant
+
+    def move_to_commitments(self, bins: Iterable[Bin]) -> None:
+        """Admits the bins again, so that room which the caps have left goes to the commitments."""
+        self.commitments.surcharge = no_surcharge
+        for bin_ in bins:
+            if not self.headroom.bill.unspent:
+                return
+            grant = self.release(bin_)
+            self.refresh()
+            if not self.admit(bin_):
+                self.grant(bin_, grant)
 
     def refresh(self) -> Bits:
         """Works out again which offerings the caps have room for, and returns them."""

@@ -30,6 +30,16 @@ MAX_MIXES, MAX_PATTERNS = 4096, 400
 # The search stops within this share of the pods' price of the optimum, or after so many branches.
 # Neither depends on time, so equal input gives an equal plan.
 GAP, MAX_BRANCHES = 0.001, 200
+_OPTIONS: dict[str, bool | int | float] = {
+    "mip_rel_gap": 0.0,
+    "mip_max_nodes": MAX_BRANCHES,
+    # On programmes this small, these steps of HiGHS take most of the time and find nothing better.
+    "mip_allow_restart": False,
+    "mip_pscost_minreliable": 0,
+    "mip_heuristic_run_feasibility_jump": False,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+}
 
 
 def best_patterns(problem: Problem, bill: RunningBill) -> tuple[list[Pattern], list[Pattern]]:
@@ -168,8 +178,8 @@ class _Programme:
     def __init__(self) -> None:
         self._highs = highs = highspy.Highs()  # type: ignore[no-untyped-call]
         highs.silent()
-        highs.setOptionValue("mip_rel_gap", 0.0)
-        highs.setOptionValue("mip_max_nodes", MAX_BRANCHES)
+        for option, value in _OPTIONS.items():
+            highs.setOptionValue(option, value)
 
     def constraint(self, least: float) -> int:
         """Adds a weighted sum of variables that must be at least this, and returns its number."""

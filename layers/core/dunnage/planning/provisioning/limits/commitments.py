@@ -19,6 +19,11 @@ from dunnage.planning.provisioning.pod_groups import PodBatch
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS
 
 
+def no_surcharge(offering: int) -> float:
+    """Returns the price of an offering's use of the caps when they have room to spare."""
+    return 0.0
+
+
 class CommitmentChoice:
     """Decides which of one plan's new nodes are bought under a commitment.
 
@@ -26,7 +31,7 @@ class CommitmentChoice:
     """
 
     def __init__(self, index: OfferingIndex, bill: RunningBill) -> None:
-        self.surcharge: Surcharge = lambda _: 0.0  # the price of an offering's use of the caps
+        self.surcharge: Surcharge = no_surcharge  # the price of an offering's use of the caps
         self._index, self._bill = index, bill
         self._unspent_at_first, self._discount_at_first = bill.unspent, bill.discount
         self._packed_for: dict[Bin, Bits] = {}  # the offerings that share the chosen commitments

@@ -41,9 +41,11 @@ def pack_within_caps(
     tiers = [[batch for batch in batches if batch.group.rank == rank] for rank in ranks]
 
     def penalised(penalty: float) -> CappedPacking:
-        return CappedPacking(
+        packing = CappedPacking(
             batches, compatibility, new_admission(), tight, penalty * first.uncapped_cost
         ).make(replicas, tiers)
+        packing.admission.move_to_commitments(packing.bins)
+        return packing
 
     tried = [first, penalised(CAP_PENALTIES[-1])]
     if not tried[-1].is_short:
