@@ -24,6 +24,7 @@ _HYPERVISOR_SHARE = 0.075
 _ARM_CMA_MIB = 64
 _ADDRESSES_PER_PREFIX = 16
 _HUGE_PAGES = "hugepages-2Mi"
+_DEFAULT_CLASS = NodeClass("")
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +101,11 @@ def machine_of(
     )
     allocatable = Resources((name, max(0, amount)) for name, amount in amounts.items())
     return replace(machine, allocatable=allocatable)
+
+
+def default_machine(instance_type: InstanceType) -> Machine:
+    """Returns the type's resources under a class that sets nothing, as Karpenter estimates them."""
+    return _machine(_rules_of(_DEFAULT_CLASS), instance_type, "", 0, False, None)
 
 
 def storage_allocatable(
