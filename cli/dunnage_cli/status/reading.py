@@ -27,6 +27,7 @@ from dunnage_cli.deployment import Deployment
 from dunnage_cli.feedback import backoff_report, refusal_reports, shortfall_reports, suspect_report
 from dunnage_cli.price_sources import price_problems, prices_report
 from dunnage_cli.shortages import shortage_reports
+from dunnage_cli.signatures import drained_by, paused_by
 from dunnage_cli.status.commitments import bill_report
 from dunnage_cli.status.problems import launch_problems, node_problems, troubles
 from dunnage_cli.status.report import (
@@ -97,6 +98,8 @@ def status_report(deployment: Deployment) -> StatusReport:
         prices=prices_report(table, now),
         billedHourlyCost=billed,
         commitments=commitments,
+        pausedBy=paused_by(switches),
+        drainedBy=drained_by(claims),
     )
     unreadable += (*control.unreadable, *ledger.unreadable, *history.unreadable)
     unreadable += feedback.unreadable

@@ -7,6 +7,7 @@ from dunnage_cli.commands.pause import PausedPools
 from dunnage_cli.feedback import BackoffReport, RefusalReport, ShortfallReport, SuspectReport
 from dunnage_cli.price_sources import PricesReport
 from dunnage_cli.shortages import ShortageReport
+from dunnage_cli.signatures import DrainSignature, PauseSignature
 from dunnage_cli.status.commitments import CommitmentReport
 
 
@@ -75,3 +76,5 @@ class StatusReport(TypedDict):
     prices: PricesReport | None  # None until there is a catalog
     billedHourlyCost: float | None  # under commitments and overlays; None if there are none
     commitments: list[CommitmentReport]  # in their order of use
+    pausedBy: list[PauseSignature]
+    drainedBy: list[DrainSignature]

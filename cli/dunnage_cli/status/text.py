@@ -11,6 +11,7 @@ from dunnage_cli.commands.pause import described
 from dunnage_cli.feedback import abridged, next_launch, shortfall_phrase, suspect_phrases
 from dunnage_cli.price_sources import prices_phrase
 from dunnage_cli.shortages import shortage_phrases
+from dunnage_cli.signatures import signature_lines
 from dunnage_cli.status.commitments import commitment_lines
 from dunnage_cli.status.report import CapReport, PoolReport, StatusReport
 from dunnage_cli.terminal import Cell, counted, plain, table
@@ -62,6 +63,7 @@ def _summary(report: StatusReport, now: datetime) -> Iterator[Cell]:
         yield f"The cluster is large, so reviews plan its removals. The last {began}{failure}"
     yield from (plain(f"Problem: {problem}", "red") for problem in report["problems"])
     yield from (plain(pause, "yellow") for pause in described(report["paused"]))
+    yield from signature_lines(report["pausedBy"], report["drainedBy"], now)
     if capped := report["cappedPods"]:
         yield plain(f"A cap holds back {counted(capped, 'pod')}.", "yellow")
     if backed_off := report["backedOffPods"]:

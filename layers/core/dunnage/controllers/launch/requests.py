@@ -11,7 +11,9 @@ from dunnage.model.backoff import static_workload, workload_of
 from dunnage.model.bill import billed_launch
 from dunnage.model.caps import largest
 from dunnage.model.claims import Claim, State
+from dunnage.model.owners import pods_by_owner
 from dunnage.model.plan import Launch, Option
+from dunnage.model.pods import EPOCH
 from dunnage.model.resources import EFA, Resources
 from dunnage.model.situation import Situation
 from dunnage.planning.feedback.blame import traits_with_a_choice
@@ -121,6 +123,9 @@ def _claim(
     pool, planned = situation.config.pools[launch.pool], launch.planned
     requested = {name for pod in launch.pods for name in pod.shape.requests}
     demand = Counter(map(workload_of, launch.pods)) or {static_workload(pool.name): 1}
+    waiting_since = [
+        pod.unschedulable_since or pod.created_at for pod in launch.pods if pod.pending
+    ]
     return Claim(
         id=f"{pool.name}-{launch_id}-{number}",
         pool=pool.name,
@@ -151,4 +156,6 @@ def _claim(
         requests=Resources.total(pod.shape.requests for pod in launch.pods),
         for_pending=any(pod.pending for pod in launch.pods),
         is_trial=not situation.supply.backoffs.keys().isdisjoint(demand),
+        workloads=pods_by_owner(launch.pods),
+        pending_since=min((time for time in waiting_since if time != EPOCH), default=None),
     )

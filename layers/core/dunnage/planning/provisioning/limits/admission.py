@@ -17,6 +17,7 @@ from dunnage.planning.provisioning.offerings.index import OfferingIndex
 from dunnage.planning.provisioning.offerings.min_values import varied_enough
 from dunnage.planning.provisioning.packing.bins import Bin, Grant
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS
+from dunnage.planning.spread_groups import spread_charges
 
 # How many offerings one bin tries, if its disk or its pods' addresses rule out the cheapest.
 MAX_TRIES = 12
@@ -167,6 +168,7 @@ class CapAdmission:
             stocks = self.headroom.stock_charges(
                 subnet.id, reservation, node_type.instance_type, bin_.pods
             )
+            stocks |= spread_charges(target.labels, target.zone)
             parts = (stocks, *(option.charges for option in options.values()))
             charges = largest(map(self.headroom.limited, parts))
             short = self.headroom.short_of(charges)

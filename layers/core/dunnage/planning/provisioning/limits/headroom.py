@@ -29,6 +29,7 @@ from dunnage.planning.provisioning.offerings.bitsets import Bits
 from dunnage.planning.provisioning.offerings.columns import Thresholds, flags_of
 from dunnage.planning.provisioning.offerings.enumerate import LaunchTarget
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
+from dunnage.planning.spread_groups import spread_charges, spread_rooms
 
 # `slotValue` applies in full once a node cap has this few slots left, and fades above that.
 LAST_SLOTS = 10
@@ -169,7 +170,7 @@ class CapHeadroom:
         charges = self.limited(self._charges(target, subnet, None, 0.0, 0))
         if target.reservation:
             charges[Cap(RESERVED + target.reservation.id)] = 1
-        return charges
+        return charges | self.limited(spread_charges(target.labels, target.zone))
 
     def _offering_charges(self, offering: int) -> dict[Cap, int]:
         return self.limited(self._all_charges(offering))
@@ -231,7 +232,7 @@ class CapHeadroom:
 
 def _rooms(index: OfferingIndex) -> dict[Cap, int]:
     """Returns the room under every limit. It is negative where a cap was lowered below its use."""
-    situation, rooms = index.situation, {}
+    situation, rooms = index.situation, spread_rooms(index.situation)
     for target in index.targets:
         pool, zone = target.pool.name, target.zone
         caps = [Cap(measure, owner) for measure in MEASURES for owner in ("", pool)]

@@ -8,7 +8,7 @@ from itertools import chain
 from dunnage.config.type_filter import types_meeting
 from dunnage.model import labels
 from dunnage.model.claims import Claim, State
-from dunnage.model.placement import MAX_PARTITIONS, MAX_SPREAD_INSTANCES, PlacementGroup, Strategy
+from dunnage.model.placement import MAX_PARTITIONS, PlacementGroup, Strategy
 from dunnage.model.plan import Launch
 from dunnage.model.pods import PodShape
 from dunnage.model.pools import Pool
@@ -94,16 +94,14 @@ def _group_of(
 def _closed_zones(
     situation: Situation, group: PlacementGroup | None, shapes: Sequence[PodShape]
 ) -> set[str]:
-    """Returns the zones in which the group can take no further instance."""
-    if group is None or group.strategy is Strategy.PARTITION:
+    """Returns the zones that a cluster group rules out: all but the one that it is in."""
+    if group is None or group.strategy is not Strategy.CLUSTER:
         return set()
     instances = Counter(group.foreign_zones) + Counter(
         claim.zone
         for claim in _live(situation)
         if claim.labels.get(labels.PLACEMENT_GROUP_ID) == group.id
     )
-    if group.strategy is Strategy.SPREAD:
-        return {zone for zone, count in instances.items() if count >= MAX_SPREAD_INSTANCES}
     zones = situation.catalog.zones
     if instances:
         return zones.keys() - {max(sorted(instances), key=instances.__getitem__)}
