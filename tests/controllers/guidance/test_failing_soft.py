@@ -4,6 +4,7 @@ from itertools import count
 
 import pytest
 
+from benchmarks import workloads
 from dunnage.kube.transport import KubeError
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.delays import Delays
@@ -58,15 +59,17 @@ def test_a_patch_that_fails_costs_no_second_launch_and_holds_no_node(fault, in_d
     assert len(patches) <= (2 if in_dry_run else 11)
 
 
-def test_a_refusal_is_met_before_the_plan_is_bought_so_that_it_is_the_unguided_plan():
-    guided = guided_world(types=None)
-    unguided = guided_world(m.settings(placement="Scheduler"), types=None)
-    on_pod_patches(guided, faults(guided)["was refused"])
-    for world in (guided, unguided):
-        world.cluster.apply(*MIXED, m.deployment("huge", 2, cpu="30", memory="50Gi"))
-        world.run(5)
-    types = [[machine.instance_type for machine in w.ec2.live()] for w in (guided, unguided)]
-    assert types[0] == types[1] != []
+def test_a_refusal_is_met_before_anything_is_bought_so_that_the_unguided_plan_is():
+    def bought(placement, is_refused=False):
+        types = ("m5.large", "m5.xlarge", "m5.2xlarge", "m5.4xlarge", "r5.2xlarge", "c5.4xlarge")
+        world = guided_world(m.settings(placement=placement), types=types)
+        if is_refused:
+            on_pod_patches(world, faults(world)["was refused"])
+        world.cluster.apply(*workloads.draw(workloads.ci, 12, 0))
+        world.run(0.5)
+        return sorted(machine.instance_type for machine in world.ec2.live())
+
+    assert bought("Guided", is_refused=True) == bought("Scheduler") != bought("Guided")
 
 
 def test_guidance_comes_back_after_ten_minutes():

@@ -274,7 +274,7 @@ def test_pods_that_are_evicted_before_their_replacement_is_ready_are_guided_to_i
     assert world.run_until(lambda: len(world.cluster.pending) == 6, within=130)
     assert runs_all(world)
     assert len(world.ec2.machines) == 6
-    assert all(map(tolerated, world.cluster.pending or world.cluster.pods))
+    assert all(map(tolerated, world.cluster.pods))
 
 
 def test_the_nodes_of_a_buffer_are_never_held():
