@@ -1,5 +1,6 @@
 """Lists what the pools could buy: each instance type, in each zone and capacity type."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -8,18 +9,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dunnage.config.type_filter import types_meeting
+from dunnage.config.type_filter import types_allowed
 from dunnage.model import labels
 from dunnage.model.catalog import InstanceType
 from dunnage.model.node_classes import NodeClass
 from dunnage.model.pods import PodShape
 from dunnage.model.pools import Pool, node_labels
 from dunnage.model.quantity import GIB
+from dunnage.model.requirements import ValueSet
 from dunnage.model.resources import ACCELERATORS
 from dunnage.model.situation import Situation
 from dunnage.model.supply import ClassSupply, Reservation, Subnet
-from dunnage.planning.allocatable import attachment_limit, machine_of, storage_allocatable
-from dunnage.planning.disks import disk_bounds
+from dunnage.planning.allocatable import Machine, attachment_limit, machine_of, storage_allocatable
+from dunnage.planning.disks import DiskBounds, disk_bounds
 from dunnage.planning.provisioning.offerings.columns import Partition
 from dunnage.planning.provisioning.offerings.min_values import is_type_label, type_labels
 from dunnage.planning.provisioning.offerings.open_labels import pins_for
@@ -30,6 +32,7 @@ from dunnage.planning.provisioning.vectors import EBS_DRIVER, STORAGE_AXIS, Axes
 # A reservation is paid for anyway. A token price still makes a plan take no more than it needs.
 # It is also the least that an overlay's price counts as, for the same reason.
 RESERVED_SHARE = 0.001
+_NOT_MADE = -2
 _NO_TYPE = InstanceType("", 0, 0, "")
 
 
@@ -134,22 +137,7 @@ def enumerate_offerings(
     """Returns every offering, cheapest first, whether or not it is in stock and within the caps."""
     catalog = situation.catalog
     names = sorted(catalog.types)
-    node_types: list[NodeType] = []
-
-    @cache
-    def position_of(node_class: str, name: str) -> int:
-        """Returns where the class's node type is in `node_types`, or -1 if it has none."""
-        node_type = _node_type(situation, axes, node_class, catalog.types[name])
-        if node_type is None:
-            return -1
-        node_types.append(node_type)
-        return len(node_types) - 1
-
-    @cache
-    def positions_of(node_class: str, allowed: frozenset[str]) -> NDArray[np.intp]:
-        """Returns the position for each of `names`, or -1 for a type that is not allowed."""
-        positions = [position_of(node_class, name) if name in allowed else -1 for name in names]
-        return np.array(positions, dtype=np.intp)
+    node_types = _NodeTypes(situation, axes, names)
 
     @cache
     def prices_in(zone: str, capacity_type: str) -> NDArray[np.float64]:
@@ -161,8 +149,7 @@ def enumerate_offerings(
     for _, pool in sorted(situation.config.pools.items()):
         if pool.node_class not in situation.supply.classes:
             continue
-        allowed = types_meeting(pool.requirements, catalog)
-        positions = positions_of(pool.node_class, allowed)
+        positions = node_types.positions(pool)
         is_usable = positions >= 0
         for target in launch_targets(situation, pool, shapes, int(is_usable.sum())):
             prices = prices_in(target.zone, target.capacity_type)
@@ -171,7 +158,7 @@ def enumerate_offerings(
                 is_sold &= np.array(names, dtype=str) == target.reservation.instance_type
             overlaid = overlays.applied(target.labels, prices)
             sold.append(_Sold(target, positions[is_sold], prices[is_sold], overlaid[is_sold]))
-    return OfferingTable(sold, node_types)
+    return OfferingTable(sold, node_types.made)
 
 
 def launch_targets(
@@ -218,29 +205,74 @@ def _ways_to_buy(
     ]
 
 
-def _node_type(
-    situation: Situation, axes: Axes, class_name: str, instance_type: InstanceType
-) -> NodeType | None:
-    """Returns the type as the class boots it, or None if that would make no working node."""
-    node_class = situation.config.classes[class_name]
-    machine = machine_of(situation, node_class, instance_type)
-    disks = disk_bounds(node_class, instance_type)
-    if machine is None or disks is None or not machine.has_room:
-        return None
-    smallest, largest, included_bytes, storage = disks
-    volumes = {EBS_DRIVER: attachment_limit(instance_type, smallest)}
-    room = list(axes.room(machine.allocatable, volumes))
-    observed = storage_allocatable(situation, node_class, instance_type, machine.image, largest)
-    room[STORAGE_AXIS] = max(0, min(storage, observed))
-    return NodeType(
-        instance_type,
-        node_class,
-        machine.image,
-        type_labels(instance_type),
-        tuple(room),
-        smallest.filesystem_gib,
-        smallest.hourly_cost,
-        included_bytes,
-        (largest.hourly_cost - smallest.hourly_cost) / max(1, storage - included_bytes),
-        largest.filesystem_gib * GIB,
-    )
+class _NodeTypes:
+    """Makes each class's node types when a pool first allows them.
+
+    Many classes make many thousands, so what they have in common is worked out once.
+    """
+
+    def __init__(self, situation: Situation, axes: Axes, names: Sequence[str]) -> None:
+        self.made: list[NodeType] = []
+        self._situation, self._axes = situation, axes
+        self._types = [situation.catalog.types[name] for name in names]
+        self._labels = cache(lambda number: type_labels(self._types[number]))
+        self._by_class: dict[str, NDArray[np.intp]] = defaultdict(
+            lambda: np.full(len(names), _NOT_MADE)
+        )
+        self._meeting = cache(self._types_meeting)
+        # By the ids of the values that they come from, which are kept so that no id is used again.
+        self._rooms: dict[int, tuple[Machine, Vector | None]] = {}
+        self._disks: dict[int, tuple[DiskBounds, int, float]] = {}
+
+    def positions(self, pool: Pool) -> NDArray[np.intp]:
+        """Returns each type's position in `made`, or -1 if the pool or its class rules it out."""
+        allowed = np.ones(len(self._types), dtype=bool)
+        for key, values in pool.requirements.terms:
+            if is_type_label(key):
+                allowed &= self._meeting(key, values)
+        positions = self._by_class[pool.node_class]
+        node_class = self._situation.config.classes[pool.node_class]
+        for number in np.flatnonzero(allowed & (positions == _NOT_MADE)).tolist():
+            node_type = self._node_type(node_class, number)
+            positions[number] = len(self.made) if node_type else -1
+            self.made += [node_type] if node_type else []
+        return np.where(allowed, positions, -1)
+
+    def _types_meeting(self, key: str, values: ValueSet) -> NDArray[np.bool_]:
+        names = types_allowed(key, values, self._situation.catalog)
+        return np.array([instance_type.name in names for instance_type in self._types], dtype=bool)
+
+    def _node_type(self, node_class: NodeClass, number: int) -> NodeType | None:
+        """Returns a type as the class boots it, or None if that would make no working node."""
+        situation, instance_type = self._situation, self._types[number]
+        machine = machine_of(situation, node_class, instance_type)
+        disks = disk_bounds(node_class, instance_type)
+        if machine is None or disks is None:
+            return None
+        if id(machine) not in self._rooms:
+            room = self._axes.room(machine.allocatable, {}) if machine.has_room else None
+            self._rooms[id(machine)] = machine, room
+        if (machine_room := self._rooms[id(machine)][1]) is None:
+            return None
+        smallest, largest, included_bytes, most_bytes = disks
+        if id(disks) not in self._disks or situation.supply.observed:
+            seen = storage_allocatable(situation, node_class, instance_type, machine.image, largest)
+            growth = largest.hourly_cost - smallest.hourly_cost
+            byte_cost = growth / max(1, most_bytes - included_bytes)
+            self._disks[id(disks)] = disks, max(0, min(most_bytes, seen)), byte_cost
+        amounts = list(machine_room)
+        _, amounts[STORAGE_AXIS], byte_cost = self._disks[id(disks)]
+        if EBS_DRIVER in self._axes.drivers:
+            amounts[self._axes.axis_of(EBS_DRIVER)] = attachment_limit(instance_type, smallest)
+        return NodeType(
+            instance_type,
+            node_class,
+            machine.image,
+            self._labels(number),
+            tuple(amounts),
+            smallest.filesystem_gib,
+            smallest.hourly_cost,
+            included_bytes,
+            byte_cost,
+            largest.filesystem_gib * GIB,
+        )

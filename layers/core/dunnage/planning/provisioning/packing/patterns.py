@@ -101,24 +101,31 @@ def fill_nodes(problem: Problem, room: Floats, spare: Floats, prices: Floats) ->
     is_limited = np.isfinite(limit)
     priority = prices[sizes] ** (2 * LARGE_FIRST)
     by_axis, squares = need.T.copy(), need.T**2
-    per_pod = 1 / np.maximum(need, 1e-12)
+    per_pod, has_limits = 1 / np.maximum(need, 1e-12), is_limited.any()
     # The slack covers rounding, and keeps a resource that has run out from dividing by zero.
-    free, every_row = room[:, problem.binding] + 0.01, np.arange(len(room))
+    free, rows = room[:, problem.binding] + 0.01, np.arange(len(room))
     quota = limit + np.zeros(spare.shape)
     np.minimum(spare, quota, out=spare)
+    # The arrays keep only the `rows` that are not yet full, since small nodes are full early.
+    fits, each = spare > 0, np.arange(len(rows))
     while True:
-        fits = spare > 0
         for axis, amounts in enumerate(by_axis):
             fits &= amounts <= free[:, axis, None]
         pick = (fits * priority / (1 / (free * free) @ squares)).argmax(axis=1)
-        going = fits[every_row, pick]
-        if not np.count_nonzero(going):
-            return taken
+        going = fits[each, pick]
+        if not going.all():
+            rows, pick, free, fits = rows[going], pick[going], free[going], fits[going]
+            spare, quota, each = spare[going], quota[going], np.arange(len(rows))
+            if not len(rows):
+                return taken
+        left = spare[each, pick]
         count = np.ceil(np.floor((free * per_pod[pick]).min(axis=1)) / STEPS)
-        count = np.minimum(np.maximum(count, 1), spare[every_row, pick]) * going
+        count = np.minimum(np.maximum(count, 1), left)
         free -= count[:, None] * need[pick]
-        spare[every_row, pick] -= count
-        taken[every_row, sizes[pick]] += count
-        if np.count_nonzero(is_limited[pick]):
+        spare[each, pick] = left - count
+        fits[each, pick] = left > count
+        taken[rows, sizes[pick]] += count
+        if has_limits and is_limited[pick].any():
             quota -= count[:, None] * (limit_group == limit_group[pick][:, None])
             np.minimum(spare, quota, out=spare)
+            fits &= spare > 0
