@@ -23,10 +23,13 @@ from dunnage.model.workers import Workers, run_all
 _RANKS = (None, *Notice)
 
 
-def give_notice(nodes: Nodes, instance_id: str, notice: Notice, now: datetime) -> Claim | None:
+def give_notice(
+    nodes: Nodes, instance_id: str, notice: Notice, now: datetime, by: str = ""
+) -> Claim | None:
     """Marks an instance's claim and returns it, or returns None if the instance is not ours.
 
-    A notice that is repeated, or that a graver one has overtaken, changes nothing.
+    A notice that is repeated, or that a graver one has overtaken, changes nothing. `by` names the
+    operator who asks for a drain.
     """
 
     def mark(claim: Claim) -> Claim:
@@ -34,6 +37,8 @@ def give_notice(nodes: Nodes, instance_id: str, notice: Notice, now: datetime) -
         is_settled = claim.state is State.TERMINATING and claim.missing_since is None
         if is_settled or _RANKS.index(notice) <= _RANKS.index(claim.notice):
             return claim
+        if by:
+            claim = replace(claim, drain_requested_by=by, drain_requested_at=now)
         return replace(claim, notice=notice, noticed_at=now)
 
     return nodes.amend(instance_id, mark)
