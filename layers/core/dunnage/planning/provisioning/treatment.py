@@ -12,7 +12,8 @@ from dunnage.model.pods import Pod
 from dunnage.model.requirements import Requirements
 from dunnage.model.situation import Situation
 from dunnage.model.taints import PREFER_NO_SCHEDULE, Taint, Toleration
-from dunnage.planning.provisioning.vectors import VolumeClaims
+
+VolumeClaims = frozenset[tuple[str, str]]  # each with its CSI driver first
 
 
 class Treatment(NamedTuple):

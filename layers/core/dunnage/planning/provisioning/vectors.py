@@ -8,7 +8,6 @@ from dunnage.model.pods import Pod, PodShape
 from dunnage.model.resources import CPU, MEMORY, PODS, STORAGE, Resources
 
 Vector = tuple[float, ...]
-VolumeClaims = frozenset[tuple[str, str]]  # each with its CSI driver first
 CPU_AXIS, MEMORY_AXIS, STORAGE_AXIS, PODS_AXIS = range(4)
 EBS_DRIVER = "ebs.csi.aws.com"
 
