@@ -268,7 +268,14 @@ Resources:
         Statement:
           - Sid: UseTheKeyThroughServices
             Effect: Allow
-            Action: ["kms:Decrypt", "kms:DescribeKey", "kms:Encrypt", "kms:GenerateDataKey"]
+            Action:
+              - kms:Decrypt
+              - kms:DescribeKey
+              - kms:Encrypt
+              - kms:GenerateDataKey
+              - kms:GenerateDataKeyWithoutPlaintext
+              - kms:ReEncryptFrom
+              - kms:ReEncryptTo
             Resource: !Ref KmsKeyArn
             Condition:
               StringEquals:
@@ -1083,6 +1090,39 @@ Resources:
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
       OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
 
+  WatcherDownAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasWatcher
+    Properties:
+      AlarmDescription: The watcher is not working, so pods wait longer for nodes. Read its log.
+      Namespace: Dunnage
+      MetricName: WatchedSeconds
+      Dimensions: [{Name: service, Value: watcher}, {Name: cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      ComparisonOperator: LessThanThreshold
+      Threshold: 10
+      Period: 60
+      EvaluationPeriods: 15
+      TreatMissingData: breaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  StaleCatalogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Prices have not been refreshed for a day. Read the catalog function's log.
+      Namespace: Dunnage
+      MetricName: CatalogAgeSeconds
+      Dimensions: [{Name: service, Value: reconciler}, {Name: cluster, Value: !Ref ClusterName}]
+      Statistic: Maximum
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 86400
+      Period: 60
+      EvaluationPeriods: 5
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
   DeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -1103,61 +1143,215 @@ Resources:
     Type: AWS::CloudWatch::Dashboard
     Properties:
       DashboardName: !Sub dunnage-${ClusterName}-${AWS::Region}
-      DashboardBody: !Sub |
-        {"widgets": [
-          {"type": "alarm", "width": 24, "height": 3, "properties": {
-            "title": "Alarms",
-            "alarms": ["${NoPassAlarm.Arn}", "${PodsPendingAlarm.Arn}", "${CapReachedAlarm.Arn}",
-              "${OpenBreakerAlarm.Arn}", "${StuckDrainAlarm.Arn}", "${LedgerDriftAlarm.Arn}",
-              "${DeliveryFailedAlarm.Arn}", "${BackingOffAlarm.Arn}", "${ImpairedZoneAlarm.Arn}",
-              "${SetAsideAlarm.Arn}", "${DeadLettersAlarm.Arn}"]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Nodes", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
-            "metrics": [
-              ["Dunnage", "Nodes", "service", "reconciler", "cluster", "${ClusterName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Dollars an hour", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
-            "metrics": [
-              ["Dunnage", "HourlyCost", "service", "reconciler", "cluster", "${ClusterName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Launches, removals and failed deliveries", "region": "${AWS::Region}", "stat": "Sum", "period": 60,
-            "metrics": [
-              ["Dunnage", "Launched", "service", "reconciler", "cluster", "${ClusterName}"],
-              ["Dunnage", "Removed", "service", "reconciler", "cluster", "${ClusterName}"],
-              ["Dunnage", "DeliveryFailures", "service", "reconciler", "cluster", "${ClusterName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Pending pods", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
-            "metrics": [
-              ["Dunnage", "PendingPods", "service", "reconciler", "cluster", "${ClusterName}"],
-              ["Dunnage", "CappedPods", "service", "reconciler", "cluster", "${ClusterName}"],
-              ["Dunnage", "BackedOffPods", "service", "reconciler", "cluster", "${ClusterName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Longest wait, seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
-            "metrics": [
-              ["Dunnage", "OldestPendingSeconds", "service", "reconciler", "cluster", "${ClusterName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Trouble", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
-            "metrics": [
-              ["Dunnage", "OpenBreakers", "service", "reconciler", "cluster", "${ClusterName}"],
-              ["Dunnage", "StuckDrains", "service", "reconciler", "cluster", "${ClusterName}"],
-              ["Dunnage", "LedgerDrift", "service", "reconciler", "cluster", "${ClusterName}"],
-              ["Dunnage", "ImpairedZones", "service", "reconciler", "cluster", "${ClusterName}"],
-              ["Dunnage", "SetAside", "service", "reconciler", "cluster", "${ClusterName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Passes", "region": "${AWS::Region}", "stat": "Sum", "period": 60,
-            "metrics": [
-              ["Dunnage", "Passes", "service", "reconciler", "cluster", "${ClusterName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Reconciler, milliseconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
-            "metrics": [
-              ["AWS/Lambda", "Duration", "FunctionName", "${Reconciler}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {
-            "title": "Errors", "region": "${AWS::Region}", "stat": "Sum", "period": 60,
-            "metrics": [
-              ["AWS/Lambda", "Errors", "FunctionName", "${Reconciler}"],
-              ["AWS/Lambda", "Errors", "FunctionName", "${Interruption}"],
-              ["AWS/Lambda", "Errors", "FunctionName", "${Catalog}"]]}}
-        ]}
+      DashboardBody: !Sub
+        - |
+          {"widgets": [
+            {"type": "alarm", "width": 24, "height": 3, "properties": {
+              "title": "Alarms",
+              "alarms": ["${NoPassAlarm.Arn}", "${PodsPendingAlarm.Arn}", "${CapReachedAlarm.Arn}",
+                "${OpenBreakerAlarm.Arn}", "${StuckDrainAlarm.Arn}", "${LedgerDriftAlarm.Arn}",
+                "${DeliveryFailedAlarm.Arn}", "${BackingOffAlarm.Arn}", "${ImpairedZoneAlarm.Arn}",
+                "${SetAsideAlarm.Arn}", "${StaleCatalogAlarm.Arn}", "${DeadLettersAlarm.Arn}"${OptionalAlarm}]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Nodes", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+              "metrics": [
+                ["Dunnage", "Nodes", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Dollars an hour", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+              "metrics": [
+                ["Dunnage", "HourlyCost", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Launches, removals and failed deliveries", "region": "${AWS::Region}", "stat": "Sum", "period": 60,
+              "metrics": [
+                ["Dunnage", "Launched", "service", "reconciler", "cluster", "${ClusterName}"],
+                ["Dunnage", "Removed", "service", "reconciler", "cluster", "${ClusterName}"],
+                ["Dunnage", "DeliveryFailures", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Pending pods", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+              "metrics": [
+                ["Dunnage", "PendingPods", "service", "reconciler", "cluster", "${ClusterName}"],
+                ["Dunnage", "CappedPods", "service", "reconciler", "cluster", "${ClusterName}"],
+                ["Dunnage", "BackedOffPods", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Longest wait, seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+              "metrics": [
+                ["Dunnage", "OldestPendingSeconds", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Trouble", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+              "metrics": [
+                ["Dunnage", "OpenBreakers", "service", "reconciler", "cluster", "${ClusterName}"],
+                ["Dunnage", "StuckDrains", "service", "reconciler", "cluster", "${ClusterName}"],
+                ["Dunnage", "LedgerDrift", "service", "reconciler", "cluster", "${ClusterName}"],
+                ["Dunnage", "ImpairedZones", "service", "reconciler", "cluster", "${ClusterName}"],
+                ["Dunnage", "SetAside", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Passes", "region": "${AWS::Region}", "stat": "Sum", "period": 60,
+              "metrics": [
+                ["Dunnage", "Passes", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Reconciler, milliseconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+              "metrics": [
+                ["AWS/Lambda", "Duration", "FunctionName", "${Reconciler}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Errors", "region": "${AWS::Region}", "stat": "Sum", "period": 60,
+              "metrics": [
+                ["AWS/Lambda", "Errors", "FunctionName", "${Reconciler}"],
+                ["AWS/Lambda", "Errors", "FunctionName", "${Interruption}"],
+                ["AWS/Lambda", "Errors", "FunctionName", "${Catalog}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Fullest cap, percent", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+              "metrics": [
+                ["Dunnage", "FullestCapPercent", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Pending to Ready, seconds", "region": "${AWS::Region}", "stat": "p50", "period": 300,
+              "metrics": [
+                ["Dunnage", "PendingToReadySeconds", "service", "reconciler", "cluster", "${ClusterName}"],
+                ["Dunnage", "PendingToReadySeconds", "service", "reconciler", "cluster", "${ClusterName}", {"stat": "p95"}]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Interruptions and capacity errors", "region": "${AWS::Region}", "stat": "Sum", "period": 60,
+              "metrics": [
+                ["Dunnage", "Interruptions", "service", "interruption", "cluster", "${ClusterName}"],
+                ["Dunnage", "CapacityErrors", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "NotReady and drifted nodes", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+              "metrics": [
+                ["Dunnage", "NotReadyNodes", "service", "reconciler", "cluster", "${ClusterName}"],
+                ["Dunnage", "DriftedNodes", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Paused pools", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+              "metrics": [
+                ["Dunnage", "PausedLaunchPools", "service", "reconciler", "cluster", "${ClusterName}"],
+                ["Dunnage", "PausedRemovalPools", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {
+              "title": "Age of the catalog, seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+              "metrics": [
+                ["Dunnage", "CatalogAgeSeconds", "service", "reconciler", "cluster", "${ClusterName}"]]}},
+            ${OptionalWidget}
+            {"type": "log", "width": 12, "height": 6, "properties": {
+              "title": "Use of each cap", "region": "${AWS::Region}", "view": "table",
+              "query": "SOURCE '${ReconcilerLogs}' | filter message = 'Cap' | stats latest(facts.used) as in_use, latest(facts.limit) as allowed, max(facts.percent) as peak_percent by facts.cap | sort peak_percent desc"}},
+            {"type": "log", "width": 12, "height": 6, "properties": {
+              "title": "Pools", "region": "${AWS::Region}", "view": "table",
+              "query": "SOURCE '${ReconcilerLogs}' | filter message = 'Pool' | stats latest(facts.nodes) as nodes, latest(facts.hourly_cost) as hourly_cost, latest(facts.not_ready) as not_ready, latest(facts.drifted) as drifted, latest(facts.launches_paused) as launches_paused, latest(facts.removals_paused) as removals_paused by facts.pool"}},
+            {"type": "log", "width": 12, "height": 6, "properties": {
+              "title": "Removals by reason", "region": "${AWS::Region}", "view": "table",
+              "query": "SOURCE '${ReconcilerLogs}' | filter message = 'Freed a slot' | stats count(*) as nodes by facts.reason, facts.pool | sort nodes desc"}},
+            {"type": "log", "width": 12, "height": 6, "properties": {
+              "title": "Interruptions by reason", "region": "${AWS::Region}", "view": "table",
+              "query": "SOURCE '${InterruptionLogs}' | filter message = 'Interruption' | stats count(*) as notices by facts.reason, facts.pool, facts.instance_type, facts.zone | sort notices desc"}},
+            {"type": "log", "width": 12, "height": 6, "properties": {
+              "title": "Capacity errors and other refusals, by code", "region": "${AWS::Region}", "view": "table",
+              "query": "SOURCE '${ReconcilerLogs}' | filter message = 'Fleet refused' | stats count(*) as requests by facts.code, facts.pool, facts.zone, facts.capacity_type | sort requests desc"}},
+            {"type": "log", "width": 12, "height": 6, "properties": {
+              "title": "Pending to Ready by pool, seconds", "region": "${AWS::Region}", "view": "table",
+              "query": "SOURCE '${ReconcilerLogs}' | filter message = 'Ready' and facts.seconds >= 0 | stats count(*) as nodes, pct(facts.seconds, 50) as p50, pct(facts.seconds, 95) as p95 by facts.pool"}}
+          ]}
+        - OptionalAlarm: !If [HasWatcher, !Sub ', "${WatcherDownAlarm.Arn}"', ""]
+          OptionalWidget: !If
+            - HasWatcher
+            - !Sub |
+              {"type": "metric", "width": 8, "height": 6, "properties": {
+                "title": "Watcher, seconds watched of each 60", "region": "${AWS::Region}", "stat": "Maximum", "period": 60,
+                "metrics": [
+                  ["Dunnage", "WatchedSeconds", "service", "watcher", "cluster", "${ClusterName}"]]}},
+            - ""
+
+  # ---- Saved log queries: the detail that would cost much as metrics ----------------------------
+
+  CapsQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub dunnage/${ClusterName}/caps
+      LogGroupNames: [!Ref ReconcilerLogs]
+      QueryString: |-
+        filter message = 'Cap'
+        | stats latest(facts.used) as in_use, latest(facts.limit) as allowed,
+        max(facts.percent) as peak_percent by facts.cap
+        | sort peak_percent desc
+
+  PoolsQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub dunnage/${ClusterName}/pools
+      LogGroupNames: [!Ref ReconcilerLogs]
+      QueryString: |-
+        filter message = 'Pool'
+        | stats latest(facts.nodes) as nodes, latest(facts.hourly_cost) as hourly_cost,
+        latest(facts.not_ready) as not_ready, latest(facts.drifted) as drifted,
+        latest(facts.launches_paused) as launches_paused,
+        latest(facts.removals_paused) as removals_paused by facts.pool
+
+  RemovalsQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub dunnage/${ClusterName}/removals
+      LogGroupNames: [!Ref ReconcilerLogs]
+      QueryString: |-
+        filter message = 'Freed a slot'
+        | stats count(*) as nodes by facts.reason, facts.pool
+        | sort nodes desc
+
+  InterruptionsQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub dunnage/${ClusterName}/interruptions
+      LogGroupNames: [!Ref InterruptionLogs]
+      QueryString: |-
+        filter message = 'Interruption'
+        | stats count(*) as notices by facts.reason, facts.pool, facts.instance_type, facts.zone
+        | sort notices desc
+
+  RefusalsQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub dunnage/${ClusterName}/refused-launches
+      LogGroupNames: [!Ref ReconcilerLogs]
+      QueryString: |-
+        filter message = 'Fleet refused'
+        | stats count(*) as requests by facts.code, facts.pool, facts.zone, facts.capacity_type
+        | sort requests desc
+
+  WaitsQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub dunnage/${ClusterName}/pending-to-ready
+      LogGroupNames: [!Ref ReconcilerLogs]
+      QueryString: |-
+        filter message = 'Ready' and facts.seconds >= 0
+        | stats count(*) as nodes, pct(facts.seconds, 50) as p50, pct(facts.seconds, 95) as p95 by
+        facts.pool
+
+  ProblemsQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub dunnage/${ClusterName}/problems
+      LogGroupNames: [!Ref ReconcilerLogs]
+      QueryString: |-
+        filter message = 'Problem'
+        | stats count(*) as passes by facts.problem
+        | sort passes desc
+
+  LaunchesQuery:
+    Type: AWS::Logs::QueryDefinition
+    Properties:
+      Name: !Sub dunnage/${ClusterName}/launches
+      LogGroupNames: [!Ref ReconcilerLogs]
+      QueryString: |-
+        filter message = 'Launched'
+        | fields @timestamp, facts.pool, facts.instance, facts.instance_type, facts.zone,
+        facts.why
+        | sort @timestamp desc
+
+  WatcherQuery:
+    Type: AWS::Logs::QueryDefinition
+    Condition: HasWatcher
+    Properties:
+      Name: !Sub dunnage/${ClusterName}/watcher
+      LogGroupNames: [!Ref WatcherLogs]
+      QueryString: |-
+        filter level = 'WARNING'
+        | stats count(*) as times by message, facts.error
+        | sort times desc
 
 Outputs:
   ClusterName:

@@ -107,16 +107,22 @@ class Stack:
     def _lookup(self, name, attribute=None):
         return self._arn(name) if attribute == "Arn" else self._values[name]
 
+    def _substitute(self, argument):
+        text, own = (argument, {}) if isinstance(argument, str) else self._resolve(argument)
+
+        def value_of(match):
+            return own[match[1]] if match[1] in own else str(self._lookup(*match[1].split(".")))
+
+        return re.sub(r"\$\{(.+?)\}", value_of, text)
+
     def _resolve(self, value):
         match value:
             case {"Ref": name}:
                 return self._values[name]
             case {"Fn::GetAtt": path}:
                 return self._lookup(*path)
-            case {"Fn::Sub": text}:
-                return re.sub(
-                    r"\$\{(.+?)\}", lambda match: str(self._lookup(*match[1].split("."))), text
-                )
+            case {"Fn::Sub": argument}:
+                return self._substitute(argument)
             case {"Fn::If": [condition, then, otherwise]}:
                 return self._resolve(then if self._holds(condition) else otherwise)
             case {"Fn::Join": [separator, parts]}:

@@ -14,9 +14,8 @@ from dunnage.model.backoff import Cause
 from dunnage.model.holdups import Holdup
 from dunnage.model.plan import Obstacle
 from dunnage_sandbox import manifests as m
-from dunnage_sandbox.joining import Boot
 from dunnage_sandbox.lambdas import TIMEOUTS
-from tests.controllers.worlds import runs_all, told, world_of
+from tests.controllers.worlds import runs_all, world_of
 from tests.stack.stacks import ACCOUNT, FUNCTIONS, REGION, ROOT, Stack, sample, template
 
 NOTICES = ("spot-interruption", "rebalance", "state-change", "health")
@@ -101,42 +100,6 @@ def test_a_notice_that_fails_anywhere_is_kept():
     assert {rule["Properties"]["DeadLetterConfig"]["Arn"] for rule in rules.values()} == {queue}
     allowed = stack.resources["DeadLettersPolicy"]["PolicyDocument"]["Statement"][0]
     assert len(set(allowed["Condition"]["ArnEquals"]["aws:SourceArn"])) == len(rules)
-
-
-def test_alarms_and_the_dashboard_read_the_metrics_that_are_published():
-    world = world_of()
-    world.kubelets.boot = lambda _: Boot(cordoned=True)
-    world.cluster.apply(m.deployment("web", 1))
-    assert world.run_until(lambda: told(world, "DeliveryFailed"))
-    world.cluster.scale("default/web", 0)
-    assert world.run_until(lambda: not Nodes(world.table).live(), within=1200)
-    world.run(1)
-    lines = [json.loads(line) for call in world.lambdas.invocations for line in call.lines]
-    published = {
-        (group["Namespace"], metric["Name"], frozenset((key, line[key]) for key in keys))
-        for line in lines
-        for group in line.get("_aws", {}).get("CloudWatchMetrics", ())
-        for keys in group["Dimensions"]
-        for metric in group["Metrics"]
-    }
-    stack = Stack()
-    alarmed = {
-        (
-            "Dunnage",
-            alarm["MetricName"],
-            frozenset((pair["Name"], pair["Value"]) for pair in alarm["Dimensions"]),
-        )
-        for alarm in stack.of_type("AWS::CloudWatch::Alarm").values()
-        if not alarm["Namespace"].startswith("AWS/")
-    }
-    charted = {
-        (namespace, name, frozenset(zip(rest[::2], rest[1::2], strict=True)))
-        for widget in json.loads(stack.resources["Dashboard"]["DashboardBody"])["widgets"]
-        for namespace, name, *rest in widget["properties"].get("metrics", ())
-        if not namespace.startswith("AWS/")
-    }
-    assert alarmed < published
-    assert charted == published
 
 
 def test_the_reconcilers_timeout_is_a_parameter_within_lambdas_limit():

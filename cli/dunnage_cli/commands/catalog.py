@@ -37,7 +37,7 @@ def _load(deployment: Deployment, catalog: Catalog) -> None:
     with working("Reading the region's instance types"):
         inventory = fetch_inventory(deployment.outside.client("ec2"), deployment.region)
     document = catalog_document(inventory, on_demand, spot or estimated_spot(on_demand))
-    Catalogs(deployment.table).put(document)
+    Catalogs(deployment.table).put(document, deployment.clock.now())
     priced = f"{len(document['instanceTypes']):,} of {counted(len(inventory.types), 'type')}"
     show([f"Loaded prices for {priced}. Only those can be launched."], stderr=True)
     deployment.wake("prices were loaded")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dunnage.aws.errors import AwsError
 from dunnage.controllers.learned import Learned
 from dunnage.controllers.situation import waiting_workloads
+from dunnage.controllers.usage import limited_caps
 from dunnage.kube.reader import Reader
 from dunnage.kube.transport import KubeError
 from dunnage.ledger.catalogs import Catalogs
@@ -151,15 +152,8 @@ def _pool(name: str, nodes: Sequence[ClaimReport]) -> PoolReport:
 
 def _caps(config: Config, ledger: Ledger) -> list[CapReport]:
     """Returns the caps that have a limit, even those whose counter has no row yet."""
-    caps = set(ledger.used)
-    for pool in ("", *config.pools):
-        limits = config.pools[pool].limits if pool else config.settings.limits
-        caps.update(Cap(measure, pool) for measure in limits.amounts)
-    return [
-        _cap(cap, ledger.used.get(cap, 0), limit, surge_of(config, cap))
-        for cap in sorted(caps, key=name_of)
-        if not cap.address and (limit := config.limit(cap)) is not None
-    ]
+    caps = limited_caps(config, ledger.used)
+    return [_cap(cap, used, limit, surge_of(config, cap)) for cap, used, limit in caps]
 
 
 def _cap(cap: Cap, used: int, limit: int, surge: int) -> CapReport:

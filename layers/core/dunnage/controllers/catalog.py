@@ -32,5 +32,5 @@ def refresh(
     ec2, pricing = client("ec2"), client("pricing")
     document = fetch_catalog(ec2, pricing, region, clock.now(), check_time, substitutes)
     catalog = parse_catalog(document)
-    Catalogs(table).put(document)
+    Catalogs(table).put(document, clock.now())
     return catalog

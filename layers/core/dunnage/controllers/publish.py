@@ -3,8 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
+from dunnage.controllers.drifted import drifted_by_pool
 from dunnage.controllers.report import PassReport
 from dunnage.controllers.state import PassState
+from dunnage.controllers.usage import publish_usage
 from dunnage.kube.events import Events
 from dunnage.ledger.status import Status, write_status
 from dunnage.model.claims import State
@@ -44,10 +46,19 @@ def publish(
         observed_at=now if could_act else report.status.observed_at,
         problems=problems,
     )
+    if situation := report.situation:
+        refreshed_at = situation.catalog.refreshed_at
+        status = replace(
+            status, drifted=drifted_by_pool(situation), catalog_refreshed_at=refreshed_at
+        )
+        report.situation = None  # It holds every Node, and the report outlives the pass.
     write_status(state.runtime.table, status)
     telemetry.count("Passes", 0 if report.problems else 1)
     for name, value in (_gauges(state, report, status) | {"SetAside": len(set_aside)}).items():
         telemetry.metric(name, value)
+    if status.catalog_refreshed_at:
+        telemetry.metric("CatalogAgeSeconds", (now - status.catalog_refreshed_at).total_seconds())
+    publish_usage(state, status, telemetry)
 
 
 def _gauges(state: PassState, report: PassReport, status: Status) -> dict[str, float]:

@@ -68,6 +68,16 @@ class PassReport:
             self.telemetry.sample("PendingToReadySeconds", waited)
         self.telemetry.log("Ready", **facts_of(claim), seconds=waited)
 
+    def node_ready(self, claim: Claim, node: Node) -> None:
+        """Logs that a claim has turned ready, and measures how long its first pod had to wait."""
+        waited = None
+        if claim.pending_since and claim.registered_at:
+            # By the Node's own time, since a pass may notice up to a minute later.
+            ready_at = max(node.ready_changed_at, claim.registered_at)
+            waited = max(0.0, (ready_at - claim.pending_since).total_seconds())
+            self.telemetry.sample("PendingToReadySeconds", waited)
+        self.telemetry.log("Ready", **facts_of(claim), seconds=waited)
+
     def claim_freed(self, claim: Claim) -> None:
         """Counts the removal of a claim whose instance has ended, and logs its reason."""
         self.telemetry.count("Removed")

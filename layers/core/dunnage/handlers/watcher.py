@@ -26,6 +26,10 @@ def handle(event: Mapping[str, Any], context: Context, outside: Dependencies) ->
         cluster = describe_cluster(outside.client("eks"), environment.cluster)
     except AwsError as error:
         telemetry.warn("Cannot find the cluster", error=str(error))
-        return
-    wake_reconciler = partial(wake, outside.client("lambda"), environment.reconciler)
-    Watcher(outside.kube(cluster), outside.clock, wake_reconciler, telemetry).run(until)
+        telemetry.metric("WatchedSeconds", 0)
+    else:
+        wake_reconciler = partial(wake, outside.client("lambda"), environment.reconciler)
+        watcher = Watcher(outside.kube(cluster), outside.clock, wake_reconciler, telemetry)
+        watcher.run(until)
+        telemetry.metric("WatchedSeconds", watcher.watched_seconds)
+    telemetry.flush()
