@@ -21,6 +21,7 @@ from dunnage.handlers.live import SessionClients, WallClock
 from dunnage.kube.token import EksToken
 from dunnage.kube.transport import Transport
 from dunnage.ledger.control import Control
+from dunnage.ledger.signatures import Signature
 from dunnage.ledger.table import Table
 from dunnage.model.clock import Clock
 from dunnage.model.configuration import Config
@@ -86,6 +87,18 @@ class Deployment:
             connect=self.outside.kube,
             telemetry=Telemetry("cli", self.cluster_name, emit=lambda _: None),
         )
+
+    @cached_property
+    def operator(self) -> str:
+        """The ARN of whoever runs the command, or `unknown`: a pause must not depend on STS."""
+        try:
+            return str(call(self.outside.client("sts").get_caller_identity)["Arn"])
+        except AwsError:
+            return "unknown"
+
+    def signature(self) -> Signature:
+        """Returns the record that the operator makes a change at this time."""
+        return Signature(self.operator, self.clock.now())
 
     def config(self) -> Config:
         """Returns the configuration in force, which is empty before the first `apply`."""

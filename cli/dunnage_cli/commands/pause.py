@@ -58,7 +58,7 @@ def resume(target: Target, only: Activity | None, pools: Collection[str], output
 
 def change_pauses(deployment: Deployment, change: Callable[[Pauses], Pauses]) -> Pauses:
     """Applies `change` to the stored pauses, retrying after a race, and returns the result."""
-    return Control(deployment.table).change_pauses(change)
+    return Control(deployment.table).change_pauses(change, deployment.signature())
 
 
 def paused_pools(pauses: Pauses) -> PausedPools:

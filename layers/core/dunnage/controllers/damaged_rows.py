@@ -1,6 +1,6 @@
 """Finds the rows of every kind that cannot be read, and says how a rebuild mends each."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dunnage.controllers.lifecycle.adoption import claim_for
 from dunnage.ledger import counters, lease, node_rows, nodes
 from dunnage.ledger.catalogs import Catalogs
-from dunnage.ledger.control import CONFIG, Control
+from dunnage.ledger.control import CONFIG, Applied, Control
 from dunnage.ledger.feedback import Feedback
 from dunnage.ledger.launch_history import LaunchHistory
 from dunnage.ledger.ledger import Ledger
@@ -19,6 +19,7 @@ from dunnage.ledger.unreadable import Unreadable
 from dunnage.model.catalog import Catalog
 from dunnage.model.claims import State
 from dunnage.model.instances import Instance
+from dunnage.model.pods import EPOCH
 
 
 class DamagedRow(NamedTuple):
@@ -48,7 +49,7 @@ def damaged_rows(
             yield _to_delete(table, row)
     yield from (_to_delete(table, row) for row in _derived_rows(table))
     yield from _control_rows(table, now)
-    yield from _configuration_rows(table)
+    yield from _configuration_rows(table, now)
 
 
 def _derived_rows(table: Table) -> list[Unreadable]:
@@ -77,7 +78,7 @@ def _control_rows(table: Table, now: datetime) -> Iterator[DamagedRow]:
     yield from (_to_delete(table, row) for row in catalogs.unreadable)
 
 
-def _configuration_rows(table: Table) -> Iterator[DamagedRow]:
+def _configuration_rows(table: Table, now: datetime) -> Iterator[DamagedRow]:
     control = Control(table)
     switches = control.switches()
     versions = {f"{applied.version:06}": applied for applied in control.history()}
@@ -86,13 +87,21 @@ def _configuration_rows(table: Table) -> Iterator[DamagedRow]:
             store = partial(control.change_pauses, lambda pauses: pauses)
             yield DamagedRow(row, f"store it again, with version {switches.config_version}", store)
         elif applied := versions.get(row.id):
-            values = {"applied_at": applied.applied_at, "applied_by": applied.applied_by}
+            applied_at = _likely_time(applied, versions.values(), now)
+            values = {"applied_at": applied_at, "applied_by": applied.applied_by}
             reset = partial(table.write, Write("Update", CONFIG, row.id, values))
             yield DamagedRow(row, "reset the attribute", reset)
         elif row.id == f"{switches.config_version:06}":
             yield DamagedRow(row, "it is in force: run `dunnage apply -f`", None)
         else:
             yield _to_delete(table, row)
+
+
+def _likely_time(applied: Applied, versions: Iterable[Applied], now: datetime) -> datetime:
+    """Returns when a version was applied or, if that is lost, when the nearest other one was."""
+    dated = (version for version in versions if version.applied_at != EPOCH)
+    nearest = min(dated, key=lambda other: abs(other.version - applied.version), default=None)
+    return nearest.applied_at if nearest else now
 
 
 def _to_delete(table: Table, row: Unreadable) -> DamagedRow:

@@ -11,6 +11,7 @@ from dunnage.controllers.instance_listing import LAG
 from dunnage.ledger.control import Control
 from dunnage.ledger.counters import Counters
 from dunnage.ledger.lease import Lease, LeaseLostError
+from dunnage.ledger.signatures import Signature
 from dunnage.ledger.table import ConflictError, Table
 from dunnage.model.catalog import Catalog
 from dunnage.model.clock import Clock
@@ -43,7 +44,7 @@ def rebuild(
     Returns what it found once launches had stopped. If it raises, they stay paused.
     """
     control, lease = Control(table), Lease(table, clock, holder)
-    control.change_pauses(_paused)
+    control.change_pauses(_paused, Signature("dunnage ledger rebuild", clock.now()))
     until = clock.now() + QUIET_FOR
     progress(f"Launches are paused until {until:%H:%M} UTC. If you interrupt, {_AGAIN}.")
     clock.sleep(QUIET_FOR.total_seconds())

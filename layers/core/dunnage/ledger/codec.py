@@ -38,15 +38,34 @@ from dunnage.ledger.table import Row, time_as_text
 from dunnage.ledger.unreadable import Unreadable, UnreadableRowError
 from dunnage.model.caps import Charges
 from dunnage.model.claims import Reason
+from dunnage.model.pods import EPOCH
 from dunnage.model.removal_policy import reason_named
 from dunnage.model.resources import Resources
 
 T = TypeVar("T")
 
+# The first release cannot open a breaker or the status without these times. One that is unset is
+# stored as the earliest time in its row, and is named in the attribute `unset`.
+_REQUIRED_BY_FIRST_RELEASE = frozenset({"failed_at", "open_until", "proven_at", "review_at"})
+_UNSET = "unset"
+
 
 def to_row(value: object) -> Row:
-    """Returns a dataclass's fields as attributes. A `Put` leaves out those that are None."""
+    """Returns a dataclass's fields as attributes. A `Put` leaves out those that are None.
+
+    A time that is at its default of EPOCH, which stands for never, is left out too.
+    """
     row: Row = _adapter(type(value)).dump_python(value)  # type: ignore[arg-type]
+    optional = _times_that_may_be_unset(type(value))  # type: ignore[arg-type]
+    unset = [name for name in optional if getattr(value, name) == EPOCH]
+    if not unset:
+        return row
+    row |= dict.fromkeys(unset)
+    if required := [name for name in unset if name in _REQUIRED_BY_FIRST_RELEASE]:
+        values = (getattr(value, name) for name in row if row[name])
+        times = (time for time in values if isinstance(time, datetime))
+        row |= dict.fromkeys(required, time_as_text(min(times, default=EPOCH)))
+        row[_UNSET] = required
     return row
 
 
@@ -56,6 +75,9 @@ def from_row(kind: type[T], row: Mapping[str, Any], required: Iterable[str] = ()
     Raises UnreadableRowError, which names the attribute, if one is missing or malformed.
     `required` names attributes that must be there although their fields have defaults.
     """
+    if type(unset := row.get(_UNSET)) is list:
+        row = {name: value for name, value in row.items() if name not in unset}
+        required = [name for name in required if name not in unset]
     for attribute in required:
         if row.get(attribute) is None:
             raise UnreadableRowError(Unreadable.of(row, attribute, "is missing"))
@@ -103,6 +125,11 @@ _STORED_TYPES: Mapping[Any, Any] = {
     Resources: stored_as(dict[str, str], Resources.parse, Resources.quantities),
     Charges: stored_as(dict[str, Decimal], charges_from_row, charges_to_row),
 }
+
+
+@cache
+def _times_that_may_be_unset(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind) if field.default is EPOCH)
 
 
 @cache

@@ -89,7 +89,7 @@ class Lease:
             "#fence = :fence AND #wakeups = :seen", {"fence": self.fence, "seen": self._wakeups}
         )
         try:
-            self._table.write(Write("Update", *self._row, {"expires_at": EPOCH}, when=quiet))
+            self._table.write(Write("Update", *self._row, self._expired(), when=quiet))
         except ConflictError:
             self._wakeups = self._renew()
             return False
@@ -97,13 +97,15 @@ class Lease:
 
     def abandon(self) -> None:
         """Gives the lease up with work left, for the next tick to take at once."""
-        self._table.write(
-            Write("Update", *self._row, {"expires_at": EPOCH}, when=self._still_ours())
-        )
+        self._table.write(Write("Update", *self._row, self._expired(), when=self._still_ours()))
 
     def check(self) -> Write:
         """Returns a check that fails its transaction if the lease has passed to another."""
         return Write("ConditionCheck", *self._row, when=self._still_ours())
+
+    def _expired(self) -> Row:
+        """Returns an expiry that has passed on every clock, even one that runs behind ours."""
+        return {"expires_at": self._clock.now() - _MOST_SKEW}
 
     def _read(self) -> _LeaseRow:
         try:
@@ -153,7 +155,7 @@ class Lease:
         if row is None or (fault := damaged_lease(row, now)) is None:
             return False
         # The time is above any fence that has been used, and ids are made from fences.
-        expired = codec.to_row(_LeaseRow(EPOCH, fence=int(now.timestamp())))
+        expired = codec.to_row(_LeaseRow(now - _MOST_SKEW, fence=int(now.timestamp())))
         with suppress(ConflictError):
             self._table.write(Write("Put", *self._row, expired, when=as_read(row, fault.attribute)))
             self.unreadable = (replace(fault, remedy="it has been replaced"),)

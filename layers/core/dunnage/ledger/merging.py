@@ -12,7 +12,8 @@ from dunnage.ledger.unreadable import UnreadableRowError
 from dunnage.model.claims import Claim
 from dunnage.model.pods import EPOCH
 
-_WITHOUT_THE_LEASE = {"notice", "noticed_at", "pods_digest", "quiet_since"}
+_OF_A_NOTICE = ("notice", "noticed_at", "drain_requested_by", "drain_requested_at")
+_WITHOUT_THE_LEASE = {*_OF_A_NOTICE, "pods_digest", "quiet_since"}
 
 
 class NewNoticeError(ConflictError):
@@ -48,7 +49,7 @@ def merged(changed: Claim, as_read: Claim, stored: Claim) -> Claim:
     Their notice always stands. Of two records of the node's pods, the later does.
     """
     if (stored.notice, stored.noticed_at) != (as_read.notice, as_read.noticed_at):
-        changed = replace(changed, notice=stored.notice, noticed_at=stored.noticed_at)
+        changed = replace(changed, **{name: getattr(stored, name) for name in _OF_A_NOTICE})
     if stored.pods_digest != as_read.pods_digest or stored.quiet_since != as_read.quiet_since:
         later = max(stored, changed, key=lambda claim: claim.quiet_since or EPOCH)
         changed = replace(changed, pods_digest=later.pods_digest, quiet_since=later.quiet_since)

@@ -32,6 +32,8 @@ _DEFAULTS: dict[str, Any] = {
 def to_row(claim: Claim) -> Row:
     """Returns the attributes of a claim's row."""
     row = codec.to_row(claim)
+    if claim.notice is None:  # a request for a drain is withdrawn with its notice
+        row |= dict.fromkeys(("drain_requested_by", "drain_requested_at"))
     row |= {_LEAVING + name: value for name, value in (row.pop("leaving") or {}).items()}
     return {name: value for name, value in row.items() if value or _must_be_stored(name, value)}
 

@@ -16,7 +16,8 @@ _KIND = "rebalance"
 
 def record_rebalance(table: Table, offering: Stock, now: datetime) -> None:
     """Marks an offering as at risk for the next AT_RISK_FOR."""
-    row = {"expires": int((now + AT_RISK_FOR).timestamp())}
+    until = now + AT_RISK_FOR
+    row = {"until": until, "expires": int(until.timestamp())}
     table.write(Write("Put", _KIND, " ".join(offering[:3]), row))
 
 
