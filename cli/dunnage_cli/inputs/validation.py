@@ -15,6 +15,7 @@ from dunnage.model.catalog import Catalog
 from dunnage.model.cluster import Cluster
 from dunnage.model.configuration import Config
 from dunnage.model.supply import ClassSupply
+from dunnage_cli.importing.overriding import with_overridden_settings
 from dunnage_cli.inputs.catalogs import builtin_catalog, read_catalog
 from dunnage_cli.inputs.files import Found, read_objects
 from dunnage_cli.offline import assumed_supply
@@ -59,7 +60,7 @@ def validated(
     With `strict`, an unfilled placeholder is an error. `supply` is what each class's selectors
     found in AWS; without it, that is assumed.
     """
-    faults = list(faults)
+    objects, faults = with_overridden_settings(objects), list(faults)
     is_whole = all(fault.warning for fault in faults)
     if is_whole and not objects:
         faults.append(Fault("the input holds no objects"))

@@ -12,7 +12,7 @@ from dunnage.kube.images import NODE_IMAGES
 from dunnage.kube.lists import Listing
 from dunnage.kube.nodes import CSI_NODE, NODE
 from dunnage.kube.pods import FINISHED, PodParser
-from dunnage.kube.rivals import pools_with_nodes_coming, rival_from
+from dunnage.kube.rivals import pools_with_nodes_coming, rival_from, with_starting_claims
 from dunnage.kube.rules import Malformed
 from dunnage.kube.shapes import POD
 from dunnage.kube.templates import daemon_from, impossible_request
@@ -125,12 +125,14 @@ class Source:
         try:
             pools = list(node_pools) if self.has_rivals else []
             # Claims are read second: one made just before its pool was stopped is still seen.
-            coming = pools_with_nodes_coming(self.listing("Karpenter NodeClaim") if pools else ())
+            claims = list(self.listing("Karpenter NodeClaim")) if pools else []
         except KubeError as error:
             if error.status == HTTPStatus.NOT_FOUND:  # Karpenter's CRDs are not installed
                 return ()
             raise
-        return parse_kind(RIVAL_KIND, pools, lambda raw: rival_from(raw, coming), problems)
+        coming = pools_with_nodes_coming(claims)
+        rivals = parse_kind(RIVAL_KIND, pools, lambda raw: rival_from(raw, coming), problems)
+        return with_starting_claims(rivals, claims)
 
 
 @collector_paused()
