@@ -43,7 +43,8 @@ def _definitions(plane):
         plane.api.send("POST", f"{CRDS}?fieldValidation=Strict", crd)
     wait_for(lambda: all(is_served(plane.api, crd) for crd in crds()), "the CRDs", 60)
     yield
-    plane.api.send("DELETE", CRDS)
+    for crd in crds():  # Deleting the whole collection would leave their objects in etcd.
+        plane.api.send("DELETE", f"{CRDS}/{crd['metadata']['name']}")
     wait_for(lambda: not plane.api.items(CRDS), "the CRDs to go", 60)
 
 

@@ -135,8 +135,8 @@ def _catalog(
 ) -> Catalog | None:
     if given is None:
         pods = [*cluster.pods, *(buffer.pod for buffer in cluster.buffers if buffer.pod)]
-        rules = (*config.settings.commitments, *config.overlays.values())
-        priced = [rule.requirements for rule in rules]
+        priced = [commitment.requirements for commitment in config.settings.commitments]
+        priced += (overlay.requirements for overlay in config.overlays.values())
         return builtin_catalog(config.pools.values(), cluster.nodes, pods, priced)
     try:
         return read_catalog(given) if isinstance(given, str) else given
