@@ -141,6 +141,21 @@ def demo(
 
 
 @app.command()
+def sandbox(
+    files: Annotated[
+        list[str] | None,
+        Option("--filename", "-f", metavar="PATH", help="Your own pools and manifests. Repeats."),
+    ] = None,
+    values: Values = None,
+    catalog: CatalogFile = None,
+) -> None:
+    """Rehearse commands and incidents on a simulated cluster. Needs no AWS account."""
+    from dunnage_cli.commands import sandbox
+
+    sandbox.run(files, values, catalog)
+
+
+@app.command()
 def schema(
     crds: Annotated[
         bool, Option("--crds", help="Print the CRDs for source: Cluster, for kubectl apply.")
