@@ -105,4 +105,4 @@ class NodeClass:
     malformed: tuple[tuple[str, str], ...] = ()  # the path and fault of each field left out
 
     def __hash__(self) -> int:
-        return hash((self.name, self.digest))
+        return hash(self.name)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from dunnage.config.kubelet_settings import kubelet_settings
 from dunnage.config.schema.values import INT32_MAX
@@ -80,21 +80,16 @@ def machine_of(
     if image is None:
         return None
     settings = situation.config.settings
-    observed = situation.supply.observed.get(Build(node_class.digest, instance_type.name, image))
-    with_memory = partial(
-        _machine,
-        _rules_of(node_class),
-        instance_type,
-        image,
-        settings.reserved_enis,
-        settings.prefix_delegation,
-    )
-    machine = with_memory(observed)
+    seen = situation.supply.observed
+    observed = seen.get(Build(node_class.digest, instance_type.name, image)) if seen else None
+    rules, networking = _rules_of(node_class), (settings.reserved_enis, settings.prefix_delegation)
+    machine = _machine(rules, instance_type, image, *networking, observed)
     shortfall = situation.supply.shortfalls.get(node_class.digest)
     if shortfall is None:
         return machine
     # Observed memory lacks the shortfall already, so the shortfall is taken from the estimate.
-    amounts = dict((with_memory(None).allocatable - shortfall.allocatable).items())
+    estimated = _machine(rules, instance_type, image, *networking, None)
+    amounts = dict((estimated.allocatable - shortfall.allocatable).items())
     memory = machine.allocatable[MEMORY]
     amounts[MEMORY] = (
         min(memory, amounts.get(MEMORY, 0)) if shortfall.allocatable[MEMORY] else memory
