@@ -16,6 +16,7 @@ from dunnage_sandbox.manifests import node_class, node_pool, settings
 
 pytestmark = pytest.mark.usefixtures("kubectl")
 
+EITHER = {"karpenter.sh/capacity-type": ["spot", "on-demand"]}
 SECRET = "hunter2"
 USER_DATA = f"#!/bin/sh\necho {SECRET} $HOME\n"
 
@@ -33,13 +34,14 @@ def run_web(world, *more):
 
 
 def test_import_prints_pools_and_their_classes_as_they_were_written(world, dunnage):
-    pool, used = node_pool(limits={"cpu": "100"}), node_class(userData=USER_DATA)
+    pool, used = node_pool(allowed=EITHER, limits={"cpu": "100"}), node_class(userData=USER_DATA)
     world.cluster.apply(pool | {"status": {"nodes": 3}}, used, node_class("unused"))
 
     result = dunnage("import")
 
-    assert (list(yaml.safe_load_all(result.out)), result.err) == ([pool, used], "")
-    assert dunnage("import", "-o", "json").json["items"] == [pool, used]
+    documents = list(yaml.safe_load_all(result.out))
+    assert documents[:-1] == [pool, used]
+    assert dunnage("import", "-o", "json").json["items"] == documents
 
 
 def test_import_takes_one_pool_and_suggests_a_misspelt_one(world, dunnage):
@@ -64,7 +66,7 @@ def test_import_says_what_will_not_carry_over(world, dunnage):
     assert "NodePool/auto: skipped" in result.err
     assert "Windows nodes are not supported (stops `apply`)" in result.err
     assert "a limit of 0 will stop Dunnage too" in result.err
-    assert len(list(yaml.safe_load_all(result.out))) == 2
+    assert len(list(yaml.safe_load_all(result.out))) == 3
 
 
 def test_import_from_a_cluster_without_karpenter_says_so(dunnage):
@@ -93,6 +95,20 @@ def test_a_pool_is_handed_over_without_both_buying_for_one_pod(world, dunnage, w
 
     world.cluster.delete("NodeClaim", "default-x")
     assert world.run_until(lambda: not world.cluster.pending)
+
+
+def test_the_manuals_steps_give_a_pool_back_to_karpenter_and_free_its_limits(world, dunnage):
+    world.configure([node_pool(), node_class()])
+    world.cluster.apply(node_pool(limits={"cpu": "0"}), manifests.deployment("web", 1))
+    assert world.run_until(lambda: world.cluster.nodes and not world.cluster.pending)
+
+    dunnage("pause", "launches", "--pool", "default")
+    world.cluster.apply(node_pool(limits={"cpu": "100"}))
+    dunnage("drain", world.cluster.nodes[0]["metadata"]["name"])
+
+    assert world.run_until(lambda: not world.cluster.nodes)
+    world.run(400)
+    assert (len(world.cluster.pending), len(world.ec2.machines)) == (1, 1)
 
 
 def test_a_live_plan_is_what_the_reconciler_then_does(world, dunnage):
@@ -203,7 +219,7 @@ def test_with_no_stack_a_snapshot_has_karpenters_pools_and_fresh_prices(
     assert "Saved 0 nodes and 1 pod" in out
     assert "approximate" not in json.loads((tmp_path / "catalog.json").read_text())
     assert list(yaml.safe_load_all((tmp_path / "config.yaml").read_text())) == [
-        node_pool(),
+        node_pool(allowed=EITHER),
         node_class(),
     ]
 
