@@ -22,6 +22,7 @@ from dunnage.model.buffers import is_placeholder
 from dunnage.model.claims import State
 from dunnage.model.plan import Plan
 from dunnage.model.situation import Situation
+from dunnage.planning.notes import standing_notes
 from dunnage.planning.provisioning import Provisioner, crowded_out_daemons
 from dunnage.planning.removal.planner import plan_removals
 from dunnage.planning.removal.staleness import provisioning_that_holds, removals_that_hold
@@ -113,7 +114,11 @@ def record_review(report: PassReport, review: Review) -> None:
             reviewed_at=review.began_at,
             next_review_at=min(filter(None, times)),
             searched_at=review.began_at if plans.has_searched else status.searched_at,
-            review_notes=(*plans.removals.notes, *crowded_out_daemons(plans.situation)),
+            review_notes=(
+                *plans.removals.notes,
+                *crowded_out_daemons(plans.situation),
+                *standing_notes(plans.situation),
+            ),
         ).with_set_aside(plans.situation.cluster.problems)
     report.status = status
 
