@@ -118,8 +118,8 @@ def _admits(node: Node, shape: PodShape) -> bool:
 
 def _domains(shape: PodShape, labels: Mapping[str, str]) -> list[str | None]:
     """Returns a node's value for each topology key that decides where such a pod may run."""
-    wide = (rule for rule in (*shape.spreads, *shape.anti_affinities) if rule.key != HOSTNAME)
-    return [labels.get(rule.key) for rule in (*wide, *shape.affinities)]
+    wide = [rule.key for rule in shape.spreads + shape.anti_affinities if rule.key != HOSTNAME]
+    return [labels.get(key) for key in (*wide, *(rule.key for rule in shape.affinities))]
 
 
 def _free_share(node: Node, free: Resources, requests: Resources) -> float:
