@@ -77,7 +77,7 @@ async def _advance(state: PassState, report: PassReport, claim: Claim, node: Nod
         if not claim.demand:
             record_success(state, claim)
         claim = await save(_as_ready(state, claim, node))
-        report.claim_ready(claim, claim.pending_since)
+        report.node_ready(claim, node)
     if claim.state is not State.DRAINING and DISRUPTED in node.taints and not is_urgent(claim):
         # The taint may be newer than the row as read. This write fails if another pass has begun a
         # drain, and brings the notice if the interruption function has.
