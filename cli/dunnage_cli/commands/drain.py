@@ -94,7 +94,10 @@ def _request(deployment: Deployment, claim: Claim) -> str:
     if claim.leaving:
         return f"is already leaving: {claim.leaving.message}"
     nodes, now = Nodes(deployment.table), deployment.clock.now()
-    if give_notice(nodes, str(claim.instance_id), Notice.OPERATOR, now) is None:
+    if (
+        give_notice(nodes, str(claim.instance_id), Notice.OPERATOR, now, deployment.operator)
+        is None
+    ):
         raise Failure(f"the ledger has lost {claim.instance_id}; run `dunnage ledger check`")
     if Control(deployment.table).switches().pauses.stops_removals(claim.pool):
         warn(f"removals are paused for pool {claim.pool}; run `dunnage resume`")

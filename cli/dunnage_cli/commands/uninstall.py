@@ -135,12 +135,12 @@ def _wait(deployment: Deployment, fate: Fate, minutes: int) -> None:
     while True:
         claims = _all_claims(deployment)
         if fate is Fate.DRAIN:
-            control.change_pauses(lambda _: Pauses(_ALL, frozenset()))
+            control.change_pauses(lambda _: Pauses(_ALL, frozenset()), deployment.signature())
             for instance_id in filter(None, (claim.instance_id for claim in claims)):
-                give_notice(nodes, instance_id, Notice.OPERATOR, clock.now())
+                give_notice(nodes, instance_id, Notice.OPERATOR, clock.now(), deployment.operator)
         else:
             _keep(nodes, claims, until=deadline)
-            control.change_pauses(partial(_pauses_to_leave, claims, pools))
+            control.change_pauses(partial(_pauses_to_leave, claims, pools), deployment.signature())
         # Read after the pause, which no reservation can then get past.
         awaited = [claim for claim in _all_claims(deployment) if _is_awaited(claim, fate)]
         if not awaited and not any(_is_awaited(claim, fate) for claim in claims):
