@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from dunnage.kube.transport import Json
+from dunnage.model.holds import HOLD_TAINT_KEY
 from dunnage_sandbox.cluster import reading
 from dunnage_sandbox.cluster.api import Api
 from dunnage_sandbox.cluster.lifecycle import Lifecycle
@@ -115,18 +116,20 @@ class _Scheduler(Scheduler):
         self._names: list[str] = []
         self._free = np.zeros((len(_RESOURCES), _MOST_NODES), dtype=np.int64)
         self._is_open = np.zeros(_MOST_NODES, dtype=bool)
+        self._held: dict[int, str] = {}  # by row: the value of a hold's taint, if it has no other
         self._needs: dict[str, np.ndarray] = {}  # by app
         self._domains: dict[str, set[str]] = defaultdict(set)  # by label key
         store.listeners.append(self._notice)
 
     def run(self) -> None:
-        refused: set[str] = set()  # apps
+        refused: set[tuple[str, str]] = set()  # apps, each with the hold that its pod tolerates
         waiting = self._index.by_node[""].values()
         for pod in sorted(waiting, key=lambda pod: -pod["spec"].get("priority", 0)):
-            if app_of(pod) not in refused and (name := self._best_node(pod)):
+            kind = app_of(pod), _hold_tolerated_by(pod)
+            if kind not in refused and (name := self._best_node(pod)):
                 self._mark(pod, {"nodeName": name}, status="True")
                 continue
-            refused.add(app_of(pod))
+            refused.add(kind)
             if "conditions" not in pod["status"]:
                 message = f"0/{len(self._store['nodes'])} nodes are available."
                 self._mark(pod, {}, status="False", reason="Unschedulable", message=message)
@@ -134,7 +137,9 @@ class _Scheduler(Scheduler):
     def _best_node(self, pod: Json) -> str | None:
         count, nodes, spec = len(self._names), self._store["nodes"], pod["spec"]
         has_room = (self._free[:, :count] >= self._needed(pod)[:, None]).all(axis=0)
-        rows = np.flatnonzero(has_room & self._is_open[:count])
+        admits, tolerated = self._is_open[:count].copy(), _hold_tolerated_by(pod)
+        admits[[row for row, value in self._held.items() if value == tolerated]] = True
+        rows = np.flatnonzero(has_room & admits)
         if not len(rows):
             return None
         hosts = [
@@ -180,6 +185,16 @@ class _Scheduler(Scheduler):
             self._is_open[self._rows[name]] = bool(
                 new and not reading.taints_of(new) and not new["spec"].get("unschedulable")
             )
+            self._held.pop(self._rows[name], None)
+            taints = reading.taints_of(new) if new else ()
+            if [taint["key"] for taint in taints] == [HOLD_TAINT_KEY]:
+                self._held[self._rows[name]] = taints[0]["value"]
+
+
+def _hold_tolerated_by(pod: Json) -> str:
+    """Returns the value of the last hold that a pod was given a toleration for, or ""."""
+    last = (pod["spec"].get("tolerations") or [{}])[-1]
+    return str(last["value"]) if last.get("key") == HOLD_TAINT_KEY else ""
 
 
 def _vector(amounts: Counter[str]) -> np.ndarray:

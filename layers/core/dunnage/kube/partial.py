@@ -15,6 +15,7 @@ from dunnage.kube.source import (
     UNFINISHED,
     Source,
     add_volume_objects,
+    by_name,
     parse_all,
     parse_daemons,
     parse_kind,
@@ -131,7 +132,7 @@ class PartialReading:
         listings: list[Listing]
         if len(keys) <= MAX_BY_NAME:
             listings = [
-                source.listing(kind, f"metadata.name={_escaped(name)}", namespace=namespace)
+                source.listing(kind, by_name(name), namespace=namespace)
                 for namespace, name in sorted(keys)
             ]
         elif len(namespaces) <= MAX_BY_NAME:
@@ -175,8 +176,3 @@ def _sample_nodes(daemons: Iterable[Pod], nodes: Iterable[Node]) -> list[str]:
         if (host := next(hosts, None)) and host not in chosen:
             chosen.append(host)
     return [node.name for node in chosen[:_MAX_SAMPLE_NODES]]
-
-
-def _escaped(value: str) -> str:
-    """Returns a value as a field selector spells it. A pod may name a claim with any text."""
-    return value.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
