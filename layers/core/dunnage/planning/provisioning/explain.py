@@ -15,6 +15,7 @@ from dunnage.model.supply import Stock
 from dunnage.model.surge import free_surge
 from dunnage.model.taints import Toleration, untolerated
 from dunnage.planning.disks import too_large
+from dunnage.planning.handover import could_meet, deferral
 from dunnage.planning.provisioning.limits.admission import CapAdmission
 from dunnage.planning.provisioning.limits.headroom import ADDRESSES, RESERVED
 from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, members
@@ -24,6 +25,7 @@ from dunnage.planning.provisioning.offerings.open_labels import unsatisfiable_la
 from dunnage.planning.provisioning.pod_groups import PodGroup
 from dunnage.planning.provisioning.topology.constraints import Kind
 from dunnage.planning.provisioning.vectors import PODS_AXIS, STORAGE_AXIS
+from dunnage.planning.spread_groups import SPREAD_GROUP
 
 Verdict = tuple[Obstacle, str] | tuple[Obstacle, str, Holdup | None]
 POOLS_NAMED = 4
@@ -42,25 +44,8 @@ def left_to_others(situation: Situation, shape: PodShape) -> Verdict | None:
     """
     if shape.unsupported:
         return Obstacle.UNSUPPORTED, shape.unsupported
-    for rival in situation.cluster.rivals:
-        if untolerated(rival.taints, shape.tolerations) is None and any(
-            _could_meet(rival.requirements, term) for term in shape.node_terms
-        ):
-            return Obstacle.NO_MATCHING_POOL, f"it is left to Karpenter's pool {rival.name}"
-    return None
-
-
-def _could_meet(pool: Requirements, term: Requirements) -> bool:
-    """Returns whether a pool could give a node the labels that a term asks for.
-
-    Karpenter knows the labels of Kubernetes and AWS. Any other label must be named by the pool.
-    """
-    named = {key for key, _ in pool.terms}
-    well_known = ("kubernetes.io", "k8s.aws", "karpenter.sh", "csi.aws.com")
-    return not (pool & term).is_impossible and all(
-        key in named or allowed.absent or key.partition("/")[0].endswith(well_known)
-        for key, allowed in term.terms
-    )
+    deferred = deferral(situation, shape)
+    return (Obstacle.NO_MATCHING_POOL, deferred.message) if deferred else None
 
 
 def _with_resources(met: list[str]) -> str:
@@ -154,7 +139,7 @@ class Obstacles:
                 not self._index.by_value(labels.POOL).get(name)
                 and pool.node_class in supply.blocked
                 and untolerated(pool.taints, shape.tolerations) is None
-                and any(_could_meet(own, term) for term in shape.node_terms)
+                and any(could_meet(own, term) for term in shape.node_terms)
             ):
                 return self._blocked(pool)
         return None
@@ -270,6 +255,8 @@ class Obstacles:
         situation, headroom = self._situation, self._admission.headroom
         if cap.measure == ADDRESSES:
             return f"subnet {cap.subnet} has only {headroom.room(cap)} addresses to spare"
+        if cap.measure.startswith(SPREAD_GROUP):
+            return f"{cap.measure} is full in {cap.zone}"
         if cap.measure.startswith(RESERVED):
             return f"capacity reservation {cap.measure.removeprefix(RESERVED)} is used up"
         used = situation.used.get(cap, 0) + headroom.spent[cap]

@@ -13,6 +13,8 @@ from dunnage.model.claims import ARRIVING, Claim, State
 from dunnage.model.plan import Launch, Obstacle, Plan, Unplaced
 from dunnage.model.pods import Pod, PodShape
 from dunnage.model.situation import Situation
+from dunnage.planning.handover import left_to_karpenter
+from dunnage.planning.notes import standing_notes
 from dunnage.planning.provisioning.context import PlanningContext
 from dunnage.planning.provisioning.existing.daemons import crowded_out_daemons
 from dunnage.planning.provisioning.existing.nodes import ExistingNode, existing_nodes, leaving_nodes
@@ -22,6 +24,7 @@ from dunnage.planning.provisioning.packing.problem import undominated
 from dunnage.planning.provisioning.pod_groups import group_by_shape, has_preferences
 from dunnage.planning.provisioning.solve import Solver, SolveRequest
 from dunnage.planning.provisioning.vectors import STORAGE_AXIS
+from dunnage.planning.spread_groups import spread_charges
 
 
 class Provisioner:
@@ -110,7 +113,8 @@ class Provisioner:
         plan = self._solve((), pods, replicas, self._nodes, (), ()) if pods or replicas else Plan()
         if cluster.closed_nodes:  # a review, which reads every node, reports on the daemons
             return plan
-        return replace(plan, notes=(*plan.notes, *crowded_out_daemons(self._situation)))
+        notes = (*crowded_out_daemons(self._situation), *standing_notes(self._situation))
+        return replace(plan, notes=(*plan.notes, *notes))
 
     @cached_property
     def _nodes(self) -> list[ExistingNode]:
@@ -173,10 +177,14 @@ class Provisioner:
         for (shape, matches, is_urgent), pods in group_by_shape(
             first, rest, self._context.selector_index
         ).items():
-            if (why := verdict(shape)) and (shape.unsupported or pods[0].pending):
-                refused += (Unplaced(pod, *why) for pod in pods)
-            else:
-                plannable[shape, matches, is_urgent] = pods
+            ours = pods
+            if (shape.unsupported or pods[0].pending) and (why := verdict(shape)):
+                left = pods if shape.unsupported else left_to_karpenter(self._situation, pods)
+                refused += (Unplaced(pod, *why) for pod in left)
+                left_keys = {pod.key for pod in left}
+                ours = [pod for pod in pods if pod.key not in left_keys]
+            if ours:
+                plannable[shape, matches, is_urgent] = ours
         headroom = cache(lambda: self._headroom(plans, refunds, ended))
         request = SolveRequest(
             plannable, replicas, nodes, lambda: headroom().fork(), bool(plans), avoid
@@ -206,6 +214,7 @@ class Provisioner:
         for launch in _launches(plans):
             instance_type, pods = launch.planned.instance_type, len(launch.pods)
             headroom.spend(headroom.limited(launch.charges))
+            headroom.spend(spread_charges(launch.labels, launch.zone))
             headroom.spend(
                 headroom.stock_charges(launch.subnet, launch.reservation, instance_type, pods)
             )
