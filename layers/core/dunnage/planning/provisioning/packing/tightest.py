@@ -37,15 +37,20 @@ def _other_packings(packer: Packer) -> Iterator[list[Bin]]:
     problem = packer.problem
     if len(problem.sizes) == 1:
         return
+    has_many_sizes = len(problem.sizes) > MAX_COLUMN_SIZES
+    best_types = packer.best_single_types(1, 2)
     if any(batch.group.constraints.hostname_limits for batch in packer.counts):
         # Patterns know only each pod's tightest limit, and like nodes leave most room for the rest.
-        alike = frozenset(packer.best_single_types(1, 2))
-        yield packer.bins(PackingStrategy(0.0, alike, is_quick=True, is_cautious=False))
-    if len(problem.sizes) > MAX_COLUMN_SIZES:
-        yield packer.bins(LARGER_NODES[0]._replace(is_quick=problem.is_varied))
-        return
+        alike = PackingStrategy(0.0, frozenset(best_types), is_quick=True, is_cautious=False)
+        yield packer.bins(alike)
+        if has_many_sizes:  # such packings are slow, and seldom beat that one
+            yield packer.bins(LARGER_NODES[0]._replace(is_quick=problem.is_varied))
+            return
     yield from map(packer.bins, LARGER_NODES)
-    if len(packer.bins(TIGHT)) > 2:
+    if has_many_sizes:
+        for node_type in best_types:
+            yield packer.bins(LARGER_NODES[0]._replace(node_types=frozenset([node_type])))
+    elif len(packer.bins(TIGHT)) > 2:
         known = [
             pattern for strategy in (TIGHT, *LARGER_NODES) for pattern in packer.patterns(strategy)
         ]
