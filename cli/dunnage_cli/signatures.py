@@ -10,6 +10,7 @@ from dunnage.model.claims import Claim
 from dunnage.model.configuration import EVERY_POOL
 from dunnage_cli.claims import name_of
 from dunnage_cli.feedback import named
+from dunnage_cli.terminal import Cell
 from dunnage_cli.times import clock_time
 from dunnage_cli.wrapping import paragraphs
 
@@ -51,7 +52,7 @@ def drained_by(claims: Iterable[Claim]) -> list[DrainSignature]:
 
 def signature_lines(
     pauses: Iterable[PauseSignature], drains: Iterable[DrainSignature], now: datetime
-) -> Iterator[str]:
+) -> Iterator[Cell]:
     """Yields a sentence for each thing that one operator did within one minute."""
     subjects: dict[tuple[str, str, str], list[str]] = {}
     for pause in pauses:

@@ -133,6 +133,20 @@ def test_the_catalogs_age_is_the_time_since_it_was_stored_until_a_refresh_resets
     assert values(world, "CatalogAgeSeconds")[-1] == pytest.approx(360, abs=2)
 
 
+def test_the_wait_runs_from_a_pod_turning_unschedulable_to_its_node_being_ready():
+    world = world_of(pool("web", ZONE_A), watcher=True)
+    Control(world.table).set_pauses(Pauses(frozenset({"web"})))
+    world.cluster.apply(on_pool("web", 2))
+    world.run(170)
+    Control(world.table).set_pauses(Pauses())
+    assert runs_all(world)
+    waited = world.clock.elapsed
+    world.run(90)
+    assert values(world, "PendingToReadySeconds") == pytest.approx([waited, waited], abs=6)
+    ((name, nodes, median, slowest),) = ask(world, "Waits")
+    assert (name, nodes, [median, slowest]) == ("web", 2, values(world, "PendingToReadySeconds"))
+
+
 def test_caps_pauses_drift_and_unready_nodes_are_totalled_and_given_by_pool():
     limits = {"nodes": 4, "cpu": "5"}
     world = world_of(pool("web", ZONE_A, limits=limits), pool("jobs", ZONE_B))
@@ -158,6 +172,19 @@ def test_caps_pauses_drift_and_unready_nodes_are_totalled_and_given_by_pool():
     assert (web[:2], web[3:]) == (("web", 2), (0, 2, 0, 1))
     assert jobs[2] + web[2] == pytest.approx(values(world, "HourlyCost")[-1], abs=1e-3)
     assert sum(line.get("message") == "Pool" for line in lines_of(world)) == 2 * 3
+
+
+def test_on_a_large_cluster_reviews_count_the_drifted_nodes(monkeypatch):
+    monkeypatch.setattr("dunnage.controllers.situation._LARGE_FROM_PODS", 0)
+    world = world_of(pool("web", ZONE_A))
+    world.cluster.apply(on_pool("web", 2))
+    assert runs_all(world)
+    Control(world.table).set_pauses(Pauses(removals=frozenset({"*"})))
+    world.run(120)
+    assert world.table.get("control", "status")["is_large"]
+    configure(world, pool("web", ZONE_B))
+    world.run(180)
+    assert values(world, "DriftedNodes")[-2:] == [2, 2]
 
 
 def test_nodes_that_cannot_be_listed_are_not_reported_as_ready_or_unready():

@@ -60,14 +60,6 @@ class PassReport:
         if node:
             self.events.append(Note(node, reason, message, warning))
 
-    def claim_ready(self, claim: Claim, pending_since: datetime | None) -> None:
-        """Logs that a claim has turned ready, and measures how long its first pod has waited."""
-        waited = None
-        if claim.ready_at and pending_since:
-            waited = max(0.0, (claim.ready_at - pending_since).total_seconds())
-            self.telemetry.sample("PendingToReadySeconds", waited)
-        self.telemetry.log("Ready", **facts_of(claim), seconds=waited)
-
     def node_ready(self, claim: Claim, node: Node) -> None:
         """Logs that a claim has turned ready, and measures how long its first pod had to wait."""
         waited = None
