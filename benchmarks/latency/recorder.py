@@ -168,7 +168,9 @@ class Recorder:
             node.joined_at = node.joined_at or now
             if has_condition(new, "Ready"):
                 node.ready_at = node.ready_at or now
-            if all(taint["key"] != UNREGISTERED.key for taint in taints_of(new)):
+            # The taint of a hold, which follows its cordon, lets the node's own pods in.
+            is_registered = all(taint["key"] != UNREGISTERED.key for taint in taints_of(new))
+            if is_registered and not new["spec"].get("unschedulable"):
                 node.opened_at = min(node.opened_at, now)
 
     def _read_logs(self) -> None:

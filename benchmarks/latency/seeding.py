@@ -73,7 +73,7 @@ def world_of(
     world = World(
         clock, Account(clock, catalog), delays=delays, cpu=cpu, cluster=IndexedCluster(clock)
     )
-    world.configure([_POOL, manifests.node_class()])
+    world.configure([_POOL, manifests.node_class(), manifests.settings(placement="Guided")])
     everywhere = {"cpu": "120m", "memory": "360Mi", "tolerations": [{"operator": "Exists"}]}
     world.cluster.apply(*(manifests.daemon_set(name, **everywhere) for name in DAEMONS))
     if nodes:
