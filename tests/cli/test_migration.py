@@ -111,6 +111,17 @@ def test_the_manuals_steps_give_a_pool_back_to_karpenter_and_free_its_limits(wor
     assert (len(world.cluster.pending), len(world.ec2.machines)) == (1, 1)
 
 
+def test_apply_warns_of_a_capacity_block_that_it_cannot_price(world, dunnage, written):
+    block = {"ReservationType": "capacity-block"}
+    key = world.account.market.reserve("p9.48xlarge", "us-east-1a", 2, {"use": "eks"}, **block)
+    pool = node_pool(allowed={"karpenter.sh/capacity-type": ["reserved", "on-demand"]})
+    reserving = node_class(capacityReservationSelectorTerms=[{"id": key}])
+
+    warnings = dunnage("apply", "-f", written(pool, reserving)).err
+
+    assert f"capacity block {key} is not used" in " ".join(warnings.split())
+
+
 def test_a_live_plan_is_what_the_reconciler_then_does(world, dunnage):
     run_web(world)
     world.cluster.apply(manifests.job("build", 3, cpu="7"))

@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from dunnage.ledger.ledger import Ledger
+from dunnage.ledger.status import read_status
 from dunnage.model import labels
 from dunnage_sandbox import manifests as m
 from dunnage_sandbox.dynamodb.client import refusal
@@ -87,6 +88,16 @@ def test_a_full_spread_group_buys_no_more_and_shuts_out_no_other_pool():
     world.run(600)
     assert len(world.account.fleet.requests) == asked
     assert len(world.cluster.pending) == 1
+
+
+def test_one_plan_asks_for_no_more_than_seven_nodes_of_a_spread_group_in_a_zone():
+    world = grouped("spread", m.node_pool(allowed={labels.ZONE: [ZONE_A, ZONE_B]}))
+    world.cluster.apply(m.deployment("web", 15, alone=True))
+    world.run(70)
+    asked = (request["TargetCapacitySpecification"] for request in world.account.fleet.requests)
+    assert sum(target["TotalTargetCapacity"] for target in asked) == 14
+    assert len(world.ec2.live()) == 14
+    assert f"is full in {ZONE_A}" in "".join(told(world, "NoCapacity").values())
 
 
 def test_nodes_are_spread_over_partitions_that_no_pod_asks_about():
@@ -177,6 +188,15 @@ def test_a_capacity_block_is_left_before_ec2_ends_its_instances_and_is_not_enter
     assert world.clock.now() < block["EndDate"] - timedelta(minutes=30)
     assert runs_all(world)
     assert [machine.reservation for machine in world.ec2.machines.values()][1:] == [None]
+
+
+def test_a_block_of_a_type_that_has_no_price_is_named_in_the_status():
+    world = world_of(*RESERVING, types=["m5.large"])
+    block = {"ReservationType": "capacity-block"}
+    key = world.account.market.reserve("p6.48xlarge", ZONE_A, 2, {"use": "eks"}, **block)
+    world.run(70)
+    (note,) = read_status(world.table).notes
+    assert f"capacity block {key} is not used, as the catalog has no on-demand price" in note
 
 
 def test_a_node_outlives_an_ordinary_reservation_as_on_demand():
