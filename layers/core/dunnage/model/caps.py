@@ -8,13 +8,11 @@ from dunnage.model import dimensions
 from dunnage.model.catalog import InstanceType
 from dunnage.model.dimensions import BYTES, COUNT, DIMENSIONS, POOL, NodeFacts, Scope, Unit
 from dunnage.model.pools import Pool
-from dunnage.model.resources import Resources
+from dunnage.model.resources import HUGE_PAGES, Resources
 
 NODES = dimensions.NODES
 HOURLY_COST = dimensions.HOURLY_COST
 microdollars = dimensions.microdollars
-
-HUGE_PAGES = "hugepages-"  # followed by the size of a page
 
 MEASURES = tuple(dimension.measure for dimension in DIMENSIONS)
 _UNITS = {dimension.measure: dimension.unit for dimension in DIMENSIONS}

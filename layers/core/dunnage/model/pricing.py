@@ -7,7 +7,6 @@ from dunnage.model import resources
 from dunnage.model.labels import CAPACITY_TYPE, ON_DEMAND
 from dunnage.model.requirements import UNCONSTRAINED, Requirements
 
-HUGE_PAGES = "hugepages-"  # followed by the size of a page
 # The resources that the instance type and the class decide, and that no overlay may set.
 OF_THE_TYPE = frozenset(
     {resources.CPU, resources.MEMORY, resources.STORAGE, resources.PODS}

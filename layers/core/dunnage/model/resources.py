@@ -16,6 +16,7 @@ NEURON_CORE = "aws.amazon.com/neuroncore"
 GAUDI = "habana.ai/gaudi"
 EFA = "vpc.amazonaws.com/efa"
 POD_ENI = "vpc.amazonaws.com/pod-eni"
+HUGE_PAGES = "hugepages-"  # followed by the size of a page
 
 ACCELERATORS = (NVIDIA_GPU, AMD_GPU, NEURON, NEURON_CORE, GAUDI)
 
@@ -32,7 +33,7 @@ def format_amount(name: str, amount: int) -> str:
     """Returns an amount of the named resource as a Kubernetes quantity."""
     if name == CPU:
         return format_millis(amount)
-    if name in (MEMORY, STORAGE) or name.startswith("hugepages-"):
+    if name in (MEMORY, STORAGE) or name.startswith(HUGE_PAGES):
         return format_bytes(amount)
     return str(amount)
 

@@ -48,7 +48,7 @@ ZoneCounts = Annotated[
 
 def _resource_name(name: str) -> str:
     """Refuses, as an unknown field, a name that is no resource's or is a dimension's misspelt."""
-    is_resource = name == resources.PODS or name.startswith(caps.HUGE_PAGES) or "/" in name
+    is_resource = name == resources.PODS or name.startswith(resources.HUGE_PAGES) or "/" in name
     if not is_resource or suggestion(name, caps.MEASURES, cutoff=0.95):
         raise PydanticKnownError("extra_forbidden")
     return name

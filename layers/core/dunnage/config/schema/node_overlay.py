@@ -17,8 +17,9 @@ from dunnage.config.schema.node_pool import Requirement
 from dunnage.config.schema.section import Metadata, Section
 from dunnage.config.schema.values import NUMBER, Dollars, LabelKey, Quantity, shown_as
 from dunnage.model import labels, resources
-from dunnage.model.pricing import HUGE_PAGES, OF_THE_TYPE, Overlay, PriceChange
+from dunnage.model.pricing import OF_THE_TYPE, Overlay, PriceChange
 from dunnage.model.requirements import Requirements, ValueSet
+from dunnage.model.resources import HUGE_PAGES
 
 _ADJUSTMENT = re.compile(r"([+-](?:\d{1,6}(?:\.\d{1,12})?|\.\d{1,12}))(%?)", re.ASCII)
 

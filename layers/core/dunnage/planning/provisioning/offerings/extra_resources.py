@@ -8,11 +8,12 @@ from collections.abc import Callable, Collection, Iterator
 from datetime import timedelta
 
 from dunnage.model import labels
+from dunnage.model.caps import MEASURES
 from dunnage.model.claims import Claim, State
 from dunnage.model.nodes import Node
-from dunnage.model.pricing import HUGE_PAGES, OF_THE_TYPE, Overlay, by_precedence
+from dunnage.model.pricing import OF_THE_TYPE, Overlay, by_precedence
 from dunnage.model.requirements import Requirements, ValueSet
-from dunnage.model.resources import ACCELERATORS, MEMORY, Resources
+from dunnage.model.resources import ACCELERATORS, HUGE_PAGES, MEMORY, Resources
 from dunnage.model.situation import Situation
 from dunnage.model.supply import Build
 from dunnage.planning.provisioning.offerings.bitsets import Bits, grouped
@@ -30,8 +31,14 @@ def extra_resources(
     offerings: Bits,
     matching: Callable[[Requirements], Bits],
 ) -> dict[Resources, Bits]:
-    """Partitions the offerings by their extra resources. Only `requested` ones are learned."""
-    overlays = [*situation.config.overlays.values(), *_learned(situation, requested)]
+    """Partitions the offerings by their extra resources.
+
+    A resource is learned only if it is `requested`, or if a pool limits it.
+    """
+    pools = situation.config.pools.values()
+    limited = (name for pool in pools for name in pool.limits.amounts if name not in MEASURES)
+    learned = _learned(situation, dict.fromkeys([*requested, *limited]))
+    overlays = [*situation.config.overlays.values(), *learned]
     parts: list[tuple[dict[str, int], Bits]] = [({}, offerings)]
     for overlay in by_precedence(overlays):
         if overlay.capacity:
