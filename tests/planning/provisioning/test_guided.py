@@ -56,12 +56,12 @@ def test_guided_pods_get_the_tightest_packing_without_a_simulation(monkeypatch):
 
 
 def test_small_pods_are_kept_to_fill_the_nodes_of_large_ones():
-    sizes = [(37, "2500m"), (41, "1400m"), (53, "1200m"), (29, "2700m"), (31, "700m")]
+    sizes = [(25, "1100m"), (34, "900m"), (24, "2300m"), (25, "800m")]
     waiting = [one for count, cpu in sizes for one in pods(count, f"job-{cpu}", cpu, "100Mi")]
     one_type = catalog({instance_type("c5.xlarge", 4, 8): 0.17})
     plan = planned(waiting, catalog=one_type, settings=GUIDED)
-    # The pods ask for 313.5 CPUs, and a node offers 3.92.
-    assert len(plan.launches) <= 82
+    # Greedy patterns alone take 39 nodes.
+    assert len(plan.launches) <= 37
 
 
 def test_pods_that_are_moved_keep_the_cautious_packing():
@@ -186,7 +186,7 @@ TIED_PODS = {
     "an affinity for other pods": [*pods(4, "client", "3", **TOGETHER), *pods(2, **IN_C)],
     "an affinity that counts other pods": [
         *pods(3, cpu="3", **TOGETHER),
-        *pods(1, "job", app="web", node_terms=(requires((ZONE, "In", ZONE_B, ZONE_C)),)),
+        *pods(1, "job", app="web", preferred_terms=((1, requires((ZONE, "In", ZONE_B))),)),
     ],
 }
 

@@ -1,10 +1,13 @@
 """Under `preferences: Ignore`, a pod's preferred rules buy no node and keep none."""
 
+import pytest
+
 from dunnage.model.configuration import Settings
 from dunnage.model.labels import HOSTNAME, INSTANCE_TYPE, ZONE
 from dunnage.model.taints import PREFER_NO_SCHEDULE, Taint
+from dunnage.planning import planner
 from dunnage.planning.provisioning import Provisioner
-from tests.builders import affinity, node, pod, pods, requires, situation, spread
+from tests.builders import affinity, claim, node, pod, pods, requires, situation, spread
 from tests.planning.plans import planned, types
 
 IGNORE = Settings(ignores_preferences=True)
@@ -47,3 +50,24 @@ def test_a_pod_may_be_moved_off_the_node_that_it_prefers():
 def test_a_moved_pod_still_keeps_off_a_soft_taint():
     nodes = [node("old"), node("other", taints=(Taint("spare", PREFER_NO_SCHEDULE),))]
     assert destinations([pod(node="old")], nodes, IGNORE) == []
+
+
+@pytest.mark.parametrize(("settings", "is_consolidated"), [(Settings(), False), (IGNORE, True)])
+def test_consolidation_brings_together_replicas_that_prefer_to_be_apart(settings, is_consolidated):
+    nodes = [node(f"node-{number}", "c5.large") for number in range(3)]
+    running = [
+        pod(
+            f"web-{each.name}",
+            "100m",
+            "64Mi",
+            app="web",
+            node=each.name,
+            created_at=each.created_at,
+            **APART,
+        )
+        for each in nodes
+    ]
+    claims = list(map(claim, nodes))
+    plan = planner.plan(situation(running, nodes=nodes, claims=claims, settings=settings))
+    assert bool(plan.removals) == is_consolidated
+    assert not plan.launches

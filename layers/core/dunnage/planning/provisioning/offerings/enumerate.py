@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ from dunnage.planning.provisioning.vectors import EBS_DRIVER, STORAGE_AXIS, Axes
 # It is also the least that an overlay's price counts as, for the same reason.
 RESERVED_SHARE = 0.001
 _NOT_MADE = -2
+_is_type_label = lru_cache(maxsize=1024)(is_type_label)
 _NO_TYPE = InstanceType("", 0, 0, "")
 
 
@@ -66,7 +67,8 @@ class NodeType:
 
     @property
     def has_accelerators(self) -> bool:
-        return any(name in self.instance_type.extended for name in ACCELERATORS)
+        extended = self.instance_type.extended
+        return bool(extended) and any(name in extended for name in ACCELERATORS)
 
 
 class Offering(NamedTuple):
@@ -172,14 +174,17 @@ def launch_targets(
     requirements = on_target(pool.requirements)
     zones = sorted({subnet.zone for subnet in supply.subnets}.intersection(catalog.zones))
     placements = Placements(situation, pool, shapes)
+    allowed_ways = requirements.get(labels.CAPACITY_TYPE)
     for open_values in pins_for(pool, shapes, types * len(zones)):
         for zone in zones:
             subnets = tuple(subnet for subnet in supply.subnets if subnet.zone == zone)
             for capacity_type, reservation, placed in _ways_to_buy(supply, placements, zone):
+                if not allowed_ways.allows(capacity_type):
+                    continue
                 pinned = open_values | placed
                 given = node_labels(pool, catalog, _NO_TYPE, zone, capacity_type) | pinned
                 target_labels = {
-                    key: value for key, value in given.items() if not is_type_label(key)
+                    key: value for key, value in given.items() if not _is_type_label(key)
                 }
                 if reservation:
                     target_labels[labels.RESERVATION_ID] = reservation.id
