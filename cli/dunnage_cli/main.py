@@ -235,7 +235,7 @@ def import_(
     context: Annotated[str | None, Option(metavar="NAME", help="As for kubectl.")] = None,
     output: Annotated[Markup, Option("--output", "-o")] = Markup.YAML,
 ) -> None:
-    """Print the pools and classes of a running Karpenter. Needs no stack."""
+    """Print the configuration of a running Karpenter. Needs no stack."""
     from dunnage_cli.commands import importing
 
     importing.run(kubeconfig, context, pools or [], output)

@@ -54,11 +54,14 @@ class Lambdas:
         self.delays: Callable[[str, Json], Iterable[float]] = lambda *_: (_QUEUE_SECONDS,)
         # An error that a handler raises stops the run, unless this accepts it.
         self.tolerate: Callable[[Exception], bool] = lambda _: False
+        self.throttled: set[str] = set()  # the functions whose events are dropped
+        self.on_line: list[Callable[[Invocation, str], object]] = []  # of log or of metrics
+        self.on_failure: list[Callable[[Invocation], object]] = []  # of a handler that has raised
         self._clock = clock
         self._account = account
         self._kube = kube
         for function in schedules:
-            self._tick(function)
+            self.schedule(function)
         account.ec2.listeners.append(
             lambda machine: self.announce(
                 "EC2 Instance State-change Notification",
@@ -89,7 +92,7 @@ class Lambdas:
 
     def send(self, function: str, event: Json) -> None:
         """Queues an event for a function. `delays` decides when, and how often, it arrives."""
-        for delay in self.delays(function, event):
+        for delay in () if function in self.throttled else self.delays(function, event):
             self._clock.after(delay, lambda: self.invoke(function, event))
 
     def invoke(self, function: str, event: Json | None = None) -> Invocation:
@@ -108,9 +111,10 @@ class Lambdas:
         self.invocations.append(invocation)
         return invocation
 
-    def _tick(self, function: str) -> None:
+    def schedule(self, function: str) -> None:
+        """Starts a function's schedule, which first fires at once."""
         self.send(function, self._enveloped(_SCHEDULED))
-        self._clock.after(_PERIODS[function], lambda: self._tick(function))
+        self._clock.after(_PERIODS[function], lambda: self.schedule(function))
 
     def _enveloped(self, event: Json) -> Json:
         return event | {
@@ -131,6 +135,8 @@ class Lambdas:
             invocation.outcome = "timed out" if late else "killed"
         except Exception as error:
             invocation.outcome, invocation.error = "failed", error
+            for listener in self.on_failure:
+                listener(invocation)
             if not self.tolerate(error):
                 raise
         else:
@@ -145,6 +151,11 @@ class Lambdas:
             backend = own.get(service) or self._account.client(service, retries=retries)
             return GatedClient(backend, service, retries, invocation, self.gates)
 
+        def emit(line: str) -> None:
+            invocation.lines.append(line)
+            for listener in self.on_line:
+                listener(invocation, line)
+
         env = {
             "DUNNAGE_CLUSTER": self._account.cluster_name,
             "DUNNAGE_TABLE": TABLE,
@@ -157,7 +168,7 @@ class Lambdas:
             self._clock,
             client,
             kube=lambda cluster: GatedTransport(self._kube(cluster), invocation, self.gates),
-            emit=invocation.lines.append,
+            emit=emit,
             workers=TimelineWorkers(self._clock, invocation.task),
         )
 

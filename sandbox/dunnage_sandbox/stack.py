@@ -1,7 +1,7 @@
 """Shows a world as an operator finds it: a CloudFormation stack, access entries and RBAC."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from types import SimpleNamespace
 from typing import Any
@@ -12,7 +12,8 @@ from dunnage_sandbox.account.account import NODE_ROLE
 from dunnage_sandbox.account.machines import Machine
 from dunnage_sandbox.account.memory import ACCOUNT_ID
 from dunnage_sandbox.dynamodb.client import refusal
-from dunnage_sandbox.gates import Call
+from dunnage_sandbox.gates import KUBERNETES, Call
+from dunnage_sandbox.joining import Boot
 from dunnage_sandbox.lambdas import TABLE
 from dunnage_sandbox.world import World
 
@@ -40,6 +41,9 @@ class Stack:
         }
         # What access reviews answer no to: a group, a verb and a resource such as `pods/eviction`.
         self.withheld: set[tuple[str, str, str]] = set()
+        self.without_rbac: set[str] = set()  # the functions whose group may do nothing at all
+        # What goes wrong in a new instance's boot, and the lines that this puts on its console.
+        self.boot_faults: list[tuple[Boot, Sequence[str]]] = []
         self.has_admission_policy = True  # the one that confines the reconciler's patches of pods
         entries = world.account.access_entries
         entries[ROLES + NODE_ROLE] = {"type": "EC2_LINUX"}
@@ -48,7 +52,7 @@ class Stack:
             groups = [f"dunnage:{function}"]
             entries[ROLES + function] = {"type": "STANDARD", "kubernetesGroups": groups}
         world.account.diagnostics.console = self._console
-        world.gates.append(self._only_listed_parameters)
+        world.gates.extend((self._only_listed_parameters, self._only_with_access))
 
     def operator(self) -> Dependencies:
         """Returns the clients of an operator who may do anything. Their calls pass no gate."""
@@ -64,6 +68,27 @@ class Stack:
 
         env = {"AWS_REGION": world.account.region}
         return Dependencies(env, world.clock, client, lambda _: _Reviewing(self))
+
+    def add_to_parameter(self, parameter: str, arn: str) -> None:
+        """Deploys the stack again, with one more ARN in a parameter that lists them."""
+        listed = filter(None, (*self.parameters[parameter].split(","), arn))
+        self.parameters[parameter] = ",".join(dict.fromkeys(listed))
+
+    def parameter_arn(self, name: str) -> str:
+        """Returns the ARN of one of the account's SSM parameters, given its name or its ARN."""
+        prefix = f"arn:aws:ssm:{self.world.account.region}:{ACCOUNT_ID}:parameter/"
+        return name if name.startswith("arn:") else prefix + name.lstrip("/")
+
+    def apply_rbac(self) -> None:
+        """Grants the functions what rbac.yaml does."""
+        self.withheld.clear()
+        self.without_rbac.clear()
+        self.has_admission_policy = True
+
+    def allows(self, group: str, verb: str, resource: str) -> bool:
+        """Returns whether RBAC lets a group use a verb on a resource, such as `pods/eviction`."""
+        has_role = group.removeprefix("dunnage:") not in self.without_rbac
+        return has_role and (group, verb, resource) not in self.withheld
 
     def _describe_stacks(self, **request: Any) -> Json:
         if request["StackName"] != _NAME:
@@ -84,14 +109,25 @@ class Stack:
 
     def _console(self, machine: Machine) -> list[str]:
         failure = self.world.kubelets.failures.get(machine.id)
-        return [failure] if failure else []
+        return [failure] if failure else [line for _, lines in self.boot_faults for line in lines]
+
+    def _only_with_access(self, call: Call, send: Callable[[], Any]) -> Any:
+        """Refuses a function's request to Kubernetes if it lacks an access entry or the right."""
+        if call.service != KUBERNETES:
+            return send()
+        if ROLES + call.function not in self.world.account.access_entries:
+            raise KubeError(401, "Unauthorized")
+        group, path = f"dunnage:{call.function}", call.arguments["path"]
+        may_evict = self.allows(group, "create", "pods/eviction")
+        if call.function in self.without_rbac or (path.endswith("/eviction") and not may_evict):
+            raise KubeError(403, f"{path} is forbidden to the group {group}")
+        return send()
 
     def _only_listed_parameters(self, call: Call, send: Callable[[], Any]) -> Any:
         """Refuses the functions an SSM parameter that is not AWS's or in `ImageParameterArns`."""
         listed = self.parameters["ImageParameterArns"].split(",")
-        prefix = f"arn:aws:ssm:{self.world.account.region}:{ACCOUNT_ID}:parameter/"
         for name in call.arguments["Names"] if call.operation == "get_parameters" else ():
-            arn = name if name.startswith("arn:") else prefix + name.lstrip("/")
+            arn = self.parameter_arn(name)
             if not name.startswith("/aws/") and not any(fnmatchcase(arn, one) for one in listed):
                 message = f"The role is not authorized to perform ssm:GetParameters on {arn}"
                 raise refusal(call.operation, "AccessDeniedException", message)
@@ -120,7 +156,7 @@ class _Reviewing:
             return self._api.request(method, path, query=query, body=body)
         asked, (group,) = body["spec"]["resourceAttributes"], body["spec"]["groups"]
         resource = f"{asked['resource']}/{asked['subresource']}".rstrip("/")
-        return {"status": {"allowed": (group, asked["verb"], resource) not in self._stack.withheld}}
+        return {"status": {"allowed": self._stack.allows(group, asked["verb"], resource)}}
 
     def watch(self, path: str, query: Mapping[str, str]) -> Stream:
         return self._api.watch(path, query)
