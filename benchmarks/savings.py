@@ -100,6 +100,7 @@ def _budget(app: str) -> Json:
         "kind": "PodDisruptionBudget",
         "metadata": {"name": app, "namespace": NAMESPACE},
         "spec": {"maxUnavailable": 1, "selector": {"matchLabels": {"app": app}}},
+        "status": {"disruptionsAllowed": 1},
     }
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.text import Text
 
+from dunnage.model.bill import billed_claim, billed_launch, hourly_bill
 from dunnage.model.catalog import Catalog
 from dunnage.model.disks import Disk, Volume
 from dunnage.model.ebs import HOURS_A_MONTH, gib_of
@@ -194,6 +195,8 @@ def _totals(plan: Plan, added: Sequence[Launch], situation: Situation) -> Iterat
         if plan.guidance_saving >= _LEAST_GUIDANCE_SAVING:
             less = f"about ${plan.guidance_saving:,.2f} an hour less"
             yield from wrapped(f"With `placement: Guided` these pods should cost {less}.")
+    if situation.config.has_own_prices and (plan.launches or plan.removals):
+        yield from wrapped(_own_bill(plan, situation))
     if plan.removals:
         saving, now = hourly_saving(plan), sum(claim.hourly_cost for claim in situation.claims)
         amount = f"{_monthly(abs(saving))} a month"
@@ -202,6 +205,22 @@ def _totals(plan: Plan, added: Sequence[Launch], situation: Situation) -> Iterat
         config = situation.config
         if config.settings.node_cost or any(pool.node_cost for pool in config.pools.values()):
             yield "Monthly figures leave out nodeCost, which the decisions take into account."
+
+
+def _own_bill(plan: Plan, situation: Situation) -> str:
+    """Returns a sentence on the bill before and after the plan, at the cluster's own prices."""
+    config, catalog = situation.config, situation.catalog
+    running = {claim.id: billed_claim(config, catalog, claim) for claim in situation.claims}
+    removed = {removal.claim for removal in plan.removals}
+    planned = [node for claim, node in running.items() if claim not in removed]
+    planned += (billed_launch(config, catalog, launch) for launch in plan.launches)
+    before, after = (
+        hourly_bill(config, catalog, n).hourly_cost for n in (running.values(), planned)
+    )
+    return (
+        "The plan shows list prices. With commitments and overlays, the bill goes from "
+        f"${before:,.2f} to ${after:,.2f} an hour."
+    )
 
 
 def _with_emphasis(sentence: str, phrase: str) -> list[Text]:

@@ -38,3 +38,10 @@ spec:
     stripes: 4
   metadataOptions:
     httpPutResponseHopLimit: 2   # lets the EBS CSI driver count the stripes' attachment slots
+---
+apiVersion: dunnage/v1
+kind: Settings
+metadata:
+  name: default
+spec:
+  placement: Guided   # keep each new node for the pods that it was bought for

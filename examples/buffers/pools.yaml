@@ -68,3 +68,10 @@ spec:
   scalableRef: {apiGroup: apps, kind: Deployment, name: api}
   percentage: 20
   limits: {cpu: 16}
+---
+apiVersion: dunnage/v1
+kind: Settings
+metadata:
+  name: default
+spec:
+  placement: Guided   # keep each new node for the pods that it was bought for

@@ -51,3 +51,10 @@ spec:
   ephemeralStorage:
     imageHeadroom: 20Gi
     max: 1Ti
+---
+apiVersion: dunnage/v1
+kind: Settings
+metadata:
+  name: default
+spec:
+  placement: Guided   # keep each new node for the pods that it was bought for

@@ -34,3 +34,10 @@ spec:
     - tags: {karpenter.sh/discovery: demo}
   ephemeralStorage:
     imageHeadroom: 40Gi
+---
+apiVersion: dunnage/v1
+kind: Settings
+metadata:
+  name: default
+spec:
+  placement: Guided   # keep each new node for the pods that it was bought for

@@ -5,6 +5,7 @@ kind: Settings
 metadata:
   name: default
 spec:
+  placement: Guided   # keep each new node for the pods that it was bought for
   limits:
     nodes: 8
   nodeCost: 0.05

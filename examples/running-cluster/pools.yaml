@@ -34,3 +34,10 @@ spec:
     - tags: {karpenter.sh/discovery: demo}
   securityGroupSelectorTerms:
     - tags: {karpenter.sh/discovery: demo}
+---
+apiVersion: dunnage/v1
+kind: Settings
+metadata:
+  name: default
+spec:
+  placement: Guided   # keep each new node for the pods that it was bought for

@@ -65,3 +65,10 @@ spec:
   ephemeralStorage:
     base: 20Gi
     perCPU: 10Gi
+---
+apiVersion: dunnage/v1
+kind: Settings
+metadata:
+  name: default
+spec:
+  placement: Guided   # keep each new node for the pods that it was bought for

@@ -39,3 +39,10 @@ spec:
   elasticIPSelectorTerms:
     - id: eipalloc-0a1b2c3d4e5f60001
     - id: eipalloc-0a1b2c3d4e5f60002
+---
+apiVersion: dunnage/v1
+kind: Settings
+metadata:
+  name: default
+spec:
+  placement: Guided   # keep each new node for the pods that it was bought for

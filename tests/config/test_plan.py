@@ -242,6 +242,12 @@ def test_a_plan_without_guidance_says_what_that_would_save(planned, dunnage):
     assert "Guided" not in dunnage("plan", [*given, settings(placement="Guided")]).out
 
 
+def test_a_plan_under_a_commitment_also_gives_the_bill(dunnage):
+    plan = {"name": "m5", "hourly": 0.05, "discount": "50%", "requirements": []}
+    given = [*with_pool(allowed={TYPE: ["m5.xlarge"]}), settings(commitments=[plan]), pod("a")]
+    assert "from $0.05 to $0.14 an hour" in " ".join(dunnage("plan", given).out.split())
+
+
 def test_bad_input_prints_no_plan(dunnage):
     assert dunnage("plan", with_pool(weight="x"), "-o", "json", status=2).out == ""
     assert "--now takes a time" in dunnage("plan", with_pool(), "--now", "noon", status=2).err

@@ -50,13 +50,16 @@ def test_a_large_cluster_is_moved_in_bulk_but_not_past_what_protects_a_node(save
     held = [
         *underused(1, "safe", pods={"protected": True, "cpu": "15500m"}),
         *underused(1, "tied", labels={"team": "a"}, pods=pinned),
+        *underused(1, "shut", pods={"cpu": "15500m"}),
+        pod_budget("shut-pod-0", maxUnavailable=0),
     ]
     report = saved([*pool(), *underused(105), *held, large_node("idle")], *exact)
 
     assert "do-not-disrupt" in reasons(report)["safe-0"]
     assert "nowhere to go" in reasons(report)["tied-0"]
+    assert "PodDisruptionBudget" in reasons(report)["shut-0"]
     assert {"node": "idle", "reason": "Empty"} in report["removed"]
-    assert 9 * ONE_NODE - 0.01 < report["steady"]["hourlyCost"] < 10 * ONE_NODE
+    assert 9.5 * ONE_NODE < report["steady"]["hourlyCost"] < 11 * ONE_NODE
 
 
 def test_timers_and_scheduled_budgets_only_delay_the_saving(saved):

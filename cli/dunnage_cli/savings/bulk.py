@@ -4,11 +4,14 @@ Each group passes the planner's checks, but it is larger than a budget would all
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 
 from dunnage.model.claims import Reason
 from dunnage.model.plan import Plan
+from dunnage.model.situation import Situation
+from dunnage.planning.provisioning.topology.selectors import SelectorIndex
 from dunnage.planning.removal.blockers import restart_blocker
 from dunnage.planning.removal.candidates import Candidate
 from dunnage.planning.removal.planner import consolidation_search
@@ -17,10 +20,32 @@ from dunnage.planning.removal.rolling import replacement_cause
 from dunnage.planning.removal.savings import saving
 from dunnage.planning.removal.state import Command, RemovalState
 
-GROUPS_A_POOL = 6
+_FIRST_GROUP = 1 / 7  # of a pool's candidates, so that three groups take them all
 _SMALLEST_GROUP = 4
 
 _Check = Callable[[Sequence[Candidate], Plan], Command | str]
+
+
+def without_pacing_budgets(situation: Situation) -> Situation:
+    """Returns the situation with only the PodDisruptionBudgets that can keep a node for ever.
+
+    Those allow no eviction, or share a pod with another. The rest take long to check.
+    """
+    cluster = situation.cluster
+    index = SelectorIndex((budget.selector for budget in cluster.budgets), {})
+    uses = Counter(index.numbers[budget.selector] for budget in cluster.budgets)
+    shared = {
+        number
+        for matches in set(map(index.matches, cluster.pods))
+        if sum(uses[number] for number in matches) > 1
+        for number in matches
+    }
+    budgets = tuple(
+        budget
+        for budget in cluster.budgets
+        if budget.allowed <= 0 or index.numbers[budget.selector] in shared
+    )
+    return replace(situation, cluster=replace(cluster, budgets=budgets))
 
 
 def remove_in_bulk(state: RemovalState, names: Collection[str]) -> None:
@@ -41,7 +66,7 @@ def remove_in_bulk(state: RemovalState, names: Collection[str]) -> None:
             by_reason[reason, candidate.pool.name].append(candidate)
     for (reason, _), candidates in by_reason.items():
         check: _Check = search.checked if reason is Reason.UNDERUTILIZED else _due(state, reason)
-        size = max(_SMALLEST_GROUP, math.ceil(len(candidates) / GROUPS_A_POOL))
+        size = max(_SMALLEST_GROUP, math.ceil(len(candidates) * _FIRST_GROUP))
         _remove_groups(state, candidates, size, reason, check)
 
 
@@ -63,10 +88,18 @@ def _due(state: RemovalState, reason: Reason) -> _Check:
 def _remove_groups(
     state: RemovalState, candidates: Sequence[Candidate], size: int, reason: Reason, check: _Check
 ) -> None:
-    """Tries the candidates in order, `size` at a time, until a group would save too little."""
+    """Tries the candidates in order, until a group of `size` would save too little.
+
+    A trial takes about as long whatever its size, so each group that goes doubles the next.
+    """
+    next_size, growth = size, 2
     while candidates := _without_destinations(state, candidates):
-        group, candidates = candidates[:size], candidates[size:]
-        if why := _try(state, group, reason, check):
+        group = candidates[:next_size]
+        if not (why := _try(state, group, reason, check)):
+            candidates, next_size = candidates[len(group) :], growth * next_size
+        elif len(group) > size:
+            next_size, growth = size, 1
+        else:
             _keep_all(state, candidates, why)
             return
 
@@ -98,11 +131,11 @@ def _try(state: RemovalState, group: Sequence[Candidate], reason: Reason, check:
         return _try(state, [other for other in group if other.name not in stranded], reason, check)
     least = state.situation.config.settings.minimum_saving * sum(member.cost for member in group)
     if reason is Reason.UNDERUTILIZED and saving(state, Command(tuple(group), plan)) <= least:
-        _keep_all(state, group, outcome)
         return outcome
     if len(group) == 1:
         state.keep(group[0], outcome)
     else:  # something about one node, such as a preference of its pods, holds the others back
         for part in (group[: len(group) // 2], group[len(group) // 2 :]):
-            _try(state, _without_destinations(state, part), reason, check)
+            if why := _try(state, _without_destinations(state, part), reason, check):
+                _keep_all(state, part, why)
     return ""

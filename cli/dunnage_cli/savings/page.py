@@ -118,7 +118,7 @@ def _pools(report: SavingsReport) -> Element | None:
 def _evictions(report: SavingsReport) -> Element | None:
     if not report["steady"]["evictions"]:
         return None
-    remark = "The monthly cost, as pods are moved. Each eviction restarts one pod."
+    remark = "The monthly cost, as pods are evicted and restart."
     return _section("What it takes", remark, cost_by_evictions(report["steps"]))
 
 

@@ -13,12 +13,13 @@ from dunnage.model.situation import Situation
 from dunnage.planning.removal.blockers import movable
 from dunnage.planning.removal.planner import consolidation_search, decide_removals
 from dunnage.planning.removal.state import RemovalState
-from dunnage_cli.savings.bulk import remove_in_bulk
+from dunnage_cli.savings.bulk import remove_in_bulk, without_pacing_budgets
 from dunnage_cli.savings.effort import Effort, MeteredProvisioner
 from dunnage_cli.savings.rounds import carried_out
 
-# Past either size, most nodes are removed in bulk, and the planner's own rounds only finish.
+# Past either size, nodes are removed in bulk. The planner's own rounds finish, if few are left.
 MANY_NODES, MANY_PODS = 100, 1000
+MANY_PODS_AFTER_A_CHANGE = 150
 # The units of work for the planner's own rounds: at first, after a change, and after the bulk.
 FIRST_WORK, WORK_AFTER_A_CHANGE, FINISHING_WORK = 9_000, 2_000, 3_000
 # The same for removals in bulk, and again for those that must happen, such as drift at a cap.
@@ -59,14 +60,17 @@ def settle(
     rounds = _Rounds(situation, effort)
     names = {claim.node or "" for claim in situation.claims} if only is None else set(only)
     pods = sum(len(movable(situation.cluster.pods_on(name))) for name in names)
+    most_pods = MANY_PODS if only is None else MANY_PODS_AFTER_A_CHANGE
+    is_small = len(situation.claims) <= MANY_NODES and pods <= most_pods
     if not shortcuts:
         rounds.repeat(_as_the_reconciler, math.inf)
-    elif len(situation.claims) <= MANY_NODES and pods <= MANY_PODS:
+    elif is_small:
         rounds.repeat(_as_the_reconciler, FIRST_WORK if only is None else WORK_AFTER_A_CHANGE)
     if not rounds.run.is_finished:
         rounds.repeat(_in_bulk(names), NEEDED_WORK)
         if only is None:
             rounds.repeat(_without_consolidation, NEEDED_WORK)
+        if only is None and len(rounds.run.situation.claims) <= MANY_NODES:
             rounds.repeat(_as_the_reconciler, FINISHING_WORK)
     return rounds.run
 
@@ -95,6 +99,7 @@ def _in_bulk(names: Collection[str]) -> _Step:
     def step(
         situation: Situation, provisioner: MeteredProvisioner, keep_going: _KeepGoing
     ) -> RemovalState:
+        situation = without_pacing_budgets(situation)
         state = RemovalState(situation, provisioner, provisioner.plan(), keep_going)
         remove_in_bulk(state, names)
         return state
