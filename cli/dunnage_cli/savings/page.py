@@ -74,7 +74,7 @@ def _figures(report: SavingsReport) -> Element:
     yearly = 12 * (now["hourlyCost"] - steady["hourlyCost"])
     figures = (
         ("A month now", monthly_cost(now), counted(now["nodes"], "node") + unpriced),
-        ("A month with Dunnage", monthly_cost(steady), counted(steady["nodes"], "node") + unpriced),
+        ("With Dunnage", monthly_cost(steady), counted(steady["nodes"], "node") + unpriced),
         (
             "Saved in a year" if yearly >= 0 else "Added in a year",
             monthly(abs(yearly)),
