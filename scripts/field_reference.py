@@ -24,8 +24,14 @@ def page() -> str:
     for kind in MODELS:
         fields = definitions[kind]["properties"]
         lines += ["", f"## {kind}", "", definitions[kind]["description"]]
-        lines += [f"Its `apiVersion` is `{fields['apiVersion']['const']}`."]
-        lines += _tables("spec", _resolved(fields["spec"], definitions), definitions)
+        lines += [f"Its `apiVersion` is {_type(fields['apiVersion'], definitions, ' or ')}."]
+        metadata = _resolved(fields["metadata"], definitions)
+        if metadata["properties"].keys() != {"name"}:
+            lines += _table("metadata", _rows(metadata, definitions, deep=True))
+        if "spec" in fields:
+            lines += _tables("spec", _resolved(fields["spec"], definitions), definitions)
+        else:
+            lines += ["", "### `template`", "", fields["template"]["description"]]
     return written_by_hand + MARK + "\n".join(lines) + "\n"
 
 
@@ -72,9 +78,9 @@ def _section_in(field: Schema, definitions: Schema) -> tuple[Schema | None, str]
     return (inner if "properties" in inner else None), ("[]" if "items" in field else "")
 
 
-def _type(field: Schema, definitions: Schema) -> str:
+def _type(field: Schema, definitions: Schema, between: str = ", ") -> str:
     if choices := field.get("enum") or ([field["const"]] if "const" in field else ()):
-        return ", ".join(f"`{choice}`" for choice in choices)
+        return between.join(f"`{choice}`" for choice in choices if choice)
     if "properties" in field:
         return "fields"
     if field.get("items"):
