@@ -310,6 +310,22 @@ def test_the_taint_waits_briefly_for_a_daemon_that_has_not_landed(is_missing, se
     assert seconds <= world.clock.elapsed - ready_at <= seconds + 1.5
 
 
+@pytest.mark.parametrize(
+    ("tolerations", "stage"), [([{"operator": "Exists"}], "taint"), ([], "cordon")]
+)
+def test_on_a_large_cluster_the_taint_comes_before_ready_once_all_daemons_have_landed(
+    tolerations, stage
+):
+    world = guided_world(boot={"ready_after": 20})
+    LargeCluster(world, seconds=60)
+    world.cluster.apply(m.daemon_set("agent", tolerations=tolerations), *MIXED)
+    assert world.run_until(lambda: world.cluster.nodes)
+    world.run(15)
+    assert world.cluster.nodes[0] in at_stage(world, stage)
+    assert runs_all(world, within=90)
+    assert list(apps_by_node(world).values()) == [{"agent": 1, "small": 1, "large": 1}] * 3
+
+
 def test_the_watcher_wakes_the_reconciler_when_a_node_is_ready_and_when_its_pods_are_bound():
     world = guided_world()
     world.cluster.apply(m.pod("web"))

@@ -19,7 +19,7 @@ class Stage(StrEnum):
     """What keeps other pods off a node during its hold."""
 
     CORDON = "cordon"  # while it starts: only daemons land
-    TAINT = "taint"  # once it is ready: only the pods that were planned onto it land
+    TAINT = "taint"  # once its daemons have landed: only the pods that were planned onto it land
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from dunnage.model.claims import Claim
 from dunnage.model.cluster import Cluster
 from dunnage.model.constraints import PodSelector
-from dunnage.model.holds import CORDON_TAINT, Stage
+from dunnage.model.holds import CORDON_TAINT, HOLD_TAINT_KEY, Stage
 from dunnage.model.labels import NODE_NAME
 from dunnage.model.nodes import Node
 from dunnage.model.pods import Pod, PodShape
@@ -60,13 +61,22 @@ class HoldJudge:
         """Whether some pod waits that has no guided node on its way."""
         return any(pod.reserved_node not in self._awaited for pod in self._waiting)
 
-    def decide(self, claim: Claim, pool: Pool, node: Node, stage: Stage) -> Decision:
-        """Returns the next step for a node whose hold is at this stage."""
+    def decide(
+        self, claim: Claim, pool: Pool, node: Node, stage: Stage, *, may_taint_early: bool = False
+    ) -> Decision:
+        """Returns the next step for a node whose hold is at this stage.
+
+        With `may_taint_early`, a starting node whose daemons have all landed gets its taint, so
+        that its pods need not wait for another pass once it is ready.
+        """
         if claim.ready_at is None:
-            if pod := self._may_be_needed_to_start(pool, node):
+            barrier = CORDON_TAINT if stage is Stage.CORDON else _hold_taint(claim)
+            if pod := self._may_be_needed_to_start(pool, node, barrier):
                 return Decision(Step.END, f"it may need pod {pod.key} in order to start")
-            return Decision(Step.WAIT)
-        own = self._reserved.get(claim.short_id, [])
+            is_early = may_taint_early and stage is Stage.CORDON
+            is_set = is_early and self._needs_only_to_turn_ready(claim, pool, node)
+            return Decision(Step.TAINT if is_set else Step.WAIT)
+        own = self._own(claim)
         bound = [pod for pod in self._cluster.pods_on(node.name) if not pod.belongs_to_node]
         outranking = self._outranking(claim, node, own + bound)
         for pod in outranking:
@@ -79,12 +89,30 @@ class HoldJudge:
             return Decision(Step.END, why)
         if stage is Stage.TAINT:
             return Decision(Step.WAIT)
-        if age < _FOR_DAEMONS and self._lacks_daemons(node):
+        if age < _FOR_DAEMONS and self._lacks_daemons(node, node.taints):
             return Decision(Step.WAIT_FOR_DAEMONS)
         return Decision(Step.TAINT)
 
-    def _may_be_needed_to_start(self, pool: Pool, node: Node) -> Pod | None:
-        """Returns a pod that is made to run on a starting node, and that the cordon keeps off."""
+    def _needs_only_to_turn_ready(self, claim: Claim, pool: Pool, node: Node) -> bool:
+        """Whether the hold's taint would keep nothing off a starting node that should be on it.
+
+        A device or a startup taint may be the work of a daemon that does not select the node yet.
+        """
+        lasting = [taint for taint in node.taints if taint.key not in TRANSIENT_KEYS]
+        return not (
+            claim.awaits
+            or pool.startup_taints
+            or not self._cluster.daemons
+            or self._lacks_daemons(node, lasting)
+            or self._may_be_needed_to_start(pool, node, _hold_taint(claim))
+            or self._outranking(claim, replace(node, taints=tuple(lasting)), self._own(claim))
+        )
+
+    def _own(self, claim: Claim) -> list[Pod]:
+        return self._reserved.get(claim.short_id, [])
+
+    def _may_be_needed_to_start(self, pool: Pool, node: Node, barrier: Taint) -> Pod | None:
+        """Returns a pod that is made to run on a starting node, and that the barrier keeps off."""
         startup_keys = {taint.key for taint in pool.startup_taints}
         starting = [taint for taint in node.taints if taint.key in startup_keys]
         starting += [] if node.ready else [_NOT_READY]
@@ -93,7 +121,7 @@ class HoldJudge:
         for shape, pod in self._pod_by_shape.items():
             if (
                 any(rule.tolerates(taint) for rule in shape.tolerations for taint in starting)
-                and untolerated([CORDON_TAINT], shape.tolerations)
+                and untolerated([barrier], shape.tolerations)
                 and _admits(node, lasting, shape)
             ):
                 return pod
@@ -146,9 +174,9 @@ class HoldJudge:
             for pod in pods
         )
 
-    def _lacks_daemons(self, node: Node) -> bool:
+    def _lacks_daemons(self, node: Node, taints: Sequence[Taint]) -> bool:
         """Whether a daemon has yet to land that the hold's taint would keep off."""
-        expected = sum(_admits(node, node.taints, pod.shape) for pod in self._cluster.daemons)
+        expected = sum(_admits(node, taints, pod.shape) for pod in self._cluster.daemons)
         landed = sum(pod.owner_kind == "DaemonSet" for pod in self._cluster.pods_on(node.name))
         return landed < expected
 
@@ -163,6 +191,10 @@ class HoldJudge:
         if not any(any(_required_selectors(shape)) for shape in shapes):
             return {}
         return {key: _distinct(self._reserved.get(key, ())) for key in self._awaited}
+
+
+def _hold_taint(claim: Claim) -> Taint:
+    return Taint(HOLD_TAINT_KEY, NO_SCHEDULE, claim.short_id)
 
 
 def _admits(node: Node, taints: Iterable[Taint], shape: PodShape) -> bool:

@@ -59,7 +59,9 @@ def advance_holds(
     with report.isolating("read the pods of guided nodes"):
         judge = HoldJudge(read(), state.ledger.claims.values(), state.now)
         decisions = {
-            node.name: judge.decide(claim, state.pool_of(claim), node, hold.stage)
+            node.name: judge.decide(
+                claim, state.pool_of(claim), node, hold.stage, may_taint_early=state.is_quick
+            )
             for claim, node, hold in holds
         }
         is_all_guided = not judge.has_unguided_pods
@@ -95,7 +97,7 @@ def _why_due(state: PassState, claim: Claim | None, node: Node, hold: Hold) -> s
         return "guided placement is off for it"
     if not hold.is_intact:
         return "someone has removed one of its marks"
-    if state.now >= hold.until:
+    if state.now >= hold.until or (claim.ready_at and state.now >= claim.ready_at + LONGEST_HOLD):
         return "its time is up"
     is_leaving = claim.state is State.DRAINING and DISRUPTED in node.taints
     return "it is being drained" if is_leaving else ""
@@ -108,8 +110,8 @@ def _carry_out(state: PassState, report: PassReport, decisions: Mapping[str, Dec
         actions, hold = state.runtime.actions, None
         with report.isolating(f"open node {node.name} to pods"):
             try:
-                if decision.step is Step.TAINT and claim and claim.ready_at:
-                    until = claim.ready_at + LONGEST_HOLD
+                if decision.step is Step.TAINT and claim and node.hold:
+                    until = claim.ready_at + LONGEST_HOLD if claim.ready_at else node.hold.until
                     if await call(partial(actions.keep_for_pods, node, claim.short_id, until)):
                         hold = Hold(Stage.TAINT, until)
                 else:
