@@ -50,6 +50,13 @@ def test_basic(example):
     assert [launch["ephemeralGiB"] for launch in hosts(plan, "reindex")] == [256]
 
 
+def test_commitments(example):
+    plan = example("commitments")
+    types = [launch["instanceType"] for launch in plan["launches"]]
+    on_r6i = [launch for launch in plan["launches"] if launch["instanceType"].startswith("r6i.")]
+    assert (plan["unplaced"], types.count("m5.2xlarge"), sum(map(vcpus, on_r6i))) == ([], 3, 16)
+
+
 def test_buffers(planned):
     monday, sunday = (
         planned(None, "-f", EXAMPLES / "buffers", "--now", f"2026-08-0{day}T12:00:00Z")
