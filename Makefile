@@ -36,6 +36,9 @@ bench: .venv/.dev ## Run the benchmarks
 	$(BIN)/python -m benchmarks.reading
 	$(BIN)/python -m benchmarks.latency --parts steady burst never-quiet
 	$(BIN)/python -m benchmarks.churn
+	$(BIN)/python -m benchmarks.consolidation --guided --real-scheduler
+	$(BIN)/python -m benchmarks.hold_wait
+	$(BIN)/python -m benchmarks.savings
 	$(BIN)/python -m benchmarks.cost
 	$(BIN)/python -m benchmarks.cold_start
 

@@ -95,7 +95,9 @@ class CapacityBufferSpec(Section):
         None, description="Pods, as a percentage of the workload's replicas, rounded up."
     )
     limits: dict[LabelKey, Quantity] = Field(
-        {}, description="The most that the pods may request together. Alone, it is filled."
+        {},
+        description="The most that the pods may request together. Without `replicas` or "
+        "`percentage`, room is kept for as many pods as that allows.",
     )
     replicas: Annotated[int, Field(ge=0, le=MAX_BUFFER_PODS), NUMBER] | None = Field(
         None,

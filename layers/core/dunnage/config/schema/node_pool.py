@@ -136,7 +136,9 @@ class TemplateSpec(Section):
         "720h", validate_default=True, description="The age at which a node is replaced."
     )
     termination_grace_period: Duration | None = Field(
-        None, description="The longest drain, after which pods are deleted whatever protects them."
+        None,
+        description="The longest drain, after which pods are deleted whatever protects them. It "
+        "does not bound consolidation.",
     )
 
     @field_validator("taints", "startup_taints")
@@ -186,8 +188,8 @@ class NodePoolSpec(Section):
     )
     limits: PoolLimits = Field(
         default_factory=PoolLimits,
-        description="No launch passes these. Lowering one evicts nothing. `hourlyCost` and "
-        "`nodesPerZone` are *Dunnage only.*",
+        description="No launch exceeds these. Any other resource may be named too. Lowering one "
+        "evicts nothing. `hourlyCost`, `nodesPerZone` and `surge` are *Dunnage only.*",
     )
     disruption: Disruption = Field(
         default_factory=Disruption,
