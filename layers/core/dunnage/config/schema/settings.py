@@ -26,7 +26,7 @@ class SettingsSpec(Section):
         description="Dollars an hour that each node costs besides EC2, such as a licence.",
     )
     mode: Literal["Active", "Shadow"] = Field(
-        "Active", description="`Shadow` plans and logs, but changes nothing."
+        "Active", description="`Shadow` plans and logs, and only finishes what was under way."
     )
     reserved_enis: Natural = Field(
         _DEFAULT.reserved_enis,
@@ -44,8 +44,8 @@ class SettingsSpec(Section):
     )
     minimum_saving: Share = Field(
         _DEFAULT.minimum_saving,
-        description="The share of the cost of the nodes it removes that a consolidation must "
-        "save; 0.1 is 10%.",
+        description="The least that a consolidation must save, as a share of the removed nodes' "
+        "cost; 0.1 is 10%.",
     )
     placement: Literal["Scheduler", "Guided"] = Field(
         "Scheduler",
@@ -53,7 +53,9 @@ class SettingsSpec(Section):
         "a toleration to them. `Scheduler` never changes a pod.",
     )
     preferences: Literal["Respect", "Ignore"] = Field(
-        "Respect", description="With `Ignore`, a pod's preferred rules buy no node."
+        "Respect",
+        description="With `Ignore`, no node is bought or kept to meet a pod's preferred affinity "
+        "or spread.",
     )
     rebalance: Literal["Replace", "Ignore"] = Field(
         "Replace", description="Whether to replace a spot node when EC2 recommends a rebalance."
