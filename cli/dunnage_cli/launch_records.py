@@ -21,6 +21,7 @@ from dunnage.model.situation import Situation
 from dunnage.model.supply import ClassSupply
 from dunnage_cli.inputs.files import Found
 from dunnage_cli.terminal import counted
+from dunnage_cli.versions.documents import subject_of
 
 ANNOTATION = "dunnage/launched-with"
 _IMAGE, _SUBNET, _GROUPS = "amiSelectorTerms", "subnetSelectorTerms", "securityGroupSelectorTerms"
@@ -51,17 +52,15 @@ class LaunchRecord(msgspec.Struct, frozen=True, rename="camel"):
 
 def without_user_data(document: Document) -> dict[str, Any]:
     """Returns a document of the configuration as a snapshot saves it."""
-    spec = document.get("spec") or {}
+    if not (spec := document.get("spec")):
+        return dict(document)
     return {**document, "spec": {name: part for name, part in spec.items() if name != "userData"}}
 
 
 def configuration_digest(documents: Iterable[Document]) -> str:
-    """Returns a digest of the documents' specs, whatever their order and user data."""
-    specs = {
-        f"{document['kind']}/{document['metadata']['name']}": without_user_data(document)["spec"]
-        for document in documents
-    }
-    return digest(specs)
+    """Returns a digest of what the documents say, whatever their order and user data."""
+    saved = map(without_user_data, documents)
+    return digest({subject_of(one): one.get("spec") or one.get("template") for one in saved})
 
 
 def launch_records(situation: Situation, documents: Sequence[Document]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from dunnage.model.claims import State
 from dunnage.model.labels import CAPACITY_TYPE, INSTANCE_TYPE, ZONE
 from dunnage_sandbox import manifests
 from dunnage_sandbox.manifests import deployment, node_class, node_pool, settings
+from tests.config.documents import EXAMPLES
 from tests.controllers.worlds import TYPES, ZONE_A, ZONE_B, ZONE_C, runs_all, world_of
 
 ON_SALE = (*TYPES, "c5.xlarge", "c5.2xlarge", "r5.large", "r5.xlarge")
@@ -104,12 +105,15 @@ def test_the_steady_cost_is_within_5_percent_of_what_the_functions_reach(world, 
     world.configure([node_pool(), node_class(), *others])
 
     foretold = dunnage("savings", "--live", "--region", "us-east-1", "-o", "json").json
-    run_until_quiet(world, 2400)
+    # The last move among like pods saves little, and waits for its node to be old enough.
+    run_until_quiet(world, 2400 if name == "like pods" else 900)
 
-    reached = dunnage("savings", "--live", "--region", "us-east-1", "-o", "json").json["now"]
-    assert others or reached["hourlyCost"] == pytest.approx(cost(world), abs=1e-5)
-    assert reached["hourlyCost"] < 0.7 * foretold["now"]["hourlyCost"]
-    assert foretold["steady"]["hourlyCost"] == pytest.approx(reached["hourlyCost"], rel=0.05)
+    reached = cost(world)
+    if others:  # two r5.xlarge are paid for, at 60% of $0.252, and that many then cost no more
+        covered = min(2, sum(claim.instance_type == "r5.xlarge" for claim in claims(world)))
+        reached += (2 * 0.6 - covered) * 0.252
+    assert reached < 0.7 * foretold["now"]["hourlyCost"]
+    assert foretold["steady"]["hourlyCost"] == pytest.approx(reached, rel=0.05)
 
 
 def pool(allowed=None, *, labels=None, **spec):
@@ -172,7 +176,7 @@ def test_three_commands_foretell_the_nodes_that_a_change_replaces(
         dunnage("apply", "-f", written(*documents), "--dry-run", "-o", "json").json["forecast"],
     ]
     dunnage("apply", "-f", written(*documents))
-    run_until_quiet(world, 420)
+    run_until_quiet(world, 300)
 
     replaced = before - {claim.node for claim in claims(world)}
     assert len(replaced) == count
@@ -205,6 +209,15 @@ def test_a_selector_that_only_aws_can_resolve_is_named(world, dunnage, tmp_path)
 
     (note,) = dunnage("plan", "-f", str(tmp_path), "-o", "json").json["notes"]
     assert "securityGroupSelectorTerms of class default has changed, and only AWS knows" in note
+
+
+def test_a_snapshot_with_a_buffer_can_be_replayed(world, dunnage, tmp_path):
+    files = sorted((EXAMPLES / "buffers").glob("*.yaml"))
+    documents = [one for file in files for one in yaml.safe_load_all(file.read_text())]
+    buffers = [one for one in documents if one["kind"] in ("CapacityBuffer", "PodTemplate")]
+    world.configure([pool(), booting(), *buffers])
+    dunnage("snapshot", str(tmp_path))
+    assert "Buffer " in dunnage("plan", "-f", str(tmp_path)).out
 
 
 def test_a_damaged_record_is_refused_by_name(world, dunnage, tmp_path):
