@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -72,3 +73,9 @@ def imports_of(file):
             yield from ((node.module, alias.name) for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from ((alias.name, "") for alias in node.names)
+
+
+def test_a_new_module_in_a_package_that_was_released_as_a_module_acts_like_any_other():
+    module = import_module("dunnage.planning.provisioning.packing.strategies")
+    assert not hasattr(module, "no_such_name")
+    assert "PackingStrategy" in module.__all__

@@ -53,7 +53,9 @@ class _CompletingLoader(SourceFileLoader):
 
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        vars(module)["__getattr__"] = partial(_released, module.__name__)
+        # It has not moved with its package, though a released module may have had that name.
+        current = MODULES.get(module.__name__, module.__name__)
+        vars(module)["__getattr__"] = partial(_released, module.__name__, current)
         if "__all__" in vars(module):
             vars(module)["__all__"] = [*module.__all__, *_names_moved_from(module.__name__)]
         for key, members in MEMBERS:
@@ -67,16 +69,16 @@ class _ForwardingLoader(SourceFileLoader):
     """Loads a module that has moved, as an empty one that looks each name up on demand."""
 
     def exec_module(self, module: ModuleType) -> None:
-        import_module(current_module(module.__name__))
-        vars(module)["__getattr__"] = partial(_released, module.__name__)
+        current = import_module(current_module(module.__name__)).__name__
+        vars(module)["__getattr__"] = partial(_released, module.__name__, current)
 
 
 @cache
-def _released(module: str, name: str) -> Any:
+def _released(module: str, current: str, name: str) -> Any:
     if name == "__all__":
-        return _public_names(module)
+        return _public_names(module, current)
     key = f"{module}:{name}"
-    target = NAMES.get(key, f"{current_module(module)}:{name}")
+    target = NAMES.get(key, f"{current}:{name}")
     if target != key and not name.startswith("__"):
         member = resolve_name(target)
         # A submodule is left to the import system, which asks for it by its released path.
@@ -85,9 +87,9 @@ def _released(module: str, name: str) -> Any:
     raise AttributeError(f"module {module!r} has no attribute {name!r}")
 
 
-def _public_names(module: str) -> list[str]:
+def _public_names(module: str, current: str) -> list[str]:
     """Returns what `from module import *` gives: today's public names and the released ones."""
-    members = vars(import_module(current_module(module)))
+    members = vars(import_module(current))
     names = {name for name, member in members.items() if not isinstance(member, ModuleType)}
     return sorted(name for name in names.union(_names_moved_from(module)) if name[0] != "_")
 
