@@ -1,17 +1,33 @@
 """Seeded clusters, as manifests: pools, nodes, running pods, and pending pods with random rules."""
 
 from copy import deepcopy
+from datetime import datetime
 from random import Random
 
-from dunnage.model.labels import ARCH, CAPACITY_TYPE, HOSTNAME, INSTANCE_PREFIX, ZONE
+from dunnage.model.labels import ARCH, CAPACITY_TYPE, HOSTNAME, INSTANCE_PREFIX, POOL, ZONE
 from dunnage.model.resources import NVIDIA_GPU, STORAGE
 from dunnage_sandbox import manifests as m
+from tests.control_plane.random_volumes import (
+    DELETED_AT,
+    ZONES,
+    RandomVolumes,
+    attachment_limit,
+    thing,
+)
+from tests.control_plane.rig.pinning import is_meant_for
+from tests.control_plane.rig.scheduling import NOT_READY
 
 NAMESPACES = {"shop": {"tier": "front"}, "batch": {"tier": "back"}}
+NOW = datetime.fromisoformat(DELETED_AT)
+# Each launch of a pool that has one of these requirements must choose the label's value.
+OPEN_LABELS = [
+    {"key": "team", "operator": "Exists"},
+    {"key": "team", "operator": "NotIn", "values": ["red"]},
+    {"key": "shard", "operator": "Gt", "values": ["2"]},
+]
 
-_ZONES = ["us-east-1a", "us-east-1b", "us-east-1c"]
 _VALUES = {
-    ZONE: _ZONES,
+    ZONE: ZONES,
     ARCH: ["amd64", "arm64"],
     CAPACITY_TYPE: ["on-demand", "spot"],
     f"{INSTANCE_PREFIX}category": ["c", "m", "r"],
@@ -19,7 +35,6 @@ _VALUES = {
 }
 _TOPOLOGIES = [ZONE, ZONE, ZONE, HOSTNAME, HOSTNAME, CAPACITY_TYPE, "rack"]
 _TAINT = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
-_EBS = "ebs.csi.aws.com"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
@@ -29,23 +44,32 @@ def random_cluster(seed):
     return _Dice(seed).cluster()
 
 
-def _thing(api, kind, name, namespace=None, **fields):
-    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
-    return {"apiVersion": api, "kind": kind, "metadata": metadata, **fields}
+def _name(manifest):
+    return manifest["metadata"]["name"]
 
 
 class _Dice(Random):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.placement = "Guided" if seed % 2 else "Scheduler"
+
     def cluster(self):
         self.apps = [f"app-{number}" for number in range(self.randint(3, 6))]
         self.homes = {app: self.choice(["shop", "shop", "batch"]) for app in self.apps}
-        self.storage = []
+        self.open_labels = self.sample(OPEN_LABELS, self.chance(0.5))
         nodes = [self.node(f"old-{number}") for number in range(self.choice([0, 0, 2, 3, 5]))]
-        running = [pod for node in nodes for pod in self.residents(node["metadata"]["name"])]
-        pending = [pod for app in self.apps for pod in self.replicas(app)]
+        running = [pod for node in nodes for pod in self.residents(_name(node))]
+        volumes, pending = RandomVolumes(self, list(map(_name, nodes))), []
+        for app in self.apps:
+            replicas = list(self.replicas(app))
+            volumes.add_to([p for p in running if p["metadata"]["labels"]["app"] == app], replicas)
+            pending += replicas
         self.shuffle(pending)
-        limits = [self.attachment_limit(node["metadata"]["name"]) for node in nodes]
-        objects = [*nodes, *limits, *self.daemon_sets(), *self.storage, *running, *pending]
-        return [*self.pools(), m.node_class()], objects
+        limits = [attachment_limit(_name(node), self.randint(1, 2)) for node in nodes]
+        daemon_sets = list(self.daemon_sets())
+        daemons = [pod for owner in daemon_sets for pod in self.daemon_pods(owner, nodes)]
+        objects = [*nodes, *limits, *daemon_sets, *volumes.objects, *running, *daemons, *pending]
+        return [*self.pools(), m.node_class(), m.settings(placement=self.placement)], objects
 
     def chance(self, share):
         return self.random() < share
@@ -54,23 +78,26 @@ class _Dice(Random):
         return sorted(self.sample(values, self.randint(1, len(values))))
 
     def pools(self):
-        yield self.pool("main", _VALUES | {ZONE: self.choice([_ZONES, _ZONES, _ZONES[1:]])})
+        yield self.pool("main", _VALUES | {ZONE: ZONES[1:] if self.chance(0.2) else ZONES})
         if self.chance(0.5):
             allowed = {key: self.some(values) for key, values in _VALUES.items()}
             if self.chance(0.5):
                 del allowed["rack"]
             yield self.pool("other", allowed, taints=[_TAINT] * self.chance(0.5))
-        if self.chance(0.7):
+        if self.chance(0.85):
             gpus = _VALUES | {f"{INSTANCE_PREFIX}category": ["g"]}
             yield self.pool("gpu", gpus, taints=[{"key": NVIDIA_GPU, "effect": "NoSchedule"}])
 
     def pool(self, name, allowed, **node):
         spec = {"weight": self.randint(1, 3)}
-        if self.chance(0.15):
+        if self.chance(0.12):
             spec["limits"] = {"nodes": str(self.randint(2, 6))}
         if self.chance(0.4):
             allowed = allowed | {f"{INSTANCE_PREFIX}cpu": ["2", "4", "8"]}
-        return m.node_pool(name, allowed=allowed, node=node, **spec)
+        pool = m.node_pool(name, allowed=allowed, node=node, **spec)
+        if name == "main" or self.chance(0.5):
+            pool["spec"]["template"]["spec"]["requirements"] += self.open_labels
+        return pool
 
     def node(self, name):
         cores = self.choice([2, 4, 8])
@@ -78,25 +105,60 @@ class _Dice(Random):
         ready = {"type": "Ready", "status": "True"}
         spec = {"taints": [_TAINT] * self.chance(0.15), "unschedulable": self.chance(0.1)}
         status = {"capacity": room, "allocatable": room, "conditions": [ready]}
-        node = _thing("v1", "Node", name, spec=spec, status=status)
+        node = thing("v1", "Node", name, spec=spec, status=status)
         drawn = {key: self.choice(values) for key, values in _VALUES.items()}
         if self.chance(0.3):
             del drawn["rack"]
+        if self.chance(0.3):
+            drawn |= {"team": self.choice(["red", "blue"]), "shard": self.choice(["1", "5"])}
         node["metadata"]["labels"] = drawn | {HOSTNAME: name}
+        state = self.choices(["settled", "starting", "draining", "deleted"], [12, 3, 3, 1])[0]
+        if state in ("starting", "draining"):
+            node["metadata"]["labels"][POOL] = "main"
+        if state in ("draining", "deleted"):
+            node["metadata"]["deletionTimestamp"] = DELETED_AT
+        if state == "starting":
+            node["metadata"]["creationTimestamp"] = NOW.isoformat()
+            spec["taints"].append({"key": NOT_READY, "effect": "NoSchedule"})
         return node
-
-    def attachment_limit(self, node):
-        driver = {"name": _EBS, "nodeID": node, "allocatable": {"count": self.randint(1, 2)}}
-        return _thing("storage.k8s.io/v1", "CSINode", node, spec={"drivers": [driver]})
 
     def daemon_sets(self):
         for number in range(self.randint(0, 3)):
-            spec = {"tolerations": [{"operator": "Exists"}] * self.chance(0.6)}
-            if self.chance(0.4):
+            name, spec = (
+                f"agent-{number}",
+                {"tolerations": [{"operator": "Exists"}] * self.chance(0.6)},
+            )
+            if is_selective := self.chance(0.5):
                 spec["nodeSelector"] = self.node_selector()
-            daemon = m.daemon_set(f"agent-{number}", cpu=self.choice(["50m", "300m"]), **spec)
+            if is_selective and self.chance(0.25):
+                apart = {"matchLabels": {"app": self.choice(self.apps)}}
+                term = {"topologyKey": HOSTNAME, "labelSelector": apart}
+                spec["affinity"] = {"podAntiAffinity": {_REQUIRED: [term]}}
+            daemon = m.daemon_set(name, cpu=self.choice(["50m", "300m", "600m"]), **spec)
             daemon["metadata"]["namespace"] = "shop"
+            if is_selective and number == 0 and self.chance(0.4):
+                self.host_port(name, daemon["spec"]["template"]["spec"])
             yield daemon
+
+    def daemon_pods(self, daemon_set, nodes):
+        """Its pod for each node that it is meant for. Half of them have not been bound yet."""
+        template = daemon_set["spec"]["template"]
+        owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": _name(daemon_set)}
+        for node in nodes:
+            if not is_meant_for(daemon_set, node):
+                continue
+            spec = deepcopy(template["spec"])
+            here = {"key": "metadata.name", "operator": "In", "values": [_name(node)]}
+            required = {_REQUIRED: {"nodeSelectorTerms": [{"matchFields": [here]}]}}
+            spec.setdefault("affinity", {})["nodeAffinity"] = required
+            if self.chance(0.5):
+                spec["nodeName"] = _name(node)
+            pod = thing("v1", "Pod", f"{_name(daemon_set)}-{_name(node)}", "shop", spec=spec)
+            pod["metadata"] |= {
+                "labels": template["metadata"]["labels"],
+                "ownerReferences": [owner | {"uid": owner["name"], "controller": True}],
+            }
+            yield pod
 
     def residents(self, node):
         for number in range(self.randint(0, 3)):
@@ -106,10 +168,13 @@ class _Dice(Random):
                 spec["affinity"] = {"podAntiAffinity": {_REQUIRED: [self.pod_term(app)]}}
             if self.chance(0.2):
                 self.host_port(app, spec)
-            yield self.pod(f"{node}-{number}", app, spec, self.choice(["v1", "v2"]))
+            pod = self.pod(f"{node}-{number}", app, spec, self.choice(["v1", "v2"]))
+            if self.chance(0.25):
+                pod["metadata"]["deletionTimestamp"] = DELETED_AT
+            yield pod
 
     def pod(self, name, app, spec, revision):
-        pod = _thing("v1", "Pod", name, self.homes[app], spec=deepcopy(spec))
+        pod = thing("v1", "Pod", name, self.homes[app], spec=deepcopy(spec))
         pod["metadata"]["labels"] = {"app": app, "revision": revision}
         return pod
 
@@ -120,20 +185,20 @@ class _Dice(Random):
         for share, rule in (
             (0.3, self.more_requests),
             (0.3, self.node_rule),
+            (0.3 * len(self.open_labels), self.open_label_rule),
             (0.3, self.toleration),
             (0.45, self.spread),
-            (0.2, self.pod_affinity),
-            (0.25, self.pod_anti_affinity),
+            (0.15, self.pod_affinity),
+            (0.2, self.pod_anti_affinity),
             (0.2, self.preference),
             (0.15, self.host_port),
         ):
             if self.chance(share):
                 rule(app, spec)
-        volume = self.choices([None, self.bound_volume, self.volume_to_make], [8, 1, 1])[0]
         for number in range(self.randint(1, 7)):
             pod = self.pod(f"{app}-{number}", app, spec, "v2")
-            if volume:
-                volume(pod)
+            if number and self.chance(0.03):
+                pod["metadata"]["deletionTimestamp"] = DELETED_AT
             yield pod
 
     def more_requests(self, app, spec):
@@ -171,18 +236,39 @@ class _Dice(Random):
             spec["nodeSelector"] = self.node_selector()
         else:
             terms = [self.node_term() for _ in range(self.randint(1, 2))]
+            terms += [{}] * self.chance(0.25)
             spec["affinity"]["nodeAffinity"] = {_REQUIRED: {"nodeSelectorTerms": terms}}
+
+    def open_label_rule(self, _, spec):
+        (key,) = (requirement["key"] for requirement in self.open_labels)
+        values = ["blue", "blue", "green", "red"] if key == "team" else ["1", "3", "5", "8"]
+        expression = self.choice(
+            [
+                {"operator": "In", "values": self.some(sorted(set(values)))},
+                {"operator": "NotIn", "values": [self.choice(values)]},
+                {"operator": "Gt", "values": ["4"]} if key == "shard" else {"operator": "Exists"},
+            ]
+        )
+        terms = [{"matchExpressions": [{"key": key, **expression}]}]
+        spec["affinity"]["nodeAffinity"] = {_REQUIRED: {"nodeSelectorTerms": terms}}
 
     def toleration(self, _, spec):
         spec["tolerations"].append(_TAINT)
 
     def selector(self, app):
-        """Mostly of the pod's own kind."""
+        """Mostly of the pod's own kind. Some are missing or empty, and some select daemons too."""
         apps = self.choice([[app], [app], [app], [self.choice(self.apps)], self.some(self.apps)])
-        return {"matchExpressions": [{"key": "app", "operator": "In", "values": apps}]}
+        if self.chance(0.12):
+            return self.choice([{}, {"labelSelector": {}}])
+        apps = apps + ["agent-0"] * self.chance(0.1)
+        expression = {"key": "app", "operator": "In", "values": apps}
+        return {"labelSelector": {"matchExpressions": [expression]}}
+
+    def topologies(self):
+        return _TOPOLOGIES + [requirement["key"] for requirement in self.open_labels]
 
     def spread(self, app, spec):
-        keys = sorted(set(self.sample(_TOPOLOGIES, self.choice([1, 1, 2]))))
+        keys = sorted(set(self.sample(self.topologies(), self.choice([1, 1, 2]))))
         rare = {
             "minDomains": self.randint(2, 3),
             "matchLabelKeys": ["revision"],
@@ -194,11 +280,14 @@ class _Dice(Random):
                 "topologyKey": key,
                 "maxSkew": self.choice([1, 1, 2]),
                 "whenUnsatisfiable": "DoNotSchedule",
-                "labelSelector": self.selector(app),
+                **self.selector(app),
                 **{name: value for name, value in rare.items() if self.chance(0.2)},
             }
             for key in keys
         ]
+        for spread in spec["topologySpreadConstraints"]:
+            if "labelSelector" not in spread:  # the API server would refuse these keys
+                spread.pop("matchLabelKeys", None)
 
     def pod_term(self, app):
         scope = self.choice(
@@ -210,8 +299,8 @@ class _Dice(Random):
                 {"namespaceSelector": {"matchLabels": NAMESPACES["shop"]}},
             ]
         )
-        key = self.choice([HOSTNAME, HOSTNAME, ZONE, self.choice(_TOPOLOGIES)])
-        return {"topologyKey": key, "labelSelector": self.selector(app), **scope}
+        key = self.choice([HOSTNAME, HOSTNAME, ZONE, self.choice(self.topologies())])
+        return {"topologyKey": key, **self.selector(app), **scope}
 
     def pod_affinity(self, app, spec):
         spec["affinity"]["podAffinity"] = {_REQUIRED: [self.pod_term(app)]}
@@ -229,34 +318,3 @@ class _Dice(Random):
     def host_port(self, _, spec):
         port = {"containerPort": 80, "hostPort": self.choice([80, 443])}
         spec["containers"][0]["ports"] = [port | {"protocol": self.choice(["TCP", "TCP", "UDP"])}]
-
-    def claim(self, pod, **spec):
-        name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
-        pod["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
-        spec |= {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-        self.storage.append(_thing("v1", "PersistentVolumeClaim", name, namespace, spec=spec))
-        return self.storage[-1]
-
-    def bound_volume(self, pod):
-        name = pod["metadata"]["name"]
-        claim = self.claim(pod, volumeName=name)
-        claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
-        zone = {"key": ZONE, "operator": "In", "values": [self.choice(_ZONES)]}
-        spec = {
-            "accessModes": ["ReadWriteOnce"],
-            "capacity": {"storage": "1Gi"},
-            "csi": {"driver": _EBS, "volumeHandle": f"vol-{name}"},
-            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [zone]}]}},
-        }
-        self.storage.append(_thing("v1", "PersistentVolume", name, spec=spec))
-
-    def volume_to_make(self, pod):
-        name = pod["metadata"]["name"]
-        self.claim(pod, storageClassName=name)
-        zones = {"matchLabelExpressions": [{"key": ZONE, "values": self.some(_ZONES)}]}
-        fields = {
-            "provisioner": _EBS,
-            "volumeBindingMode": "WaitForFirstConsumer",
-            "allowedTopologies": [zones],
-        }
-        self.storage.append(_thing("storage.k8s.io/v1", "StorageClass", name, **fields))

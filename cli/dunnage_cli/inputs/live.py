@@ -29,6 +29,7 @@ _ANNOTATIONS = _only(
     IMAGE_SIZE,
     MIRROR,
     "deprecated.daemonset.template.generation",
+    "pv.kubernetes.io/bind-completed",
     "storageclass.kubernetes.io/is-default-class",
     "volume.beta.kubernetes.io/storage-class",
     "volume.kubernetes.io/selected-node",
@@ -39,7 +40,11 @@ _METADATA = _only(
     annotations=_ANNOTATIONS,
 )
 _CONDITIONS = _only("type", "status", "reason", "lastTransitionTime")
-_CLAIM = _only(metadata=_METADATA, spec=_only("volumeName", "storageClassName"))
+_CLAIM = _only(
+    metadata=_METADATA,
+    spec=_only("volumeName", "storageClassName", "accessModes"),
+    status=_only("phase"),
+)
 _CONTAINER = _only("name", "image", "resources", "ports", "restartPolicy")
 _CONTAINER_STATUS = _only(
     "name", "resources", "allocatedResources", state=_only(terminated=_only("finishedAt"))

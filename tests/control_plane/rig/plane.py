@@ -6,8 +6,8 @@ import os
 import secrets
 import socket
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.control_plane.rig.api import Api, ApiError, wait_for
+from tests.control_plane.rig.api import Api, ApiError, Json, collection_of, wait_for
 from tests.control_plane.rig.programs import programs
 
 _ADMIN = "admin"
@@ -111,16 +111,24 @@ class ControlPlane:
     def reset(self) -> None:
         """Forgets nodes and workloads. Deleting in etcd costs a fraction of asking the API server,
         but watchers may miss part of so large a change: run no scheduler across it."""
-        etcd = HTTPConnection("127.0.0.1", self._etcd_port)
-        for resource in _RESETTABLE:
-            # "0" is the character after "/".
-            span = {"key": f"/registry/{resource}/", "range_end": f"/registry/{resource}0"}
-            body = {name: base64.b64encode(key.encode()).decode() for name, key in span.items()}
-            etcd.request("POST", "/v3/kv/deleterange", json.dumps(body))
-            etcd.getresponse().read()
-        etcd.close()
+        # "0" is the character after "/".
+        self._delete_in_etcd(
+            {"key": f"/registry/{resource}/", "range_end": f"/registry/{resource}0"}
+            for resource in _RESETTABLE
+        )
         cached = [f"/api/v1/{kind}?resourceVersion=0&limit=1" for kind in ("pods", "nodes")]
         wait_for(lambda: not any(self.api.get(path)["items"] for path in cached), "an empty cache")
+
+    def erase(self, things: Iterable[Json]) -> None:
+        """Deletes objects in etcd, whatever their finalizers. One by one, so watchers see all."""
+        self._delete_in_etcd({"key": _etcd_key(thing)} for thing in things)
+
+    def _delete_in_etcd(self, spans: Iterable[dict[str, str]]) -> None:
+        with closing(HTTPConnection("127.0.0.1", self._etcd_port)) as etcd:
+            for span in spans:
+                body = {name: base64.b64encode(key.encode()).decode() for name, key in span.items()}
+                etcd.request("POST", "/v3/kv/deleterange", json.dumps(body).encode())
+                etcd.getresponse().read()
 
     def _etcd(self, peer_port: int) -> AbstractContextManager[subprocess.Popen[bytes]]:
         client, peer = f"http://127.0.0.1:{self._etcd_port}", f"http://127.0.0.1:{peer_port}"
@@ -215,6 +223,12 @@ class ControlPlane:
         finally:
             process.kill()
             process.wait()
+
+
+def _etcd_key(thing: Json) -> str:
+    resource = "minions" if thing["kind"] == "Node" else collection_of(thing).rpartition("/")[2]
+    path = (resource, thing["metadata"].get("namespace"), thing["metadata"]["name"])
+    return f"/registry/{'/'.join(filter(None, path))}"
 
 
 def _free_ports(count: int) -> list[int]:

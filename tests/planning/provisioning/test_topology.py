@@ -164,3 +164,27 @@ def test_a_pod_with_a_choice_of_zones_leaves_others_the_ones_they_need(rules, al
     plan = planned([in_zones(f"db-{n}", 3 - n, *zones, **rules) for n, zones in enumerate(allowed)])
     zone_of = {one.name: launch.zone for launch in plan.launches for one in launch.pods}
     assert [zone_of.get(f"db-{n}") for n in range(3)] == expected
+
+
+def test_a_placement_on_an_old_node_does_not_rest_on_pods_that_get_no_node():
+    nodes = [b.node(zone, zone=zone, pool=None, cordoned=zone != ZONE_A) for zone in b.ZONES]
+    plan = planned(with_spread(6), nodes=nodes, pools=[b.pool(nodes=1)])
+    assert (len(plan.placed), [len(launch.pods) for launch in plan.launches]) == (1, [1])
+
+
+@pytest.mark.parametrize(("min_domains", "placed"), [(1, 1), (2, 0)])
+def test_with_too_few_nodes_a_hostname_spread_is_measured_from_zero(min_domains, placed):
+    pods = [b.pod("old", app="web", node="node-1"), *with_spread(1, HOSTNAME, min_domains=min_domains)]
+    assert len(planned(pods, nodes=[b.node()]).placed) == placed
+
+
+def test_affinity_follows_a_pod_to_any_value_of_a_label_that_the_pool_leaves_open():
+    old = b.pod("db", "3900m", app="db", node="node-1")
+    pool, node = b.pool("default", ("rack", "In", "r1", "r2")), b.node(labels={"rack": "r2"})
+    plan = planned([old, *with_affinity(1, "rack", other="db")], nodes=[node], pools=[pool])
+    assert pods_by(plan, "rack") == {"r2": 1}
+
+
+def test_a_label_that_the_pool_may_leave_off_is_set_for_a_spread_over_it():
+    plan = planned(with_spread(1, "team"), pools=[b.pool("default", ("team", "NotIn", "red"))])
+    assert pods_by(plan, "team") == {"any": 1}

@@ -138,10 +138,14 @@ class PodParser:
         node = spec.get("nodeName")
         selected_node = None
         volume_claims: tuple[tuple[str, str], ...] = ()
+        exclusive_claims: tuple[str, ...] = ()
+        zoneless_claims: tuple[str, ...] = ()
         if volumes and self._volumes:
             shape = self._add_volumes(shape, self._volumes().needs(namespace, name, volumes))
             volume_claims = self._volumes().attached_claims(namespace, volumes)
+            exclusive_claims = self._volumes().exclusive_claims(namespace, volumes)
             if not node:
+                zoneless_claims = self._volumes().zoneless_claims(namespace, volumes)
                 selected_node = self._volumes().selected_node(namespace, name, volumes)
         if self._offline:
             pending = not node and wants_a_node(metadata, spec, status)
@@ -181,6 +185,8 @@ class PodParser:
             times_reserved=len(reserved_nodes),
             volume_claims=volume_claims,
             owner_name=intern(owner[1]),
+            exclusive_claims=exclusive_claims,
+            zoneless_claims=zoneless_claims,
         )
         if owner[0] == "DaemonSet":
             newest = self.daemon_pods.get((namespace, owner[1]))

@@ -1,7 +1,7 @@
 """Works out where a pod's volumes let it run, and how many attachments they take."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ _DRIVERS = {"kubernetes.io/aws-ebs": EBS_DRIVER, "kubernetes.io/no-provisioner":
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _OLD_CLASS_NAME = "volume.beta.kubernetes.io/storage-class"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 
 
 class VolumeConstraints(NamedTuple):
@@ -51,6 +52,9 @@ class VolumeClaim(NamedTuple):
     storage_class: str | None = None  # None for the default class
     node: str = ""  # chosen by the scheduler while the volume is being made
     deleting: bool = False
+    lost: bool = False  # its volume has gone, or is bound to another claim
+    awaits_binding: bool = False  # it names a volume that it has not been given
+    access_modes: tuple[str, ...] = ()
 
 
 def claim_from(found: Json) -> VolumeClaim:
@@ -58,11 +62,19 @@ def claim_from(found: Json) -> VolumeClaim:
     metadata, spec = found.get("metadata", {}), found.get("spec", {})
     annotations = metadata.get("annotations", {})
     old_name = annotations.get(_OLD_CLASS_NAME)
+    phase = found.get("status", {}).get("phase")
     return VolumeClaim(
         volume=spec.get("volumeName", ""),
         storage_class=spec.get("storageClassName") if old_name is None else str(old_name),
         node=str(annotations.get(_SELECTED_NODE, "")),
         deleting="deletionTimestamp" in metadata,
+        lost=phase == "Lost",
+        awaits_binding=(
+            phase == "Pending"
+            and bool(spec.get("volumeName"))
+            and _BIND_COMPLETED not in annotations
+        ),
+        access_modes=spec.get("accessModes", ()),
     )
 
 
@@ -85,8 +97,11 @@ def _topology(topology: Json) -> Requirements:
     )
 
 
-_CLAIM_SPEC = fields({"volumeName": text, "storageClassName": text})
-CLAIM = fields({"metadata": METADATA, "spec": _CLAIM_SPEC}, required=["metadata"])
+_CLAIM_SPEC = fields({"volumeName": text, "storageClassName": text, "accessModes": TEXTS})
+CLAIM = fields(
+    {"metadata": METADATA, "spec": _CLAIM_SPEC, "status": fields({"phase": text})},
+    required=["metadata"],
+)
 _CLAIM_TEMPLATE = fields({"metadata": fields({"annotations": mapping}), "spec": _CLAIM_SPEC})
 POD_VOLUMES = list_of(
     fields(
@@ -220,13 +235,34 @@ class Volumes:
         self, namespace: str, volumes: Iterable[Json]
     ) -> tuple[tuple[str, str], ...]:
         """Returns the CSI driver and `namespace/name` of each attached claim that a pod names."""
-        names = {_claim_name("", volume) for volume in volumes if "persistentVolumeClaim" in volume}
         return tuple(
-            (driver, f"{namespace}/{name}")
-            for name in sorted(names)
-            if (CLAIM_KIND, f"{namespace}/{name}") not in self._unreadable
-            and (driver := self._need(self._claims.get((namespace, name))).driver)
+            (driver, key)
+            for key, claim in self._named(namespace, volumes)
+            if (driver := self._need(claim).driver)
         )
+
+    def exclusive_claims(self, namespace: str, volumes: Iterable[Json]) -> tuple[str, ...]:
+        """Returns the `namespace/name` of each ReadWriteOncePod claim that a pod names."""
+        claims = self._named(namespace, volumes)
+        return tuple(key for key, claim in claims if "ReadWriteOncePod" in claim.access_modes)
+
+    def zoneless_claims(self, namespace: str, volumes: Iterable[Json]) -> tuple[str, ...]:
+        """Returns the `namespace/name` of each claim whose EBS volume has yet to get a zone."""
+        return tuple(
+            key
+            for key, claim in self._named(namespace, volumes)
+            if not (claim.volume or claim.node)
+            and "ReadWriteOnce" in claim.access_modes  # offline, others may only seem to be EBS
+            and self._need(claim).driver == EBS_DRIVER
+        )
+
+    def _named(self, namespace: str, volumes: Iterable[Json]) -> Iterator[tuple[str, VolumeClaim]]:
+        """Yields the readable claims that a pod names, each once, with its `namespace/name`."""
+        names = {_claim_name("", volume) for volume in volumes if "persistentVolumeClaim" in volume}
+        for name in sorted(names):
+            key, claim = f"{namespace}/{name}", self._claims.get((namespace, name))
+            if claim and (CLAIM_KIND, key) not in self._unreadable:
+                yield key, claim
 
     def selected_node(self, namespace: str, pod: str, volumes: Iterable[Json]) -> str | None:
         """Returns the node that one of a pod's volumes is being made for, if there is one.
@@ -240,20 +276,32 @@ class Volumes:
         return None
 
     def _need(self, claim: VolumeClaim | None) -> VolumeConstraints:
-        missing = "is not in the input" if self.offline else "does not exist"
+        """Returns a claim's constraints. An unusable one still takes a running pod's attachment."""
         if claim is None:
-            return VolumeConstraints(obstacle=missing)
+            return VolumeConstraints(obstacle=self._missing)
+        need = self._volume_need(claim)
         if claim.deleting:
-            return VolumeConstraints(obstacle="is being deleted")
-        if (VOLUME_KIND, claim.volume) in self._unreadable:
-            return VolumeConstraints(
-                obstacle=f"is bound to volume {claim.volume}, which cannot be read"
-            )
+            return need._replace(obstacle="is being deleted")
+        if claim.lost:
+            return need._replace(obstacle=f"has lost its volume {claim.volume}")
+        if claim.awaits_binding:
+            return need._replace(obstacle=f"has not been bound to volume {claim.volume}")
+        return need
+
+    @property
+    def _missing(self) -> str:
+        return "is not in the input" if self.offline else "does not exist"
+
+    def _volume_need(self, claim: VolumeClaim) -> VolumeConstraints:
+        is_unreadable = (VOLUME_KIND, claim.volume) in self._unreadable
+        if claim.volume in self._volumes and not is_unreadable:
+            return self._volumes[claim.volume]
         if claim.volume:
-            unknown = VolumeConstraints(
-                obstacle=f"is bound to volume {claim.volume}, which {missing}"
+            lack = "cannot be read" if is_unreadable else self._missing
+            return VolumeConstraints(
+                driver=self._class_need(claim.storage_class).driver,
+                obstacle=f"is bound to volume {claim.volume}, which {lack}",
             )
-            return self._volumes.get(claim.volume, unknown)
         need = self._class_need(claim.storage_class)
         if claim.node:
             chosen = Requirements.from_labels({NODE_NAME: claim.node})

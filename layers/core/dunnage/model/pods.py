@@ -88,6 +88,9 @@ class Pod:
     # The CSI driver and `namespace/name` of each attached claim that other pods could mount too.
     volume_claims: tuple[tuple[str, str], ...] = ()
     owner_name: str = field(default="", compare=False)  # of its controller
+    exclusive_claims: tuple[str, ...] = ()  # `namespace/name` of each that is ReadWriteOncePod
+    # The same for each claim whose volume will be made in the zone of the first pod to mount it.
+    zoneless_claims: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:

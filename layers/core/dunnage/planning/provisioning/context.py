@@ -1,5 +1,6 @@
 """Holds what is worked out once for a situation, and only when a plan first needs it."""
 
+from collections import Counter
 from functools import cached_property
 
 from dunnage.model.pods import PodShape
@@ -37,7 +38,10 @@ class PlanningContext:
             for shape in self.shapes
             for rule in shape.spreads + shape.affinities + shape.anti_affinities
         )
-        return SelectorIndex((rule.selector for rule in rules), self.situation.cluster.namespaces)
+        cluster = self.situation.cluster
+        mounts = Counter(claim for pod in cluster.pending for claim in pod.zoneless_claims)
+        shared = sorted(claim for claim, pods in mounts.items() if pods > 1)
+        return SelectorIndex((rule.selector for rule in rules), cluster.namespaces, shared)
 
     @cached_property
     def index(self) -> OfferingIndex:

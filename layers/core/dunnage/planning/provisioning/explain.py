@@ -124,7 +124,10 @@ class Obstacles:
         ]
         named = " and ".join(
             dict.fromkeys(
-                f"{_RULES[topology_group.kind]} on {topology_group.key}" for topology_group in rules
+                f"need for the zone of the other pods that mount {topology_group.claim}"
+                if topology_group.claim
+                else f"{_RULES[topology_group.kind]} on {topology_group.key}"
+                for topology_group in rules
             )
         )
         cause = f"its {named}" if named else "the anti-affinity of other pods"
@@ -188,7 +191,7 @@ class Obstacles:
                     return f"has no node with {key} {allowed}{whose}"
         if pool.replicas is not None:
             return f"is static, and its {pool.replicas} replicas have no room for it"
-        return "runs a daemon that takes its host port, or that its anti-affinity shuns"
+        return "runs a daemon that takes its host port, or that an anti-affinity or a spread counts"
 
     def _too_large(self, group: PodGroup, offerings: Bits) -> str:
         """Returns a message that names the request which rules out the last of these offerings."""

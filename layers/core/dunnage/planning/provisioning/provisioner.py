@@ -16,6 +16,7 @@ from dunnage.model.situation import Situation
 from dunnage.planning.handover import left_to_karpenter
 from dunnage.planning.notes import standing_notes
 from dunnage.planning.provisioning.context import PlanningContext
+from dunnage.planning.provisioning.exclusive_claims import waiting_for_claims
 from dunnage.planning.provisioning.existing.daemons import crowded_out_daemons
 from dunnage.planning.provisioning.existing.nodes import ExistingNode, existing_nodes, leaving_nodes
 from dunnage.planning.provisioning.explain import left_to_others
@@ -108,9 +109,12 @@ class Provisioner:
     def _plan(self) -> Plan:
         cluster = self._situation.cluster
         leaving = (node.name for node in leaving_nodes(self._situation))
-        pods = [*cluster.pending, *self._displaced(leaving), *cluster.placeholders]
+        waiting = {unplaced.pod.key: unplaced for unplaced in waiting_for_claims(self._situation)}
+        pending = (pod for pod in cluster.pending if not (waiting and pod.key in waiting))
+        pods = [*pending, *self._displaced(leaving), *cluster.placeholders]
         replicas = list(self._missing_replicas((), ()))
         plan = self._solve((), pods, replicas, self._nodes, (), ()) if pods or replicas else Plan()
+        plan = replace(plan, unplaced=(*plan.unplaced, *waiting.values()))
         if cluster.closed_nodes:  # a review, which reads every node, reports on the daemons
             return plan
         notes = (*crowded_out_daemons(self._situation), *standing_notes(self._situation))

@@ -60,6 +60,7 @@ class Solver:
             context.selector_index,
             honour_preferences=honour_preferences and not settings.ignores_preferences,
             in_any_order=self._is_guided,
+            daemons=context.situation.cluster.daemons,
         )
         self._assignment = ExistingNodeAssignment(
             request.nodes,
@@ -86,8 +87,14 @@ class Solver:
 
         packing = self._pack(batches)
         bins, remaining = _pods_of_bins(packing)
-        rejected = self._withdraw(bins, packing.admission) if assignment.placement_order else []
-        withdrawn = {id(pod) for pod, _ in rejected}
+        rejected: list[tuple[Pod, PodGroup]] = []
+        withdrawn: set[int] = set()
+        order = assignment.placement_order
+        # A node that is left out takes its domain and its daemons along, which may affect others.
+        while order and (refused := self._withdraw(order, bins, packing.admission)):
+            rejected += refused
+            withdrawn.update(id(pod) for pod, _ in refused)
+            order = [placement for placement in order if id(placement[0]) not in withdrawn]
         placed = tuple(placement for placement in placed if id(placement.pod) not in withdrawn)
         obstacles = Obstacles(self._compatibility, packing.admission)
         unplaced = tuple(self._unplaced(obstacles, remaining, rejected))
@@ -155,19 +162,24 @@ class Solver:
         return CapAdmission(self._request.new_headroom(), self._context.options, zones)
 
     def _withdraw(
-        self, bins: dict[Bin, list[Pod]], admission: CapAdmission
+        self,
+        placement_order: Sequence[tuple[Pod, PodGroup, ExistingNode | None]],
+        bins: dict[Bin, list[Pod]],
+        admission: CapAdmission,
     ) -> list[tuple[Pod, PodGroup]]:
         """Removes and returns the pods that kube-scheduler would refuse, and shrinks their bins."""
         offering_of = {
             id(pod): bin_.grant.offering for bin_ in bins if bin_.grant for pod in bins[bin_]
         }
+        compatibility = self._compatibility
+        bought = (bin_.grant.offering for bin_ in bins if bin_.grant)
+        daemons = (
+            (offering, daemon)
+            for offering in bought
+            for daemon in compatibility.daemons.on(offering)
+        )
         rejected = list(
-            held_back(
-                self._assignment.placement_order,
-                offering_of,
-                self._topology,
-                self._compatibility.index,
-            )
+            held_back(placement_order, offering_of, self._topology, compatibility.index, daemons)
         )
         withdrawn = {id(pod) for pod, _ in rejected}
         for bin_, pods in list(bins.items()) if withdrawn else ():

@@ -21,7 +21,7 @@ from dunnage.model.taints import KARPENTER_UNREGISTERED, TRANSIENT_KEYS, Taint, 
 from dunnage.planning.allocatable import attachment_limit
 from dunnage.planning.disks import size_disk
 from dunnage.planning.provisioning.topology.selectors import Matches, SelectorIndex
-from dunnage.planning.provisioning.vectors import EBS_DRIVER, Axes, Vector
+from dunnage.planning.provisioning.vectors import EBS_DRIVER, Axes, Vector, times_within
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +63,17 @@ class ExistingNode:
             self.matches(shape.node_terms)
             and self.matches(shape.volume_terms)
             and untolerated(self.taints, shape.tolerations) is None
+        )
+
+    def expects(self, daemon: Pod, axes: Axes) -> bool:
+        """Returns whether a DaemonSet's pod has yet to be bound to the node, and would fit it."""
+        shape, owner = daemon.shape, ("DaemonSet", daemon.namespace, daemon.name)
+        ports = (port for pod in self.pods for port in pod.shape.host_ports)
+        return (
+            all((pod.owner_kind, pod.namespace, pod.owner_name) != owner for pod in self.pods)
+            and self.admits(shape)
+            and times_within(axes.need(shape), axes.zero, self.free, 1) > 0
+            and not any(port.clashes(wanted) for port in ports for wanted in shape.host_ports)
         )
 
     def joined_by(self, pods: Sequence[Pod], axes: Axes) -> "ExistingNode":
@@ -110,11 +121,12 @@ def existing_nodes(
         if claim.state is not State.READY or claim.id in as_planned
     }
     room_of = cache(lambda allocatable, limits: axes.room(allocatable, dict(limits)))
+    unlanded = _daemons_with_unbound_pods(cluster)
     for node in sorted(cluster.nodes, key=lambda node: node.name):
         if node.instance_id is None or node.instance_id not in unsettled:
             pods = _occupants(cluster, node)
             room = room_of(node.allocatable, node.attachment_limits)
-            yield ExistingNode(
+            existing = ExistingNode(
                 node.name,
                 {labels.HOSTNAME: node.name, **node.labels, labels.NODE_NAME: node.name},
                 node.taints,
@@ -123,6 +135,10 @@ def existing_nodes(
                 selector_index,
                 node.ready and not (node.cordoned or node.is_fargate or _is_shut(cluster, node)),
             )
+            if unlanded and node.name not in cluster.closed_nodes:
+                coming = [daemon for daemon in unlanded if existing.expects(daemon, axes)]
+                existing = existing.joined_by(coming, axes)
+            yield existing
     for claim in sorted(situation.claims, key=lambda claim: claim.id):
         if _is_held_for_unread_pods(situation, claim):
             continue
@@ -130,6 +146,16 @@ def existing_nodes(
             yield _awaited(situation, axes, selector_index, claim)
         elif claim.state in ARRIVING:
             yield _arriving(situation, axes, selector_index, claim)
+
+
+def _daemons_with_unbound_pods(cluster: Cluster) -> list[Pod]:
+    """Returns the daemon of each DaemonSet that has made a pod which is not on its node yet."""
+    owners = {
+        (pod.namespace, pod.owner_name)
+        for pod in (cluster.pods if cluster.daemons else ())
+        if pod.node is None and pod.owner_kind == "DaemonSet" and not pod.terminating
+    }
+    return [daemon for daemon in cluster.daemons if (daemon.namespace, daemon.name) in owners]
 
 
 def _is_shut(cluster: Cluster, node: Node) -> bool:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from dunnage.model.pods import PodShape
-from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, union
+from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest
 from dunnage.planning.provisioning.offerings.index import OfferingIndex
 from dunnage.planning.provisioning.pod_groups import PodGroup
-from dunnage.planning.provisioning.topology.constraints import Kind, PodConstraints
+from dunnage.planning.provisioning.topology.constraints import PodConstraints
 from dunnage.planning.provisioning.topology.counts import Topology
+from dunnage.planning.provisioning.topology.daemons import NewNodeDaemons
 from dunnage.planning.provisioning.topology.selectors import SelectorIndex
 from dunnage.planning.provisioning.treatment import Treatment
 
@@ -33,10 +34,7 @@ class Compatibility:
         self.index: OfferingIndex = headroom.index
         self.buyable = headroom.affordable() & ~self.index.static | replicas
         self._honour_preferences = topology.honour_preferences
-        self._daemons = [
-            (topology.counting(selector_index.matches(pod), pod.shape.host_ports), runs)
-            for pod, runs in self.index.daemons
-        ]
+        self.daemons = NewNodeDaemons(self.index, topology, selector_index)
         self._holding: dict[PodShape, Bits] = {}
         self._preferences: dict[tuple[PodShape, Treatment], tuple[Bits, ...]] = {}
         self._clear_of_daemons: dict[PodConstraints, Bits] = {}
@@ -50,24 +48,17 @@ class Compatibility:
         return holding & self.clear_of_daemons(group.constraints)
 
     def clear_of_daemons(self, constraints: PodConstraints) -> Bits:
-        """Returns the offerings with no daemon that clashes with the pod by port or affinity."""
+        """Returns the offerings with no daemon that keeps the pod off by a port or a rule."""
         if constraints not in self._clear_of_daemons:
-            forbidden = {
-                rule.topology_group
-                for rule in constraints.hostname_limits
-                if rule.topology_group.kind is not Kind.SPREAD and not rule.soft
-            }
-            clashing = (runs for counted, runs in self._daemons if forbidden.intersection(counted))
-            self._clear_of_daemons[constraints] = self.index.all & ~union(clashing)
+            clashing = self.daemons.clashing_with(constraints)
+            self._clear_of_daemons[constraints] = self.index.all & ~clashing
         return self._clear_of_daemons[constraints]
 
     def meeting_hostname_affinity(self, constraints: PodConstraints) -> Bits:
         """Returns the offerings whose daemons alone meet the pod's hostname affinities."""
         offerings = self.index.all
         for rule in constraints.hostname_affinities:
-            offerings &= union(
-                runs for counted, runs in self._daemons if rule.topology_group in counted
-            )
+            offerings &= self.daemons.counted_in(rule.topology_group)
         return offerings
 
     def preferences(self, group: PodGroup) -> tuple[Bits, ...]:

@@ -53,11 +53,16 @@ def pins_for(pool: Pool, shapes: Sequence[PodShape], offerings: int) -> list[dic
     if not open_keys:
         return [{}]
     most = max(MIN_SETS, MAX_OFFERINGS // max(1, offerings))
-    spread = {rule.key for shape in shapes for rule in shape.spreads + shape.anti_affinities}
+    spread = {
+        rule.key
+        for shape in shapes
+        for rule in shape.spreads + shape.affinities + shape.anti_affinities
+    }
     wanted = (
-        term & preferred
+        term & volume_term & preferred
         for shape in shapes
         for term in shape.node_terms
+        for volume_term in shape.volume_terms
         for preferred in (
             UNCONSTRAINED,
             *(preferred_term for _, preferred_term in shape.preferred_terms),
@@ -80,7 +85,7 @@ def _values(allowed: ValueSet) -> Iterator[str | None]:
     """Yields values that the set allows. None stands for leaving the label off."""
     if allowed.absent:
         yield None
-    elif not allowed.complement:
+    if not allowed.complement:
         yield from sorted(allowed.values)
     else:
         start = max(0, allowed.least or 0)  # a label value cannot begin with a minus sign

@@ -17,6 +17,7 @@ from dunnage.model.taints import Taint, Toleration, untolerated
 from dunnage.planning.provisioning.topology.selectors import Matches
 
 Labels = Mapping[str, str | None]
+EMPTIEST_NODE = ""  # the key under which a hostname spread keeps the count of its emptiest node
 
 
 class Kind(Enum):
@@ -53,6 +54,10 @@ class TopologyGroup:
     # The domains that a required anti-affinity closes to these pods.
     forbidden: set[str] = field(default_factory=set)
     discouraged: set[str] = field(default_factory=set)  # the same for a preferred one
+    claim: str = ""  # the volume claim, if its pods share a zone for that and not for an affinity
+    nodes: int = 0  # how many existing nodes a hostname spread counts
+    # The most by which daemons may put a new node ahead of a hostname spread's emptiest node.
+    daemon_lead: int = 0
 
 
 class Rule(NamedTuple):
@@ -66,8 +71,18 @@ class Rule(NamedTuple):
 
     @property
     def limit(self) -> int:
-        """The most counted pods that may be on one node with the pod, itself included."""
-        return self.skew or int(self.counts_itself)
+        """The most counted pods that may be on a new node with the pod, itself included."""
+        return max(self.skew - self.topology_group.daemon_lead, int(self.counts_itself))
+
+    @property
+    def floor(self) -> int:
+        """The count of the emptiest existing node, from which a hostname spread is measured."""
+        group = self.topology_group
+        return group.counts.get(EMPTIEST_NODE, 0) if group.nodes >= self.min_domains else 0
+
+    def limit_on_node(self, floors: bool) -> int:
+        """Returns `limit`, or with `floors` the limit on a node that exists."""
+        return self.skew + self.floor if floors and self.skew else self.limit
 
     def allows(self, domain: str | None) -> bool:
         """Returns whether kube-scheduler's filter would let the pod on a node in this domain."""
@@ -169,7 +184,7 @@ class NodeOccupancy:
         counts = self.counts
         for rule in constraints.hostname_limits:
             if soft or not rule.soft:
-                spare = rule.limit + (floors and _floor(rule)) - counts.get(rule.topology_group, 0)
+                spare = rule.limit_on_node(floors) - counts.get(rule.topology_group, 0)
                 if spare < rule.counts_itself:
                     return 0
                 if rule.counts_itself and spare < most:
@@ -199,7 +214,7 @@ class NodeOccupancy:
             self.counts[group] = self.counts.get(group, 0) + count
         for rule in constraints.hostname_limits:
             if soft or not rule.soft:
-                limit = rule.limit + (floors and _floor(rule))
+                limit = rule.limit_on_node(floors)
                 self.ceilings[rule.topology_group] = min(
                     limit, self.ceilings.get(rule.topology_group, limit)
                 )
@@ -208,14 +223,3 @@ class NodeOccupancy:
         duplicate = NodeOccupancy()
         duplicate.counts, duplicate.ceilings = dict(self.counts), dict(self.ceilings)
         return duplicate
-
-
-EMPTIEST_NODE = ""  # the key under which a hostname spread keeps the count of its emptiest node
-
-
-def _floor(rule: Rule) -> int:
-    return (
-        rule.topology_group.counts.get(EMPTIEST_NODE, 0)
-        if rule.topology_group.kind is Kind.SPREAD
-        else 0
-    )

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 from dunnage.model.constraints import HostPort, Spread
-from dunnage.model.labels import HOSTNAME
-from dunnage.model.pods import PodShape
+from dunnage.model.labels import HOSTNAME, ZONE
+from dunnage.model.pods import Pod, PodShape
 from dunnage.model.requirements import Requirements, ValueSet
 from dunnage.planning.provisioning.existing.nodes import ExistingNode
 from dunnage.planning.provisioning.topology.constraints import (
@@ -34,8 +34,12 @@ class Topology:
         *,
         honour_preferences: bool,
         in_any_order: bool = False,
+        daemons: Iterable[Pod] = (),
     ) -> None:
-        """With `in_any_order`, the rules are to hold whichever of the pods are bound first."""
+        """With `in_any_order`, the rules are to hold whichever of the pods are bound first.
+
+        `daemons` are the pods that DaemonSets would put on new nodes.
+        """
         self.in_any_order = in_any_order
         self._selector_index = selector_index
         self._nodes = nodes
@@ -63,20 +67,36 @@ class Topology:
             for key, selector in sorted(node.residents.anti_affinities) if node.pods else ():
                 if selector in picked:
                     self._topology_group(Kind.ANTI_AFFINITY, key, [selector])
+        for daemon in daemons:
+            for key, selector in self._anti_affinities(daemon.shape):
+                if selector in picked:
+                    self._topology_group(Kind.ANTI_AFFINITY, key, [selector])
+        # The first pod to mount a claim decides the zone of its volume, and the others must follow.
+        self._claim_rules: dict[int, Rule] = {}
+        for claim, selector in selector_index.claims.items():
+            if selector in picked:
+                group = self._topology_group(Kind.AFFINITY, ZONE, [selector])
+                group.claim, self._claim_rules[selector] = claim, Rule(group)
         self.occupancies = self.recount()
 
     @property
     def topology_groups(self) -> Iterable[TopologyGroup]:
         return self._topology_groups.values()
 
+    @property
+    def rules(self) -> Iterator[Rule]:
+        """The rules of the shapes that are being planned."""
+        return (rule for rules in self._rules.values() for rule in rules)
+
     def constraints(self, shape: PodShape, matches: Matches) -> PodConstraints:
         """Returns the constraints of a pod with this shape, which these selectors match."""
         key = self._rules[shape], matches, shape.host_ports
         if key not in self._constraints:
             counted = self.counting(matches, shape.host_ports)
+            claims = sorted(matches.intersection(self._claim_rules))
             rules = (
                 rule._replace(counts_itself=rule.topology_group in counted)
-                for rule in self._rules[shape]
+                for rule in (*self._rules[shape], *map(self._claim_rules.__getitem__, claims))
             )
             self._constraints[key] = PodConstraints(rules, counted, self._balanced)
         return self._constraints[key]
@@ -91,6 +111,22 @@ class Topology:
             *(group for port, group in self._ports if any(map(port.clashes, ports))),
         ]
 
+    def kept_away_by(self, shape: PodShape) -> list[TopologyGroup]:
+        """Returns the topology groups whose pods a daemon's required anti-affinities keep away."""
+        groups = (self._excluded(*term) for term in self._anti_affinities(shape))
+        return [group for group in groups if group]
+
+    def _anti_affinities(self, shape: PodShape) -> Iterator[tuple[str, int]]:
+        """Yields the topology key and the selector of each required anti-affinity."""
+        for term in shape.anti_affinities:
+            if term.weight is None:
+                yield term.key, self._selector_index.numbers[term.selector]
+
+    def _excluded(self, key: str, selector: int) -> TopologyGroup | None:
+        return self._topology_groups.get(
+            (Kind.ANTI_AFFINITY, key, frozenset([selector]), None, None)
+        )
+
     def recount(self) -> list[NodeOccupancy]:
         """Resets every topology group to the running pods, and returns each node's occupancy."""
         for group in self.topology_groups:
@@ -104,7 +140,7 @@ class Topology:
                     occupancies[number].counts.get(group, 0)
                     for number in self._covered(group.scope)
                 ]
-                group.counts = {EMPTIEST_NODE: min(counts, default=0)}
+                group.counts, group.nodes = {EMPTIEST_NODE: min(counts, default=0)}, len(counts)
             elif group.kind is Kind.SPREAD:
                 group.counts = (
                     dict.fromkeys(self._domains(group.scope, group.key), 0) | group.counts
@@ -139,9 +175,7 @@ class Topology:
         if residents.ports and self._ports:
             occupancy.counts |= dict.fromkeys(self.counting(frozenset(), residents.ports), 1)
         for key, selector in residents.anti_affinities:
-            excluded = self._topology_groups.get(
-                (Kind.ANTI_AFFINITY, key, frozenset([selector]), None, None)
-            )
+            excluded = self._excluded(key, selector)
             if excluded and key == HOSTNAME:
                 occupancy.ceilings[excluded] = 0
             elif excluded and key in node.labels:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest, union
+from dunnage.planning.provisioning.offerings.bitsets import Bits, lowest
 from dunnage.planning.provisioning.offerings.compatibility import Compatibility
 from dunnage.planning.provisioning.pod_groups import PodBatch, PodGroup
 from dunnage.planning.provisioning.topology.constraints import (
@@ -15,6 +15,7 @@ from dunnage.planning.provisioning.topology.constraints import (
     PodConstraints,
     TopologyGroup,
 )
+from dunnage.planning.provisioning.topology.daemons import offerings_counted_by
 
 _Reachable = dict[TopologyGroup, set[str | None]]  # the domains, for each affinity
 _Needed = dict[TopologyGroup, dict[str | None, float]]  # pods, by domain
@@ -101,7 +102,8 @@ class Domains:
         within = [
             topology_group
             for topology_group in constraints.domain_groups
-            if topology_group.scope is None or self._within(topology_group) & best.offerings
+            if topology_group.scope is None
+            or offerings_counted_by(topology_group, self._compatibility.index) & best.offerings
         ]
         constraints.record(best.labels, within)
         return self._batch(group, best)
@@ -235,14 +237,6 @@ class Domains:
                 yield _Candidate(
                     labels, subset, missed, cost, suspicion if subset & ordinary else math.inf
                 )
-
-    def _within(self, group: TopologyGroup) -> Bits:
-        """Returns the offerings whose nodes the topology group would count."""
-        index, scope = self._compatibility.index, group.scope
-        if scope is None:
-            return index.all
-        subset = union(map(index.matching, scope.terms))
-        return subset if scope.tolerations is None else subset & index.tolerating(scope.tolerations)
 
     def _batch(self, group: PodGroup, candidate: _Candidate | None) -> PodBatch:
         if (group, candidate) not in self._batches:

@@ -5,7 +5,7 @@ hold back pods of the same spread elsewhere, and nothing should be bought for th
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from dunnage.model.pods import Pod
 from dunnage.model.taints import Taint
@@ -14,6 +14,7 @@ from dunnage.planning.provisioning.offerings.index import OfferingIndex
 from dunnage.planning.provisioning.pod_groups import PodGroup
 from dunnage.planning.provisioning.topology.constraints import Kind, TopologyGroup
 from dunnage.planning.provisioning.topology.counts import Topology
+from dunnage.planning.provisioning.topology.daemons import Daemon
 
 
 class _Destination:
@@ -33,28 +34,41 @@ class _Destination:
             self.labels, filter(self.counts_for, group.constraints.domain_groups)
         )
 
+    def receive_daemon(self, daemon: Daemon) -> None:
+        for group in filter(self.counts_for, daemon.counted_by):
+            if (domain := self.labels.get(group.key)) is not None:
+                group.counts[domain] = group.counts.get(domain, 0) + 1
+        for group in daemon.keeps_away:
+            if (domain := self.labels.get(group.key)) is not None:
+                group.forbidden.add(domain)
+
 
 def held_back(
     placement_order: Sequence[tuple[Pod, PodGroup, ExistingNode | None]],
     offering_of: Mapping[int, int],
     topology: Topology,
     index: OfferingIndex,
+    daemons: Iterable[tuple[int, Daemon]] = (),
 ) -> Iterator[tuple[Pod, PodGroup]]:
     """Yields the pods that kube-scheduler would refuse on their planned nodes.
 
-    `offering_of` gives the offering of each pod's new node, by the `id` of the pod.
+    `offering_of` gives the offering of each pod's new node, by the `id` of the pod. `daemons`
+    are those of all the new nodes, each with its node's offering.
     """
     topology.recount()
+    daemons = list(daemons)
     destinations = {
         offering: _Destination(
             index.offerings[offering].labels, index.offerings[offering].target.pool.taints
         )
-        for offering in set(offering_of.values())
+        for offering in {*offering_of.values(), *(offering for offering, _ in daemons)}
     }
     for topology_group in topology.topology_groups:
         for destination in destinations.values() if topology_group.kind is Kind.SPREAD else ():
             if topology_group.key in destination.labels and destination.counts_for(topology_group):
                 topology_group.counts.setdefault(destination.labels[topology_group.key], 0)
+    for offering, daemon in daemons:
+        destinations[offering].receive_daemon(daemon)
     waiting: dict[tuple[PodGroup, _Destination], deque[Pod]] = defaultdict(deque)
     for pod, group, node in placement_order:
         if node is None and id(pod) not in offering_of:

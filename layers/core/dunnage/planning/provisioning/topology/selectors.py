@@ -14,13 +14,18 @@ class SelectorIndex:
     """Numbers some pod selectors, and finds those that match a pod.
 
     Pods whose labels differ only in keys that no selector reads are matched once, and only against
-    the selectors that ask for one of their labels.
+    the selectors that ask for one of their labels. Each of the volume `claims` is numbered too, as
+    a selector of the pods that mount it.
     """
 
     def __init__(
-        self, selectors: Iterable[PodSelector], namespaces: Mapping[str, Mapping[str, str]]
+        self,
+        selectors: Iterable[PodSelector],
+        namespaces: Mapping[str, Mapping[str, str]],
+        claims: Iterable[str] = (),
     ) -> None:
         self.numbers = {allowed: number for number, allowed in enumerate(dict.fromkeys(selectors))}
+        self.claims = {claim: number for number, claim in enumerate(claims, len(self.numbers))}
         self._namespaces = namespaces
         self._by_label: dict[tuple[str, str] | None, list[tuple[PodSelector, int]]]
         self._by_label = defaultdict(list)
@@ -42,7 +47,7 @@ class SelectorIndex:
 
     def matches(self, pod: Pod) -> Matches:
         """Returns the numbers of the selectors that match the pod."""
-        if not self.numbers:
+        if not (self.numbers or self.claims):
             return _NONE
         seen = (pod.namespace, *map(pod.labels.get, self._keys))
         matches = self._known.get(seen)
@@ -54,4 +59,7 @@ class SelectorIndex:
                 for selector, number in self._by_label.get(label, ())
                 if selector.matches(pod.namespace, pod.labels, of_namespace)
             )
+        if pod.zoneless_claims:
+            shared = (self.claims[claim] for claim in pod.zoneless_claims if claim in self.claims)
+            return matches.union(shared)
         return matches
