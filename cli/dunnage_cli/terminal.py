@@ -65,9 +65,11 @@ def show_report(
 
 
 def complain(message: object, *, warning: bool = False) -> None:
-    """Prints an error or a warning on standard error."""
-    label = plain("warning: ", "yellow") if warning else plain("error: ", "bold red")
-    show([line(label, str(message))], stderr=True)
+    """Prints an error or a warning on standard error, wrapped. Its `file:line` stays whole."""
+    from dunnage_cli.wrapping import labelled  # which builds on this module
+
+    label, style = ("warning: ", "yellow") if warning else ("error: ", "bold red")
+    show(labelled(label, message, len(label), style, keep_first_word=True), stderr=True)
 
 
 def table(

@@ -7,9 +7,9 @@ docstring is the line that describes its fault.
 
 from collections.abc import Callable
 from datetime import timedelta
+from itertools import count
 from typing import Any
 
-from dunnage.kube.transport import KubeError
 from dunnage.ledger.counters import KIND, name_of
 from dunnage.ledger.nodes import NODE, Nodes
 from dunnage.ledger.table import Write
@@ -17,14 +17,15 @@ from dunnage.model.caps import CLUSTER_NODES
 from dunnage_sandbox import manifests
 from dunnage_sandbox.account.fleet import TypePolicy
 from dunnage_sandbox.account.machines import Impairment, Machine
-from dunnage_sandbox.dynamodb.client import refusal
 from dunnage_sandbox.gates import KUBERNETES, Call
 from dunnage_sandbox.joining import Boot
 from dunnage_sandbox.lambdas import TABLE
 from dunnage_sandbox.outages import Service
-from dunnage_sandbox.setups import BROKEN, Mend, booting, changed
+from dunnage_sandbox.setups import BROKEN, Mend, booting, changed, failing, timed_out
 from dunnage_sandbox.stack import Stack
 
+_CATALOG_ROW = ("catalog", "current")
+_SLOW_LIST_SECONDS = 10
 _PRICE_CALLS = ("get_products", "describe_spot_price_history")
 
 
@@ -42,26 +43,24 @@ def no_watcher_rbac(stack: Stack) -> Mend:
 
 def watcher_cut_off(stack: Stack) -> Mend:
     """The watcher cannot reach the API server."""
-    return _failing(
-        stack,
-        lambda call: (call.function, call.service) == ("watcher", KUBERNETES),
-        lambda _: KubeError(0, "connection timed out"),
+    return failing(
+        stack, lambda call: (call.function, call.service) == ("watcher", KUBERNETES), timed_out
     )
 
 
 def denied_wake_ups(stack: Stack) -> Mend:
     """A permissions boundary keeps the watcher from invoking the reconciler."""
-    return _failing(stack, lambda call: (call.function, call.service) == ("watcher", "lambda"))
+    return failing(stack, lambda call: (call.function, call.service) == ("watcher", "lambda"))
 
 
 def throttled_watcher(stack: Stack) -> Mend:
     """Lambda does not run the watcher."""
-    return _among(stack.world.lambdas.throttled, "watcher")
+    return _stopped(stack, "watcher")
 
 
 def throttled_reconciler(stack: Stack) -> Mend:
     """Lambda does not run the reconciler."""
-    return _among(stack.world.lambdas.throttled, "reconciler")
+    return _stopped(stack, "reconciler")
 
 
 def kubernetes_outage(stack: Stack) -> Mend:
@@ -77,6 +76,24 @@ def dynamodb_outage(stack: Stack) -> Mend:
 def ec2_outage(stack: Stack) -> Mend:
     """EC2 fails the functions' calls."""
     return _outage(stack, "ec2")
+
+
+def slow_pod_lists(stack: Stack) -> Mend:
+    """The next list of all pods is as slow as a large cluster's, and later ones time out."""
+    lists = count()
+
+    def gate(call: Call, send: Callable[[], Any]) -> Any:
+        query = call.arguments.get("query") or {}
+        is_narrow = "labelSelector" in query or "spec.nodeName" in query.get("fieldSelector", "")
+        is_count = str(query.get("limit")) == "1"
+        if call.arguments.get("path") == "/api/v1/pods" and not (is_narrow or is_count):
+            stack.world.clock.sleep(_SLOW_LIST_SECONDS)
+            if next(lists):
+                raise timed_out(call)
+        return send()
+
+    stack.world.gates.append(gate)
+    return lambda: stack.world.gates.remove(gate)
 
 
 def dead_zone(stack: Stack, zone: str) -> Mend:
@@ -181,14 +198,16 @@ def emptied_table(stack: Stack) -> None:
 def stale_catalog(stack: Stack) -> Mend:
     """The catalog function may not call EC2, and last stored a catalog a day ago."""
     yesterday = {"refreshed_at": stack.world.clock.now() - timedelta(days=1)}
-    stack.world.table.write(Write("Update", "catalog", "current", yesterday))
-    return _failing(stack, lambda call: (call.function, call.service) == ("catalog", "ec2"))
+    stack.world.table.write(Write("Update", *_CATALOG_ROW, yesterday))
+    stack.world.lambdas.invoke("catalog")
+    return failing(stack, lambda call: (call.function, call.service) == ("catalog", "ec2"))
 
 
 def denied_prices(stack: Stack) -> Mend:
-    """A policy denies the Pricing API and spot prices. The catalog function runs at once."""
+    """A policy denies the Pricing API and spot prices, and the stack has none of AWS's yet."""
+    stack.world.table.write(Write("Delete", *_CATALOG_ROW))
     stack.world.lambdas.invoke("catalog")
-    return _failing(stack, lambda call: call.operation in _PRICE_CALLS)
+    return failing(stack, lambda call: call.operation in _PRICE_CALLS)
 
 
 def spot_warning(stack: Stack, node: Machine) -> None:
@@ -230,6 +249,7 @@ def new_image(stack: Stack) -> None:
 _INCIDENTS: tuple[Callable[..., Mend | None], ...] = (
     *(no_rbac, no_watcher_rbac, watcher_cut_off, denied_wake_ups),
     *(throttled_watcher, throttled_reconciler, kubernetes_outage, dynamodb_outage, ec2_outage),
+    slow_pod_lists,
     *(dead_zone, unlisted_zone, out_of_stock, denied_types, broken_types, missing_subnets),
     *(cordoned_nodes, static_pod, terminated_at_boot, refusing_scheduler, malformed_pod),
     *(damaged_row, wrong_counter, emptied_table, stale_catalog, denied_prices),
@@ -246,25 +266,14 @@ def _outage(stack: Stack, service: Service) -> Mend:
     return lambda: stack.world.outages.end(service)
 
 
+def _stopped(stack: Stack, function: str) -> Mend:
+    """Ends a function's running invocations, and lets no other start."""
+    for invocation in stack.world.lambdas.invocations:
+        if (invocation.function, invocation.outcome) == (function, "running"):
+            invocation.task.kill()
+    return _among(stack.world.lambdas.throttled, function)
+
+
 def _among(members: set[str], member: str) -> Mend:
     members.add(member)
     return lambda: members.discard(member)
-
-
-def _denied(call: Call) -> Exception:
-    code = "UnauthorizedOperation" if call.service == "ec2" else "AccessDeniedException"
-    return refusal(call.operation, code, "A policy denies this call.", status=403)
-
-
-def _failing(
-    stack: Stack, matches: Callable[[Call], bool], error: Callable[[Call], Exception] = _denied
-) -> Mend:
-    """Fails the functions' calls that match, by default as a policy would."""
-
-    def gate(call: Call, send: Callable[[], Any]) -> Any:
-        if matches(call):
-            raise error(call)
-        return send()
-
-    stack.world.gates.append(gate)
-    return lambda: stack.world.gates.remove(gate)

@@ -10,10 +10,12 @@ from copy import deepcopy
 from dataclasses import fields, replace
 from typing import Any
 
-from dunnage.kube.transport import Json
+from dunnage.kube.transport import Json, KubeError
 from dunnage.ledger.control import Control
 from dunnage.model.labels import CAPACITY_TYPE, ON_DEMAND, SPOT
 from dunnage_sandbox.account.fleet import TypePolicy
+from dunnage_sandbox.dynamodb.client import refusal
+from dunnage_sandbox.gates import KUBERNETES, Call
 from dunnage_sandbox.joining import Boot
 from dunnage_sandbox.stack import ROLES, Stack
 
@@ -44,10 +46,9 @@ def missing_rbac(stack: Stack) -> Mend:
 def private_endpoint(stack: Stack) -> Mend:
     """The cluster's endpoint is private, and the functions are outside its VPC."""
     access = {"endpointPublicAccess": False, "endpointPrivateAccess": True}
-    stack.world.outages.begin("kubernetes")
     return both(
         changed(stack.world.account.endpoint_access, access),
-        lambda: stack.world.outages.end("kubernetes"),
+        failing(stack, lambda call: call.service == KUBERNETES, timed_out),
     )
 
 
@@ -173,6 +174,30 @@ def booting(stack: Stack, boot: Boot, *console: str) -> Mend:
     stack.boot_faults.append((boot, console))
     stack.world.kubelets.boot = lambda _: _combined([boot for boot, _ in stack.boot_faults])
     return lambda: stack.boot_faults.remove((boot, console))
+
+
+def timed_out(call: Call) -> Exception:
+    """Returns the error of a request that does not reach the API server."""
+    return KubeError(0, f"{call.operation} {call.arguments['path']}: the connection timed out")
+
+
+def _denied(call: Call) -> Exception:
+    code = "UnauthorizedOperation" if call.service == "ec2" else "AccessDeniedException"
+    return refusal(call.operation, code, "A policy denies this call.", status=403)
+
+
+def failing(
+    stack: Stack, matches: Callable[[Call], bool], error: Callable[[Call], Exception] = _denied
+) -> Mend:
+    """Fails the functions' calls that match, by default as a policy would."""
+
+    def gate(call: Call, send: Callable[[], Any]) -> Any:
+        if matches(call):
+            raise error(call)
+        return send()
+
+    stack.world.gates.append(gate)
+    return lambda: stack.world.gates.remove(gate)
 
 
 def changed(mapping: MutableMapping[Any, Any], values: dict[Any, Any]) -> Mend:

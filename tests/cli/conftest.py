@@ -13,6 +13,7 @@ from dunnage_sandbox.account.account import NODE_ROLE
 from dunnage_sandbox.dynamodb.client import refusal
 from dunnage_sandbox.lambdas import TABLE
 from dunnage_sandbox.world import World
+from tests.cli.widths import too_wide
 
 
 class Printed(str):
@@ -76,6 +77,7 @@ def dunnage(world, services, monkeypatch, capsys):
         ended = main(arguments)
         out, err = map(Printed, capsys.readouterr())
         assert ended == status, out + err
+        assert not too_wide(out + err)
         return SimpleNamespace(out=out, err=err, json="json" in arguments and json.loads(out))
 
     return run

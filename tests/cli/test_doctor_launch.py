@@ -308,7 +308,7 @@ def test_a_karpenter_that_still_runs_is_named_if_pools_come_from_the_cluster(wor
     karpenter["metadata"]["labels"] = {"app.kubernetes.io/name": "karpenter"}
     karpenter["status"] = {"replicas": 1, "readyReplicas": 1}
     world.configure([m.settings(source="Cluster")])
-    world.cluster.apply(karpenter)
+    world.cluster.apply(karpenter, m.node_pool())
     assert "stop Karpenter" in failures(dunnage("doctor", "-o", "json", status=1).json)["Karpenter"]
     world.configure([m.settings(source="Cluster", mode="Shadow")])
     assert "warning  Karpenter: " in dunnage("doctor").out

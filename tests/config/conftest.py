@@ -1,6 +1,7 @@
 """The commands that work on files, run in a scratch folder."""
 
 import json
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,11 +10,17 @@ import yaml
 
 from dunnage.config.builtin_catalog import builtin_document
 from dunnage_cli.main import main
+from tests.cli.widths import too_wide
+
+_WRAPPED = re.compile(r"\n(?!error: |warning: |$) *")
 
 
 @pytest.fixture
 def dunnage(tmp_path, monkeypatch, capsys):
-    """Runs a command on in.yaml, which holds `given`: documents, text or bytes."""
+    """Runs a command on in.yaml, which holds `given`: documents, text or bytes.
+
+    Each error or warning in `.err` is on one line, however it was wrapped.
+    """
     monkeypatch.chdir(tmp_path)
 
     def run(command, given=None, *options, status=0):
@@ -25,7 +32,8 @@ def dunnage(tmp_path, monkeypatch, capsys):
         ended = main([command, *map(str, options)])
         out, err = capsys.readouterr()
         assert ended == status, out + err
-        return SimpleNamespace(out=out, err=err)
+        assert not too_wide(err)
+        return SimpleNamespace(out=out, err=_WRAPPED.sub(" ", err))
 
     return run
 

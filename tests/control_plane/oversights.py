@@ -96,7 +96,10 @@ OVERSIGHTS = {
     "DaemonSets": (_without_objects("DaemonSet"), _NO_ROOM),
     "volumes": (_without_field("volumes"), _VOLUME_AFFINITY),
     "shared volumes": (_unshared, _VOLUME_AFFINITY),
-    "volumes for one pod": (_without_items("accessModes", "ReadWriteOncePod".__eq__), "ReadWriteOncePod"),
+    "volumes for one pod": (
+        _without_items("accessModes", "ReadWriteOncePod".__eq__),
+        "ReadWriteOncePod",
+    ),
     "local volumes": (_without_field("nodeAffinity", lambda s: "local" in s), _VOLUME_AFFINITY),
     "lost volumes": (_without_field("phase"), "non-existent persistentvolume"),
     "attachments of old nodes": (_without_objects("CSINode"), _ATTACHMENTS),

@@ -7,6 +7,7 @@ import pytest
 
 from dunnage_cli.main import main
 from tests.cli.conftest import Printed
+from tests.cli.widths import too_wide
 
 
 @pytest.fixture
@@ -19,6 +20,7 @@ def sandbox(monkeypatch, capsys):
         ended = main(["sandbox", *map(str, arguments)])
         out, err = map(Printed, capsys.readouterr())
         assert ended == status, out + err
+        assert not too_wide(out + err)
         return SimpleNamespace(out=out, err=err)
 
     return run

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from dunnage_cli.main import main
-from dunnage_cli.sandbox.lines import MOST_CHARACTERS
+from dunnage_cli.rehearsal.lines import MOST_CHARACTERS
 from dunnage_sandbox import manifests
 from dunnage_sandbox.account.account import document_of
 from dunnage_sandbox.faults import FAULTS

@@ -8,6 +8,7 @@ import pytest
 from dunnage_cli.main import main
 from dunnage_sandbox import manifests
 from dunnage_sandbox.demo.own_files import MOST_PODS
+from tests.cli.widths import too_wide
 
 POOL = """
 apiVersion: karpenter.sh/v1
@@ -62,6 +63,7 @@ def demo(tmp_path, capsys):
 def test_the_demo_sizes_a_disk_holds_the_cap_and_ends_with_no_nodes(capsys):
     assert main(["demo"]) == 0
     out = capsys.readouterr().out
+    assert not too_wide(out)
     assert max(map(int, re.findall(r" (\d+)Gi  ", out))) > 200
     assert "CapReached: pool ci holds 3 of 3 nodes" in out
     assert re.search(r"pool ci: nodes +3 +3\n", out)

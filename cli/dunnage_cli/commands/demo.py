@@ -3,7 +3,8 @@
 from importlib.util import find_spec
 
 from dunnage_cli.failures import BAD_INPUT, Failure
-from dunnage_cli.terminal import plain, show
+from dunnage_cli.terminal import show
+from dunnage_cli.wrapping import wrapped
 
 
 def run(paths: list[str] | None, values: list[str] | None) -> None:
@@ -15,7 +16,7 @@ def run(paths: list[str] | None, values: list[str] | None) -> None:
     from dunnage_sandbox.demo import builtin, own_files
 
     intro = "Dunnage's Lambda handlers, on a simulated account, cluster and clock."
-    show([plain(f"{intro} Prices are approximate.", "dim")])
+    show(wrapped(f"{intro} Prices are approximate.", "dim"))
     if paths:
         own_files.run(paths, values)
     else:

@@ -13,9 +13,11 @@ from dunnage_cli.deployment import Deployment, connect
 from dunnage_cli.failures import FAILED, Failure
 from dunnage_cli.options import Format
 from dunnage_cli.target import Target
-from dunnage_cli.terminal import show, show_json, table, working
+from dunnage_cli.terminal import show, show_json, working
+from dunnage_cli.wrapping import labelled, paragraphs
 
 _SECOND_LOOK_SECONDS = 3
+_LABEL_WIDTH = 11
 
 
 class FindingReport(TypedDict):
@@ -67,8 +69,10 @@ def _check_and_show(deployment: Deployment, output: Format) -> list[audit.Findin
         ]
         show_json(LedgerReport(findings=reports))
     elif findings:
-        rows = ((finding.subject, finding.problem, finding.remedy) for finding in findings)
-        show(table(["SUBJECT", "PROBLEM", "REMEDY"], rows))
+        for finding in findings:
+            show(paragraphs([finding.subject], "bold"))
+            show(labelled("  Problem", finding.problem, _LABEL_WIDTH))
+            show(labelled("  Remedy", finding.remedy, _LABEL_WIDTH))
     else:
         show(["Rows, counters and EC2 agree."])
     return findings
@@ -84,7 +88,7 @@ def _repair(deployment: Deployment) -> None:
                 runtime.catalog,
                 runtime.clock,
                 runtime.request_id,
-                progress=lambda message: show([message], stderr=True),
+                progress=lambda message: show(paragraphs([message]), stderr=True),
             )
     except rebuilding.RebuildError as error:
         raise Failure(str(error)) from error

@@ -16,7 +16,7 @@ def run(paths: list[str] | None, values: list[str] | None, catalog: str | None) 
         raise Failure("standard input is for the sandbox's commands: name a file", BAD_INPUT)
     if find_spec("greenlet") is None:
         raise Failure("the sandbox needs the extra `demo`: install dunnage[demo]")
-    from dunnage_cli.sandbox.shell import Shell
-    from dunnage_cli.sandbox.start import deployed
+    from dunnage_cli.rehearsal.shell import Shell
+    from dunnage_cli.rehearsal.start import deployed
 
     raise Exit(Shell(deployed(paths or [], values, catalog)).run())

@@ -7,7 +7,8 @@ from dunnage.model.bill import CommitmentUse, billed_claim, hourly_bill
 from dunnage.model.catalog import Catalog
 from dunnage.model.claims import Claim
 from dunnage.model.configuration import Config
-from dunnage_cli.terminal import Cell, counted, plain, table
+from dunnage_cli.narrow_table import Row, narrow_table
+from dunnage_cli.terminal import Cell, counted, plain
 
 
 class CommitmentReport(TypedDict):
@@ -51,7 +52,7 @@ def commitment_lines(commitments: list[CommitmentReport]) -> Iterator[Cell]:
     if commitments:
         yield ""
         headings = ["COMMITMENT", ">USED", ">OF", ">SHARE", ">UNUSED $/HOUR"]
-        yield from table(headings, map(_cells, commitments))
+        yield from narrow_table(headings, [Row(_cells(report)) for report in commitments])
 
 
 def _cells(report: CommitmentReport) -> list[Cell]:

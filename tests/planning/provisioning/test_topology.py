@@ -174,7 +174,10 @@ def test_a_placement_on_an_old_node_does_not_rest_on_pods_that_get_no_node():
 
 @pytest.mark.parametrize(("min_domains", "placed"), [(1, 1), (2, 0)])
 def test_with_too_few_nodes_a_hostname_spread_is_measured_from_zero(min_domains, placed):
-    pods = [b.pod("old", app="web", node="node-1"), *with_spread(1, HOSTNAME, min_domains=min_domains)]
+    pods = [
+        b.pod("old", app="web", node="node-1"),
+        *with_spread(1, HOSTNAME, min_domains=min_domains),
+    ]
     assert len(planned(pods, nodes=[b.node()]).placed) == placed
 
 

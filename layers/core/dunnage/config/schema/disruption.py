@@ -67,9 +67,7 @@ class Budget(Section):
     duration: Duration | None = Field(
         None, validate_default=True, description="How long it stays in force each time."
     )
-    time_zone: TimeZone = Field(
-        "UTC", description="The time zone of `schedule`. *Dunnage only.*"
-    )
+    time_zone: TimeZone = Field("UTC", description="The time zone of `schedule`. *Dunnage only.*")
 
     @field_validator("duration")
     @classmethod

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from datetime import timedelta
 
-from dunnage_cli.sandbox.rehearsal import Rehearsal
+from dunnage_cli.rehearsal.rehearsal import Rehearsal
 from dunnage_cli.terminal import Cell, plain, table
 from dunnage_cli.wrapping import labelled
 from dunnage_sandbox.alarms import ALARMS

@@ -11,7 +11,7 @@ from dunnage.model.labels import ARCH, CAPACITY_TYPE, INSTANCE_PREFIX, ON_DEMAND
 from dunnage_cli.failures import BAD_INPUT, Failure, warn
 from dunnage_cli.inputs.files import Found, read_objects, read_text
 from dunnage_cli.inputs.validation import validated
-from dunnage_cli.sandbox.rehearsal import Rehearsal
+from dunnage_cli.rehearsal.rehearsal import Rehearsal
 from dunnage_sandbox import manifests
 from dunnage_sandbox.account.account import Account
 from dunnage_sandbox.delays import Delays

@@ -6,7 +6,7 @@ from fnmatch import filter as matching
 
 from dunnage.config.faults import suggestion
 from dunnage_cli.failures import BAD_INPUT, Failure
-from dunnage_cli.sandbox.rehearsal import Rehearsal
+from dunnage_cli.rehearsal.rehearsal import Rehearsal
 from dunnage_cli.terminal import Cell, show
 from dunnage_cli.wrapping import labelled, paragraphs
 from dunnage_sandbox.faults import FAULTS

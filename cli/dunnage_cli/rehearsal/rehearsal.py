@@ -59,6 +59,12 @@ class Rehearsal:
         finally:
             self.is_running = False
 
+    def close(self) -> None:
+        """Ends the invocations that are running, each of which would keep the world in memory."""
+        for invocation in self.world.lambdas.invocations:
+            if invocation.outcome == "running":
+                invocation.task.kill()
+
     def config(self) -> Config:
         """Returns the configuration in force."""
         control = Control(self.world.table)
@@ -88,8 +94,15 @@ class Rehearsal:
         return known[name]
 
     def node_of(self, name: str) -> str:
-        """Returns the node of a pod, or of a workload's first pod that has one."""
+        """Returns the node of a pod, or of a workload's first pod that has one.
+
+        Unless something has that name, `newest` is the instance that was launched last.
+        """
         pods = [pod for pod in self.world.cluster.pods if name in _names(pod)]
+        if name == "newest" and not pods:
+            if not self.world.ec2.machines:
+                raise Failure("no instance has been launched yet")
+            return next(reversed(self.world.ec2.machines))
         if not pods:
             names = {name for pod in self.world.cluster.pods for name in _names(pod)}
             raise Failure(f"there is no pod or workload {name}{suggestion(name, names)}", BAD_INPUT)

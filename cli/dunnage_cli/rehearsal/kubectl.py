@@ -15,8 +15,8 @@ from dunnage_cli.failures import BAD_INPUT, Failure, warn
 from dunnage_cli.inputs.files import Found, read_objects
 from dunnage_cli.inputs.validation import validated
 from dunnage_cli.options import Files
-from dunnage_cli.sandbox.listings import listing
-from dunnage_cli.sandbox.rehearsal import Rehearsal
+from dunnage_cli.rehearsal.listings import listing
+from dunnage_cli.rehearsal.rehearsal import Rehearsal
 from dunnage_cli.terminal import counted, show
 from dunnage_cli.wrapping import paragraphs
 from dunnage_sandbox.cluster.reading import labels_of, taints_of

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option, Typer
 
 from dunnage_cli.failures import BAD_INPUT, Failure
-from dunnage_cli.sandbox import breaking, kubectl, monitoring
-from dunnage_cli.sandbox.conditions import FORMS, condition
-from dunnage_cli.sandbox.rehearsal import Rehearsal
+from dunnage_cli.rehearsal import breaking, kubectl, monitoring
+from dunnage_cli.rehearsal.conditions import FORMS, condition
+from dunnage_cli.rehearsal.rehearsal import Rehearsal
 from dunnage_cli.terminal import Cell, counted, show, working
 from dunnage_cli.wrapping import labelled, paragraphs
 from dunnage_sandbox import manifests
@@ -18,7 +18,8 @@ from dunnage_sandbox import manifests
 LONGEST_WAIT_DAYS = 7
 SYNTAX = (
     "`help COMMAND` says more, and `exit` or Ctrl-D ends the sandbox.",
-    "@NAME stands for the node of that pod or workload, as in `drain @web`.",
+    "@NAME stands for the node of that pod or workload, as in `drain @web`, and "
+    "@newest for the instance that was launched last.",
     "A command that ends with <<EOF reads the lines up to EOF as `-f -`.",
     "# starts a comment, and ! before a command says that it must exit with 1.",
 )

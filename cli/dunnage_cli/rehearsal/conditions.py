@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dunnage.config.faults import suggestion
 from dunnage_cli.failures import BAD_INPUT, Failure
-from dunnage_cli.sandbox.rehearsal import Rehearsal
+from dunnage_cli.rehearsal.rehearsal import Rehearsal
 from dunnage_cli.terminal import counted
 from dunnage_sandbox.alarms import ALARMS
 

@@ -20,11 +20,11 @@ from dunnage.config.loader import compile_config
 from dunnage_cli import main
 from dunnage_cli.failures import BAD_INPUT, FAILED, Failure, report
 from dunnage_cli.inputs.files import read_objects
-from dunnage_cli.sandbox import commands
-from dunnage_cli.sandbox.isolation import isolated
-from dunnage_cli.sandbox.lines import Line, Lines
-from dunnage_cli.sandbox.rehearsal import Rehearsal
-from dunnage_cli.sandbox.streams import reading, recorded
+from dunnage_cli.rehearsal import commands
+from dunnage_cli.rehearsal.isolation import isolated
+from dunnage_cli.rehearsal.lines import Line, Lines
+from dunnage_cli.rehearsal.rehearsal import Rehearsal
+from dunnage_cli.rehearsal.streams import reading, recorded
 from dunnage_cli.terminal import counted, plain, show
 from dunnage_cli.wrapping import paragraphs, wrapped
 
@@ -78,7 +78,8 @@ class Shell:
         """Runs every command. Returns 0 at a terminal, and in a pipe the highest exit status."""
         show(wrapped(_INTRODUCTION, "dim"), stderr=True)
         failures: dict[int, int] = {}  # the exit status, by line
-        with isolated(self._rehearsal.stack, self._clock), closing(self._lines):
+        rehearsal = self._rehearsal
+        with isolated(rehearsal.stack, self._clock), closing(self._lines), closing(rehearsal):
             for line in self._commands():
                 if status := self._status_of(line):
                     failures[line.number] = status
@@ -148,7 +149,7 @@ class Shell:
         elif name in own.commands:
             with reading(document):
                 own.commands[name].main(words[1:], prog_name=name, obj=self._rehearsal, **_HELP)
-        elif name == "sandbox":
+        elif name == "sandbox" and words[1:] != ["--help"]:
             raise Failure("this is a sandbox already", BAD_INPUT)
         elif name in dunnage.commands or name.startswith("-"):
             words += self._prepare(name, words[1:], document)
