@@ -32,17 +32,17 @@ def test_thirty_nodes_with_one_pod_each_come_down_to_under_two_dollars(saved):
     assert [(p["name"], p["steady"]["hourlyCost"]) for p in report["pools"]] == [
         ("default", steady["hourlyCost"])
     ]
-    last = {"evictions": steady["pacedEvictions"], "hourlyCost": steady["hourlyCost"]}
+    last = {"evictions": steady["evictions"], "hourlyCost": steady["hourlyCost"]}
     assert report["steps"][-1] == last
 
 
-def test_a_budget_that_lets_all_nodes_go_at_once_moves_no_pod_twice(saved, exact):
+def test_a_pod_that_moves_twice_counts_as_two_evictions(saved, exact):
     paced, at_once = (
         saved([*pool(allowed={TYPE: ["c5.xlarge", "m5.4xlarge"]}, **spec), *underused(3)], *exact)
         for spec in ({}, {"disruption": AT_ONCE})
     )
-    assert (paced["steady"]["evictions"], at_once["steady"]["pacedEvictions"]) == (3, 3)
-    assert paced["steady"]["pacedEvictions"] > 3
+    assert (paced["steady"]["movedPods"], at_once["steady"]["evictions"]) == (3, 3)
+    assert paced["steady"]["evictions"] > 3
 
 
 def test_a_large_cluster_is_moved_in_bulk_but_not_past_what_protects_a_node(saved, exact):

@@ -60,10 +60,10 @@ def what_it_takes(report: SavingsReport) -> str:
     instead = f"replaces {counted(removed, 'node')} with {launched:,}"
     words = (
         f"It {instead if launched else 'removes ' + counted(removed, 'node')} "
-        f"and moves {counted(steady['evictions'], 'pod')}."
+        f"and moves {counted(steady['movedPods'], 'pod')}."
     )
-    if (paced := steady["pacedEvictions"]) > steady["evictions"]:
-        words += f" As nodes go a few at a time, some pods move again: {paced:,} evictions in all."
+    if (total := steady["evictions"]) > steady["movedPods"]:
+        words += f" As nodes go a few at a time, some pods move again: {total:,} evictions in all."
     return words
 
 

@@ -48,8 +48,8 @@ class ClusterReport(NodesReport):
 class SteadyReport(ClusterReport):
     """The cluster once nothing more moves."""
 
-    evictions: int  # the least that it takes: one for each pod that moves
-    pacedEvictions: int  # as the planner makes them within the budgets, moving some pods again
+    evictions: int  # as the planner makes them within the budgets, which may move a pod twice
+    movedPods: int
     finished: bool  # or else the search was cut short
 
 
@@ -59,7 +59,7 @@ class PoolReport(TypedDict):
     name: str
     now: NodesReport
     steady: NodesReport
-    evictions: int  # of the pods that leave its nodes, once each
+    movedPods: int  # those that leave its nodes
 
 
 class KeptReport(TypedDict):
@@ -83,7 +83,7 @@ class OptionReport(TypedDict):
 
 
 class StepReport(TypedDict):
-    """The cost after one round of the planner, and the paced evictions up to then."""
+    """The cost after one round of the planner, and the evictions up to then."""
 
     evictions: int
     hourlyCost: float
@@ -121,8 +121,8 @@ def savings_report(
         "now": _cluster(now, situation.cluster),
         "steady": {
             **_cluster(steady, run.situation.cluster),
-            "evictions": len(run.moved),
-            "pacedEvictions": run.evictions,
+            "evictions": run.evictions,
+            "movedPods": len(run.moved),
             "finished": run.is_finished,
         },
         "monthlySaving": round((now.hourly - steady.hourly) * HOURS_A_MONTH, 2),
@@ -166,15 +166,13 @@ def _requested(cluster: Cluster, resource: str) -> float | None:
 
 
 def _pools(outlook: Outlook) -> list[PoolReport]:
-    now, steady, evictions = outlook.now, outlook.steady, Counter(outlook.run.moved.values())
+    now, steady, moved = outlook.now, outlook.steady, Counter(outlook.run.moved.values())
 
     def part(costs: Costs, pool: str) -> NodesReport:
         return _nodes([claim for claim in costs.claims if claim.pool == pool], costs)
 
     pools = [
-        PoolReport(
-            name=name, now=part(now, name), steady=part(steady, name), evictions=evictions[name]
-        )
+        PoolReport(name=name, now=part(now, name), steady=part(steady, name), movedPods=moved[name])
         for name in sorted({claim.pool for claim in (*now.claims, *steady.claims)})
     ]
     return sorted(pools, key=lambda pool: -pool["now"]["hourlyCost"])
@@ -217,7 +215,7 @@ def _options(outlook: Outlook, on_progress: Callable[[str, float], None]) -> Ite
                 "change": change.description,
                 "hourlyCost": round(costs.hourly, 6),
                 "nodes": len(costs.claims),
-                "evictions": len(run.moved),
+                "evictions": run.evictions,
                 "caveat": change.caveat,
             }
 

@@ -56,7 +56,7 @@ def _pools(report: SavingsReport) -> Iterator[Text]:
                 monthly_cost(pool["now"]),
                 monthly_cost(pool["steady"]),
                 monthly(pool["now"]["hourlyCost"] - pool["steady"]["hourlyCost"]),
-                f"{pool['evictions']:,}",
+                f"{pool['movedPods']:,}",
             )
         )
         for pool in report["pools"]

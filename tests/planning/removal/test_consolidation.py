@@ -9,7 +9,7 @@ from dunnage.model.claims import Reason, State
 from dunnage.model.configuration import Settings
 from dunnage.model.labels import HOSTNAME, INSTANCE_TYPE, ON_DEMAND, SPOT
 from dunnage.model.pods import FOREVER
-from dunnage.model.pools import Consolidation
+from dunnage.model.pools import Budget, Consolidation
 from dunnage.model.supply import ANY, Shortage, Stock
 from dunnage.planning.planner import plan
 from dunnage.planning.provisioning import Provisioner
@@ -56,6 +56,14 @@ def test_one_dear_node_is_split_into_cheaper_ones():
     pools = [pool(types=["m5.8xlarge", "c5.xlarge"])]
     result = plan(running(node_with("big", "m5.8xlarge", 6), pools=pools))
     assert (list(removed(result)), bought(result)) == (["big"], ["c5.xlarge"] * 2)
+
+
+@pytest.mark.parametrize(("is_protected", "launches"), [(False, ["c5.large"]), (True, [])])
+def test_pods_skip_a_dear_node_that_they_would_leave_again(is_protected, launches):
+    one_at_a_time = pool(budgets=(Budget(1, is_percentage=False),))
+    nodes = [oversized("a"), oversized("b", protected=is_protected)]
+    result = plan(running(*nodes, pools=[one_at_a_time]))
+    assert (len(result.removals), bought(result)) == (1, launches)
 
 
 def test_two_nodes_do_not_count_on_the_same_spare_room():

@@ -11,6 +11,7 @@ from dunnage.model.pods import Pod, PodShape
 from dunnage.planning.removal import savings
 from dunnage.planning.removal.blockers import restart_blocker
 from dunnage.planning.removal.candidates import Candidate, eviction_weight, rotated
+from dunnage.planning.removal.dear_nodes import DearNodes
 from dunnage.planning.removal.preferences import keep_preferences
 from dunnage.planning.removal.replacement import replace_first
 from dunnage.planning.removal.state import Command, RemovalState
@@ -20,7 +21,8 @@ LARGEST_GROUP = 64
 GROUP_TRIALS = 12
 SINGLE_TRIALS = 12
 # Pods wait for a node that is within its consolidateAfter, unless this share of the saving can be
-# had without it. Or else one node that is never quiet would stop all consolidation.
+# had without it. Or else one node that is never quiet would stop all consolidation. The same share
+# decides whether pods skip a node that they would soon have to leave again.
 SHARE_WITHOUT_WAITING = 0.75
 _TOO_SOON = "the saving would not yet repay the move"
 _SWINGING = "most of its pods come and go with demand"
@@ -33,6 +35,7 @@ class ConsolidationSearch:
         self._state = state
         self._pod_costs: dict[Hashable, float] = {}
         self._shape_costs: dict[PodShape, float] = {}
+        self._dear = DearNodes(state, self._utilisation)
         self._trials_left = 0
         self._busy_until = {
             name: candidate.consolidatable_at
@@ -173,7 +176,7 @@ class ConsolidationSearch:
         plan = state.what_if(group, pods=expected, avoid=self._emptying)
         busy = [placement.node for placement in plan.placed if placement.node in self._busy_until]
         if not busy:
-            return self.checked(group, plan)
+            return self._without_second_move(group, expected, plan)
         after_waiting = self.checked(group, plan)
         avoided = self._emptying.union(self._busy_until)
         at_once = self.checked(group, state.what_if(group, pods=expected, avoid=avoided))
@@ -184,6 +187,23 @@ class ConsolidationSearch:
         ):
             return at_once
         return f"its pods would move to {busy[0]}, whose consolidateAfter has not passed"
+
+    def _without_second_move(
+        self, group: Sequence[Candidate], expected: Sequence[Pod], plan: Plan
+    ) -> Command | str:
+        """Returns the command for a what-if, unless its pods would soon be evicted again.
+
+        They then go elsewhere at once, if that keeps most of the saving.
+        """
+        state, command = self._state, self.checked(group, plan)
+        if isinstance(command, str) or not any(one.node in self._dear for one in plan.placed):
+            return command
+        avoided = {*self._emptying, *self._busy_until}
+        avoided.update(name for name in state.candidates if name in self._dear)
+        direct = self.checked(group, state.what_if(group, pods=expected, avoid=avoided))
+        least = SHARE_WITHOUT_WAITING * savings.saving(state, command)
+        is_as_good = isinstance(direct, Command) and savings.saving(state, direct) >= least
+        return direct if is_as_good else command
 
     def checked(self, group: Sequence[Candidate], plan: Plan) -> Command | str:
         """Returns the command for a what-if, or why it is no consolidation worth making."""
