@@ -35,11 +35,8 @@ class Machine:
     kubelet: KubeletSizing
     capacity: Resources
     allocatable: Resources
-
-    @property
-    def has_room(self) -> bool:
-        """Whether its reserves leave anything. If they pass its size, kubelet does not start."""
-        return bool(self.allocatable[CPU] and self.allocatable[MEMORY])
+    # Whether kubelet's reserves leave anything, or else it does not start. No shortfall counts.
+    has_room: bool = True
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -232,6 +229,7 @@ def _machine(
         KubeletSizing(pods, kube),
         Resources([*common, (CPU, cpu), (MEMORY, memory)]),
         Resources([*common, (CPU, free_cpu), (MEMORY, free_memory)]),
+        has_room=bool(free_cpu and free_memory),
     )
 
 

@@ -9,7 +9,8 @@ from dunnage.model.plan import Obstacle, Plan
 from dunnage.model.situation import Situation
 from dunnage.planning.provisioning import Provisioner
 
-_FOR_WANT_OF_ROOM = (Obstacle.TOO_LARGE, Obstacle.CAP_REACHED)
+# A pod has no matching pool, too, if its spread needs a zone whose types are all too small.
+_FOR_WANT_OF_ROOM = (Obstacle.TOO_LARGE, Obstacle.CAP_REACHED, Obstacle.NO_MATCHING_POOL)
 
 
 def retest_shortfalls(
