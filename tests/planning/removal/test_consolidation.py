@@ -58,12 +58,15 @@ def test_one_dear_node_is_split_into_cheaper_ones():
     assert (list(removed(result)), bought(result)) == (["big"], ["c5.xlarge"] * 2)
 
 
-@pytest.mark.parametrize(("is_protected", "launches"), [(False, ["c5.large"]), (True, [])])
-def test_pods_skip_a_dear_node_that_they_would_leave_again(is_protected, launches):
-    one_at_a_time = pool(budgets=(Budget(1, is_percentage=False),))
-    nodes = [oversized("a"), oversized("b", protected=is_protected)]
-    result = plan(running(*nodes, pools=[one_at_a_time]))
-    assert (len(result.removals), bought(result)) == (1, launches)
+@pytest.mark.parametrize(
+    ("at_a_time", "is_protected", "launches"),
+    [(3, False, ["c5.xlarge"]), (3, True, []), (1, False, [])],
+)
+def test_pods_skip_a_dear_node_that_they_would_leave_again(at_a_time, is_protected, launches):
+    paced = pool(budgets=(Budget(at_a_time, is_percentage=False),))
+    nodes = [*map(oversized, "abc"), oversized("d", protected=is_protected)]
+    result = plan(running(*nodes, pools=[paced]))
+    assert (len(result.removals), bought(result)) == (at_a_time, launches)
 
 
 def test_two_nodes_do_not_count_on_the_same_spare_room():

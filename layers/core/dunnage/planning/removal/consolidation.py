@@ -179,7 +179,8 @@ class ConsolidationSearch:
             return self._without_second_move(group, expected, plan)
         after_waiting = self.checked(group, plan)
         avoided = self._emptying.union(self._busy_until)
-        at_once = self.checked(group, state.what_if(group, pods=expected, avoid=avoided))
+        without_busy = state.what_if(group, pods=expected, avoid=avoided)
+        at_once = self._without_second_move(group, expected, without_busy)
         if isinstance(after_waiting, str) or (
             isinstance(at_once, Command)
             and savings.saving(state, at_once)
@@ -193,10 +194,12 @@ class ConsolidationSearch:
     ) -> Command | str:
         """Returns the command for a what-if, unless its pods would soon be evicted again.
 
-        They then go elsewhere at once, if that keeps most of the saving.
+        They then go elsewhere at once, if that keeps most of the saving. That is not tried for one
+        node: where budgets let only one go at a time, nodes merge only by gathering their pods.
         """
         state, command = self._state, self.checked(group, plan)
-        if isinstance(command, str) or not any(one.node in self._dear for one in plan.placed):
+        is_dear = (placement.node in self._dear for placement in plan.placed)
+        if isinstance(command, str) or len(group) == 1 or not any(is_dear):
             return command
         avoided = {*self._emptying, *self._busy_until}
         avoided.update(name for name in state.candidates if name in self._dear)
