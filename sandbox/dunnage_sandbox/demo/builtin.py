@@ -59,7 +59,7 @@ def run() -> None:
 
     runner.announce("The builds and the job finish, and web scales down to 12 pods")
     cluster.scale("default/web", 12)
-    runner.run_step(until=lambda: len(world.ec2.live()) == 1 and len(cluster.pods) == 13)
+    runner.run_step(until=lambda: len(world.ec2.live()) <= 2)
 
     runner.delete_workloads()
     runner.show_summary()

@@ -17,6 +17,7 @@ from dunnage_sandbox.world import World
 
 _LOOKS_EVERY = 5
 _TO_REACT = 15  # for the watcher to wake the reconciler, and for its pass
+_TO_RECORD = 120  # for Fleet to answer, or for a later pass to find the instance
 
 
 class DemoRunner:
@@ -38,7 +39,7 @@ class DemoRunner:
     def run_step(self, until: Callable[[], object] = lambda: True, *, minutes: float = 30) -> None:
         """Runs until the condition holds and no node is coming or going, and shows the result.
 
-        It stops after `minutes` in any case.
+        It stops after `minutes` in any case, once the ledger knows what EC2 has launched.
         """
         world = self.world
         end = world.clock.elapsed + 60 * minutes
@@ -47,6 +48,7 @@ class DemoRunner:
             while world.clock.elapsed < end and not (self._is_still() and until()):
                 world.run(_LOOKS_EVERY)
             world.run(1)  # for the scheduler
+            world.run_until(self._are_launches_recorded, within=_TO_RECORD)
         show(screens.launches(world, self._launched))
         show(screens.removals(world, self._ended))
         show(screens.status(world))
@@ -82,6 +84,10 @@ class DemoRunner:
 
     def _is_still(self) -> bool:
         return all(claim.state is State.READY for claim in Nodes(self.world.table).live())
+
+    def _are_launches_recorded(self) -> bool:
+        claims = screens.claims_by_instance(self.world)
+        return all(machine.id in claims for machine in self._launched)
 
     def _notice(self, machine: Machine) -> None:
         if machine.state == "terminated":

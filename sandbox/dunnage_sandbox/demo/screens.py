@@ -36,7 +36,7 @@ def heading(world: World, text: str) -> Iterator[Cell]:
 
 def launches(world: World, machines: Sequence[Machine]) -> Iterator[Cell]:
     """Yields a table of launched instances, with their cost and why each was bought."""
-    claims = _claims(world)
+    claims = claims_by_instance(world)
     rows = [
         Row(
             (
@@ -56,7 +56,7 @@ def launches(world: World, machines: Sequence[Machine]) -> Iterator[Cell]:
 
 def removals(world: World, machines: Sequence[Machine]) -> Iterator[Cell]:
     """Yields a table of terminated instances, with why each was removed."""
-    claims = _claims(world)
+    claims = claims_by_instance(world)
     rows = [
         Row((machine.tags[TAG_POOL], machine.instance_type, leaving.reason), leaving.message)
         for machine in machines
@@ -133,7 +133,8 @@ def peaks(most: Counter[Cap], limits: dict[Cap, int]) -> Iterator[Cell]:
         )
 
 
-def _claims(world: World) -> dict[str | None, Claim]:
+def claims_by_instance(world: World) -> dict[str | None, Claim]:
+    """Returns the claims of running and ended instances."""
     nodes = Nodes(world.table)
     return {claim.instance_id: claim for claim in (*nodes.gone(), *nodes.live())}
 
