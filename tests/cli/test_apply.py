@@ -68,7 +68,7 @@ def test_the_same_configuration_however_it_was_saved_makes_no_version(
 
     result = dunnage("apply", "-f", str(file), "-o", "json").json
 
-    assert result == {"version": 1, "stored": False, "changes": [], "effects": []}
+    assert result == {"version": 1, "stored": False, "changes": [], "effects": [], "forecast": None}
 
 
 def test_what_the_input_lacks_is_kept_unless_it_is_pruned(world, apply):

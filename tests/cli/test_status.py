@@ -99,7 +99,7 @@ def test_nodes_that_are_not_ready_are_named_in_their_rows_and_among_the_problems
     assert {node["name"] for node in report["nodes"] if node["ready"] is False} == down
     assert any(f"{len(down)} of 2 nodes" in problem for problem in report["problems"])
     rows = [line.split() for line in dunnage("status").out.splitlines()]
-    assert {row[0] for row in rows if row[2:3] == ["NotReady"]} == down
+    assert {row[0] for row in rows if row[1:2] == ["NotReady"]} == down
 
 
 def test_the_last_review_is_shown_only_for_a_large_cluster(world, dunnage):

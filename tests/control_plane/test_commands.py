@@ -21,9 +21,12 @@ pytestmark = pytest.mark.control_plane
 
 def test_doctor_hears_from_the_server_what_rbac_allows(plane, stack):
     transport = connect_kubeconfig(str(plane.kubeconfig("admin")))
-    outside = Dependencies(
-        {"AWS_REGION": "us-east-1"}, stack.clock, stack.account.client, lambda _: transport
-    )
+    stack.lambdas.configure([m.node_pool(), m.node_class(), m.settings(placement="Guided")])
+
+    def client(name, retries=True):
+        return stack.lambdas.dynamodb if name == "dynamodb" else stack.account.client(name)
+
+    outside = Dependencies({"AWS_REGION": "us-east-1"}, stack.clock, client, lambda _: transport)
     deployment = Deployment(Target(), {"ClusterName": "demo", "TableName": TABLE}, outside)
 
     def verdicts():

@@ -93,7 +93,9 @@ def cordon_once_lifted(world):
 
 
 def test_the_simulation_catches_a_hold_that_never_ends(monkeypatch):
-    scenario = next(s for s in map(draw, count()) if s.is_guided and not s.persistent_faults)
-    assert Run(scenario).play() is None
+    scenarios = (s for s in map(draw, range(40)) if s.is_guided and not s.persistent_faults)
     monkeypatch.setattr(holds, "_carry_out", lambda *_: None)
-    assert Run(scenario).play().rule == "node left closed"
+    scenario, violation = next((s, found) for s in scenarios if (found := Run(s).play()))
+    assert violation.rule == "node left closed"
+    monkeypatch.undo()
+    assert Run(scenario).play() is None

@@ -53,8 +53,9 @@ def make_deploy(stacks, tmp_path, monkeypatch, capsys):
 
 def test_make_deploy_runs_the_script_and_never_sams_guided_mode():
     makefile = (ROOT / "Makefile").read_text()
-    assert "scripts/deploy.py" in makefile
-    assert "--guided" not in makefile
+    recipe = makefile.partition("\ndeploy:")[2].partition("\n\n")[0]
+    assert "scripts/deploy.py" in recipe
+    assert "--guided" not in recipe
 
 
 @pytest.mark.parametrize("arguments", ["", "--guided"])

@@ -1,5 +1,6 @@
 """Runs `dunnage uninstall`, which stops Dunnage, deals with its nodes and lists what remains."""
 
+import re
 import shlex
 import sys
 from collections.abc import Collection, Iterator, Sequence
@@ -28,6 +29,7 @@ from dunnage_cli.wrapping import wrapped
 
 _POLL_SECONDS = 10
 _ALL = frozenset({EVERY_POOL})
+_BEFORE_COMMAND = re.compile(r" (?=aws ec2 |kubectl delete )")
 _MOST_NAMED = 10
 
 
@@ -77,7 +79,8 @@ def _lines(report: UninstallReport) -> Iterator[Cell]:
     for row in report["remains"]:
         yield ""
         yield from wrapped(f"{row['kind']} {row['name']}", "bold")
-        yield f"  {row['removal']}"  # whole, so that its command can be copied
+        # A command gets a line of its own, whole, so that it can be copied.
+        yield from (f"  {part}" for part in _BEFORE_COMMAND.split(row["removal"], maxsplit=1))
 
 
 def _lift_marks(deployment: Deployment) -> None:

@@ -120,10 +120,14 @@ def test_a_class_that_ec2_rejects_opens_its_breaker_and_then_gets_one_trial_at_a
     assert all(later - earlier > 30 for earlier, later in pairwise(trials))
 
 
-def test_an_account_that_allows_fewer_calls_gets_all_its_nodes_and_blames_nothing():
-    world = world_with_batches(20, mutations=RateLimit(4, 1))
+@pytest.mark.parametrize(
+    ("limit", "throttled"),
+    [("mutations", "create_launch_template"), ("launched_instances", "create_fleet")],
+)
+def test_an_account_that_allows_fewer_calls_gets_all_its_nodes_and_blames_nothing(limit, throttled):
+    world = world_with_batches(20, **{limit: RateLimit(4, 1)})
     assert world.run_until(lambda: len(world.ec2.machines) == 20, within=90)
-    assert 0 < world.delay_gate.throttled["create_fleet"] <= 20
+    assert 0 < world.delay_gate.throttled[throttled] <= 20
     history = LaunchHistory(world.table)
     assert not history.shortages(world.clock.now())
     assert not history.breakers
