@@ -4,6 +4,7 @@
 
 Both sides run `dunnage plan -o json` on the same files: every example, and every benchmark
 workload at 200 pods in each benchmark pool. It exits with 1 if any output differs by a byte.
+With `--cliff NAME` they run only that input of `benchmarks.cliffs`, such as `sizes`.
 """
 
 import argparse
@@ -86,6 +87,20 @@ def _benchmark_inputs(folder: Path) -> Iterator[tuple[str, list[str]]]:
         yield f"{workload}, {pool} pool", ["-f", str(file), *catalog]
 
 
+def cliff_case(folder: Path, name: str) -> Cases:
+    """Returns the command for one input of `benchmarks.cliffs`, which is written to `folder`."""
+    from benchmarks.cliffs import INPUTS
+    from benchmarks.setting import CATALOG_FILE
+    from benchmarks.speed import write_list
+
+    inputs = {documents.__name__: documents for documents in INPUTS.values()}
+    if name not in inputs:
+        sys.exit(f"There is no input {name!r}. Choose from {', '.join(inputs)}.")
+    write_list(file := folder / f"{name}.json", inputs[name]())
+    catalog = ["--catalog", str(CATALOG_FILE)] if CATALOG_FILE.exists() else []
+    return {name: ["plan", "-f", str(file), *catalog, "--now", NOW, "-o", "json"]}
+
+
 def unpack(revision: str, folder: Path) -> None:
     """Writes the files of a git revision to `folder`."""
     command = ["git", "archive", "--end-of-options", revision]
@@ -122,11 +137,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("revision")
     parser.add_argument("--runs", type=int, choices=range(1, 10), default=3, metavar="1-9")
+    parser.add_argument("--cliff", metavar="NAME")
     arguments = parser.parse_args()
     with TemporaryDirectory() as name:
         folder = Path(name)
         unpack(arguments.revision, folder / "revision")
-        commands = cases(folder)
+        commands = cliff_case(folder, arguments.cliff) if arguments.cliff else cases(folder)
         # The sides take turns, so that a busy machine slows both alike.
         pairs = [
             (run(folder / "revision", commands), run(ROOT, commands)) for _ in range(arguments.runs)
@@ -141,7 +157,7 @@ def main() -> int:
     ):
         planning = min(result.planning_seconds for result in runs)
         process = min(result.process_seconds for result in runs)
-        print(f"{side}: {planning:.2f} in the provisioner, {process:.2f} in all")
+        print(f"{side}: {planning:.3f} in the provisioner, {process:.2f} in all")
     return int(any(faults.values()))
 
 

@@ -66,8 +66,8 @@ def _patterns(problem: Problem, terms: Terms, prices: Floats) -> Iterator[Patter
     remaining = problem.counts.copy()
     yields = np.where(allowed.any(axis=1), np.inf, 0.0)
     rows = np.flatnonzero(yields)
-    while remaining.any() and len(rows):
-        taken = fill_nodes(problem, room[rows], allowed[rows] * remaining, prices)
+    taken = _first_fill(problem, room[rows], allowed[rows], prices)
+    while True:
         disks = problem.disk_cost(rows, taken @ problem.need[:, STORAGE_AXIS])
         zone_factor = 1 + zone_penalty * (spent[problem.zone[rows]] + problem.cost[rows] / 2)
         yields[rows] = taken @ prices / (cost[rows] * zone_factor + disks)
@@ -84,6 +84,17 @@ def _patterns(problem: Problem, terms: Terms, prices: Floats) -> Iterator[Patter
         rows = np.argsort(-yields, kind="stable")[
             : min(REFILLED_OFFERINGS, np.count_nonzero(yields))
         ]
+        if not (remaining.any() and len(rows)):
+            return
+        taken = fill_nodes(problem, room[rows], allowed[rows] * remaining, prices)
+
+
+def _first_fill(problem: Problem, room: Floats, allowed: Flags, prices: Floats) -> Floats:
+    """Returns the fills from all the pods, which strategies that differ only in costs share."""
+    key = room.tobytes(), allowed.tobytes(), prices.tobytes()
+    if key not in problem.first_fills:
+        problem.first_fills[key] = fill_nodes(problem, room, allowed * problem.counts, prices)
+    return problem.first_fills[key]
 
 
 def fill_nodes(problem: Problem, room: Floats, spare: Floats, prices: Floats) -> Floats:
@@ -100,32 +111,40 @@ def fill_nodes(problem: Problem, room: Floats, spare: Floats, prices: Floats) ->
     limit_group, limit = problem.limit_group[sizes], problem.limit[sizes]
     is_limited = np.isfinite(limit)
     priority = prices[sizes] ** (2 * LARGE_FIRST)
-    by_axis, squares = need.T.copy(), need.T**2
-    per_pod, has_limits = 1 / np.maximum(need, 1e-12), is_limited.any()
+    # These have a line for each resource, as `free` has, which makes the sums over them quick.
+    need = need.T.copy()
+    squares, per_pod, has_limits = need**2, 1 / np.maximum(need, 1e-12), is_limited.any()
+    largest = need.max(axis=1).tolist()
     # The slack covers rounding, and keeps a resource that has run out from dividing by zero.
-    free, rows = room[:, problem.binding] + 0.01, np.arange(len(room))
+    free, rows = room.T[problem.binding] + 0.01, np.arange(len(room))
     quota = limit + np.zeros(spare.shape)
-    np.minimum(spare, quota, out=spare)
+    spare = np.ascontiguousarray(np.minimum(spare, quota))
     # The arrays keep only the `rows` that are not yet full, since small nodes are full early.
-    fits, each = spare > 0, np.arange(len(rows))
+    fits, starts, steps = spare > 0, rows * len(sizes), []
     while True:
-        for axis, amounts in enumerate(by_axis):
-            fits &= amounts <= free[:, axis, None]
-        pick = (fits * priority / (1 / (free * free) @ squares)).argmax(axis=1)
-        going = fits[each, pick]
-        if not going.all():
-            rows, pick, free, fits = rows[going], pick[going], free[going], fits[going]
-            spare, quota, each = spare[going], quota[going], np.arange(len(rows))
+        for axis, least_free in enumerate(np.minimum.reduce(free, axis=1).tolist()):
+            if least_free < largest[axis]:
+                fits &= need[axis] <= free[axis, :, None]
+        pick = (fits * priority / ((1 / (free * free)).T @ squares)).argmax(axis=1)
+        going = fits.take(picked := starts + pick)
+        if np.count_nonzero(going) < len(rows):
+            rows, pick, free, fits = rows[going], pick[going], free[:, going], fits[going]
             if not len(rows):
-                return taken
-        left = spare[each, pick]
-        count = np.ceil(np.floor((free * per_pod[pick]).min(axis=1)) / STEPS)
+                break
+            spare, starts = spare[going], starts[: len(rows)]
+            quota, picked = quota[going] if has_limits else quota, starts + pick
+        left = spare.take(picked)
+        count = np.ceil(np.floor(np.minimum.reduce(free * per_pod.take(pick, 1))) / STEPS)
         count = np.minimum(np.maximum(count, 1), left)
-        free -= count[:, None] * need[pick]
-        spare[each, pick] = left - count
-        fits[each, pick] = left > count
-        taken[rows, sizes[pick]] += count
+        free -= count * need.take(pick, 1)
+        spare.put(picked, left - count)
+        fits.put(picked, left > count)
+        steps.append((rows, pick, count))
         if has_limits and is_limited[pick].any():
             quota -= count[:, None] * (limit_group == limit_group[pick][:, None])
             np.minimum(spare, quota, out=spare)
             fits &= spare > 0
+    if steps:
+        rows, pick, count = map(np.concatenate, zip(*steps, strict=True))
+        np.add.at(taken, (rows, sizes[pick]), count)
+    return taken

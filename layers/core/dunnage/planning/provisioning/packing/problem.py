@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from operator import mul
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,7 @@ MINOR_LIMIT_RATIO = 4
 MAX_LIMITS = 32
 
 _Limit = Rule | bool | None  # True stands for any of the limits that are summed
+_Part = tuple[list[PodBatch], Bits, _Limit]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -95,6 +97,7 @@ class Problem:
         zones = [index.offerings[offering].target.zone for offering in self.offerings]
         self.zone = np.unique(zones, return_inverse=True)[1]
         self.binding = np.flatnonzero(total)
+        self.first_fills: dict[Hashable, Floats] = {}  # a cache for the generation of patterns
 
     def disk_cost(self, rows: NDArray[np.intp], storage: Floats) -> Floats:
         """Returns what each of these rows pays, beyond its smallest disk, for `storage` bytes."""
@@ -160,15 +163,15 @@ def _sizes(
     if unmerged > MAX_SIZES and len(set(limit_groups.values())) > MAX_LIMITS:
         exact = _exact_sizes(counts, offerings, dict.fromkeys(limit_groups, True))
     parts = [(batches, subset, rule) for (_, subset, rule), batches in exact.items()]
-    ratio = 1.1
-    while len(parts) > MAX_SIZES and ratio < 4:
-        parts, ratio = _rounded_together(exact, ratio, relaxed), ratio**1.5
+    if len(parts) > MAX_SIZES:
+        parts = _rounded_together(parts, relaxed)
     sizes = []
     for batches, subset, rule in parts:
         pods = [counts[batch] for batch in batches]
         need = batches[0].group.own_need
         if any(batch.group.own_need != need for batch in batches):
-            need = tuple(np.average([batch.group.own_need for batch in batches], 0, pods).tolist())
+            by_axis = zip(*(batch.group.own_need for batch in batches), strict=True)
+            need = tuple(sum(map(mul, amounts, pods)) / sum(pods) for amounts in by_axis)
         size = partial(SizeClass, batches, sum(pods), need, subset)
         if isinstance(rule, Rule):
             sizes.append(size(rule.topology_group, rule.limit))
@@ -192,14 +195,24 @@ def _exact_sizes(
     return exact
 
 
-def _rounded_together(
-    exact: Mapping[tuple[Vector, Bits, _Limit], list[PodBatch]], ratio: float, relaxed: bool
-) -> list[tuple[list[PodBatch], Bits, _Limit]]:
-    """Merges size classes within `ratio` of each other, if the largest offerings suit both."""
-    steps = np.log1p([need for need, _, _ in exact]) // math.log(ratio)
-    near: dict[object, tuple[list[PodBatch], Bits, _Limit]] = {}
-    for step, ((_, subset, rule), batches) in zip(steps.tolist(), exact.items(), strict=True):
-        key = *step, subset.bit_length(), batches[0].group.shape.node_terms, rule
+def _rounded_together(parts: Sequence[_Part], relaxed: bool) -> list[_Part]:
+    """Merges near size classes, if the largest offerings suit both, until they are few enough."""
+    logarithms = np.log1p([batches[0].group.own_need for batches, _, _ in parts])
+    numbers: dict[object, int] = {}
+    kinds = [
+        numbers.setdefault(
+            (subset.bit_length(), batches[0].group.shape.node_terms, rule), len(numbers)
+        )
+        for batches, subset, rule in parts
+    ]
+    ratio = 1.1
+    while True:
+        keys = list(zip(kinds, *(logarithms // math.log(ratio)).T.tolist(), strict=True))
+        ratio **= 1.5
+        if len(set(keys)) <= MAX_SIZES or ratio >= 4:
+            break
+    near: dict[object, _Part] = {}
+    for key, (batches, subset, rule) in zip(keys, parts, strict=True):
         joined, shared, _ = near.get(key, ([], subset, rule))
         joined += batches
         near[key] = joined, shared | subset if relaxed else shared & subset, rule

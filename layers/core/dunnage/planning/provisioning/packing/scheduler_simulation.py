@@ -47,10 +47,9 @@ def stranded(
     random = np.random.default_rng(0)
     orders = np.array([random.permutation(queue) for _ in range(nodes.orders)])
     unscheduled = np.zeros((nodes.orders, len(packings), len(problem.sizes)))
-    for next_batches in orders.T:
-        unscheduled[nodes.order, :, pods.size[next_batches]] += ~_schedule(
-            nodes, pods, next_batches
-        )
+    placed = np.array([_schedule(nodes, pods, next_batches) for next_batches in orders.T])
+    turn, order, packing = np.nonzero(~placed)
+    np.add.at(unscheduled, (order, packing, pods.size[orders[order, turn]]), 1)
     return unscheduled
 
 
@@ -92,6 +91,9 @@ class _Nodes:
         self.free = self._for_each_order(free[:, :, self.axes])
         self.share = 1 / self._for_each_order(whole)
         self.shape = self.free.shape[1:]
+        # Positions in flattened arrays, which are quicker to index.
+        self.first = width * np.arange(self.orders * len(packings)).reshape(self.shape[:2])
+        self.first_of_axis = self.free[0].size * np.arange(len(self.axes))[:, None, None]
         # Scores are whole percentages, and ties are broken at random.
         self.noise = np.random.default_rng(1).random(self.shape, dtype=np.float32) / 200
         self.padding = np.where(self.zone < 0, np.inf, 0).astype(np.float32)
@@ -149,9 +151,9 @@ class _Pods:
 
 def _schedule(nodes: _Nodes, pods: _Pods, batch: NDArray[np.intp]) -> Flags:
     """Schedules one pod of each order on every packing, and returns where it found a node."""
-    order, need = nodes.order, pods.need[:, batch, None]
+    order, need = nodes.order, pods.need.take(batch, 1)[..., None]
     after = nodes.free - need[..., None]
-    fits = (after >= 0).all(axis=0) & pods.admitted[pods.allowed_set[batch]]
+    fits = (np.minimum.reduce(after) >= 0) & pods.admitted.take(pods.allowed_set[batch], 0)
     # LeastAllocated and BalancedAllocation add up to the smaller free share of cpu and memory.
     score = (
         np.minimum(after[CPU_AXIS] * nodes.share[0], after[MEMORY_AXIS] * nodes.share[1])
@@ -171,9 +173,11 @@ def _schedule(nodes: _Nodes, pods: _Pods, batch: NDArray[np.intp]) -> Flags:
             / spread_cost.max(axis=2, keepdims=True)
         )
     node = np.where(fits, score, -np.inf).argmax(axis=2)
-    at = order[:, None], nodes.packing, node
-    placed: Flags = fits[at]
-    nodes.free[:, *at] -= need * placed
+    at, position = (order[:, None], nodes.packing, node), nodes.first + node
+    placed: Flags = fits.take(position)
+    nodes.free.put(
+        in_free := nodes.first_of_axis + position, nodes.free.take(in_free) - need * placed
+    )
     if pods.has_limits:
         pods.in_limit_group[pods.limit_group[batch, None], *at] += placed
     if pods.spreads:
