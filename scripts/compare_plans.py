@@ -129,7 +129,8 @@ def difference(before: str, after: str) -> str:
         return "no plan was printed"
     if before == after:
         return ""
-    lines = difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=1)
+    old, new = (json.dumps(json.loads(text), indent=1).splitlines() for text in (before, after))
+    lines = difflib.unified_diff(old, new, lineterm="", n=1)
     return "\n".join(["differs", *islice(lines, 2, DIFF_LINES)])
 
 
