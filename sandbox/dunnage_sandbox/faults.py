@@ -175,6 +175,17 @@ def malformed_pod(stack: Stack) -> None:
     stack.world.cluster.apply(manifests.pod("malformed", cpu="1000", tolerations=odd))
 
 
+def faulty_evictions(stack: Stack) -> Mend:
+    """The reconciler's evictions raise an error that Dunnage does not foresee, as a bug would."""
+    return failing(
+        stack,
+        lambda call: (
+            call.function == "reconciler" and call.arguments.get("path", "").endswith("/eviction")
+        ),
+        lambda _: RuntimeError("a simulated bug"),
+    )
+
+
 def damaged_row(stack: Stack, node: Machine) -> None:
     """Someone mistypes the state in a node's row of the ledger."""
     for claim in Nodes(stack.world.table).live():
@@ -249,7 +260,7 @@ def new_image(stack: Stack) -> None:
 _INCIDENTS: tuple[Callable[..., Mend | None], ...] = (
     *(no_rbac, no_watcher_rbac, watcher_cut_off, denied_wake_ups),
     *(throttled_watcher, throttled_reconciler, kubernetes_outage, dynamodb_outage, ec2_outage),
-    slow_pod_lists,
+    *(slow_pod_lists, faulty_evictions),
     *(dead_zone, unlisted_zone, out_of_stock, denied_types, broken_types, missing_subnets),
     *(cordoned_nodes, static_pod, terminated_at_boot, refusing_scheduler, malformed_pod),
     *(damaged_row, wrong_counter, emptied_table, stale_catalog, denied_prices),

@@ -9,7 +9,6 @@ from tests.stack.stacks import Stack
 
 ROOT = Path(__file__).parents[2]
 SCRIPTS = {file.stem: file.read_text() for file in sorted(ROOT.glob("docs/incidents/*.txt"))}
-NOT_SIMULATED = {"SetAside / A drain"}  # Only a bug in Dunnage causes it.
 
 
 def incidents():
@@ -32,7 +31,7 @@ def test_every_incident_has_a_script_and_every_script_an_incident():
         return {one for one in known if one == name or ("/" in name and one.startswith(name))}
 
     assert [name for name in named if len(meant(name)) != 1] == []
-    assert known - set().union(*map(meant, named)) == NOT_SIMULATED
+    assert known - set().union(*map(meant, named)) == set()
     assert all("# Runbook: " in script for script in SCRIPTS.values())
 
 

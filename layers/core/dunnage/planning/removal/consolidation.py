@@ -224,8 +224,9 @@ class ConsolidationSearch:
         return savings.net_saving(self._state, command, self._pod_cost)
 
     def _keep(self, candidate: Candidate, why: str) -> None:
-        is_half_used = self._utilisation(candidate) < 0.5
-        self._state.keep(candidate, why, although="it is under half used" if is_half_used else "")
+        wasteful = "its pods' requests are worth under half of its cost"
+        is_wasteful = self._utilisation(candidate) < 0.5
+        self._state.keep(candidate, why, although=wasteful if is_wasteful else "")
 
     def _message(self, command: Command) -> str:
         saved, nodes = savings.saving(self._state, command), len(command.leaving)
