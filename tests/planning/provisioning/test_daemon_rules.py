@@ -75,3 +75,16 @@ def test_nothing_is_bought_where_the_daemon_alone_uses_up_the_skew():
     plan = planned(pods, daemons=(b.daemon(app="web"),), nodes=[b.node(cordoned=True)])
     assert not plan.launches
     assert "runs a daemon" in plan.unplaced[0].message
+
+
+def test_the_first_pod_with_an_affinity_for_itself_or_a_daemon_goes_where_the_daemon_runs():
+    agent = b.daemon(node_selector={ZONE: ZONE_B})
+    plan = planned([b.pod(affinities=(Affinity(HOSTNAME, EVERY_POD),))], daemons=(agent,))
+    assert pods_by(plan, ZONE) == {ZONE_B: 1}
+
+
+def test_a_pod_that_needs_a_daemon_keeps_to_it_when_another_pod_needs_that_pod():
+    agent = b.daemon(app="agent", node_selector={ZONE: ZONE_B})
+    db = b.pod("db", app="db", affinities=(b.affinity(HOSTNAME, "agent"),))
+    web = b.pod("web", "2", affinities=(b.affinity(HOSTNAME, "db"),))
+    assert pods_by(planned([db, web], daemons=(agent,)), ZONE) == {ZONE_B: 2}

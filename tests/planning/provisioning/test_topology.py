@@ -1,11 +1,14 @@
 """Plans honour topology spread, pod affinity and anti-affinity, and host ports."""
 
+from dataclasses import replace
+
 import pytest
 
-from dunnage.model.constraints import HostPort
+from dunnage.model.constraints import HostPort, PodSelector
 from dunnage.model.labels import CAPACITY_TYPE, HOSTNAME, ON_DEMAND, SPOT, ZONE
 from dunnage.model.plan import Obstacle
 from dunnage.model.pools import Limits
+from dunnage.model.requirements import UNCONSTRAINED
 from tests import builders as b
 from tests.builders import ZONE_A, ZONE_B, ZONE_C
 from tests.planning.plans import apps, planned, pods_by, reasons
@@ -191,3 +194,29 @@ def test_affinity_follows_a_pod_to_any_value_of_a_label_that_the_pool_leaves_ope
 def test_a_label_that_the_pool_may_leave_off_is_set_for_a_spread_over_it():
     plan = planned(with_spread(1, "team"), pools=[b.pool("default", ("team", "NotIn", "red"))])
     assert pods_by(plan, "team") == {"any": 1}
+
+
+def test_a_hostname_spread_is_measured_from_zero_once_the_plan_brings_a_new_node():
+    pods = [b.pod("old", app="web", node="node-1"), *with_spread(1, HOSTNAME), b.pod("big", "7")]
+    plan = planned(pods, nodes=[b.node()])
+    assert (plan.placed, plan.unplaced) == ((), ())
+
+
+def test_a_spread_counts_the_pod_that_a_hostname_affinity_needs_before_the_pod_that_needs_it():
+    """Zone a has a full node, so the fewest stay 0. One db and one web would put zone b at 2."""
+    both = b.spread(ZONE, "web")
+    web = b.pod("web", app="web", spreads=(both,), affinities=(b.affinity(HOSTNAME, "db"),))
+    counted = replace(both, selector=PodSelector(UNCONSTRAINED, frozenset(["default"])))
+    old_node, in_b = b.node(cordoned=True, zone=ZONE_A), b.pool("default", (ZONE, "In", ZONE_B))
+
+    def unplaced(spread):
+        pods = [replace(web, shape=replace(web.shape, spreads=(spread,))), b.pod("db", app="db")]
+        return [one.pod.name for one in planned(pods, nodes=[old_node], pools=[in_b]).unplaced]
+
+    assert (unplaced(both), unplaced(counted)) == ([], ["web"])
+
+
+def test_pods_with_an_affinity_for_their_own_kind_follow_one_that_has_room_already():
+    followers = b.pods(2, "web", "7", affinities=(b.affinity(ZONE, "web"),))
+    plan = planned([*followers, b.pod("plain", app="web")], nodes=[b.node(zone=ZONE_C)])
+    assert (len(plan.placed), pods_by(plan, ZONE)) == (1, {ZONE_C: 2})

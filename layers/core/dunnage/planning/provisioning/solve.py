@@ -24,6 +24,7 @@ from dunnage.planning.provisioning.offerings.compatibility import Compatibility
 from dunnage.planning.provisioning.packing.bins import Bin
 from dunnage.planning.provisioning.packing.lower_bound import lower_bound
 from dunnage.planning.provisioning.pod_groups import PodBatch, PodGroup, PodsByShape, groups_of
+from dunnage.planning.provisioning.topology.companions import Companions
 from dunnage.planning.provisioning.topology.counts import Topology
 from dunnage.planning.provisioning.topology.domains import Domains
 from dunnage.planning.provisioning.topology.recheck import held_back
@@ -46,8 +47,14 @@ class Solver:
     """One attempt at a request, with the pods' preferences or without. It can be used only once."""
 
     def __init__(
-        self, context: PlanningContext, request: SolveRequest, *, honour_preferences: bool
+        self,
+        context: PlanningContext,
+        request: SolveRequest,
+        *,
+        honour_preferences: bool,
+        floors: bool = True,
     ) -> None:
+        """With `floors`, a hostname spread is measured from the emptiest node that exists."""
         self.keeps_preferences = False  # whether `plan` held pods to preferences that are met today
         self._context, self._request = context, request
         demand = ((shape, matches) for shape, matches, _ in request.pods)
@@ -66,6 +73,7 @@ class Solver:
             request.nodes,
             self._topology,
             by_choice=request.by_choice,
+            floors=floors,
             avoid=request.avoid,
             ignore_preferences=settings.ignores_preferences,
             destinations={} if request.by_choice else move_destinations(context.situation),
@@ -84,14 +92,21 @@ class Solver:
         placed = tuple(Placement(pod, node.name) for pod, node in assignment.placements)
         if not (batches or assignment.unassigned or request.replicas):
             return Plan(placed=placed)
+        if assignment.rests_on_floors and (batches or request.replicas):
+            # A new node will be emptier than any that exists.
+            return Solver(
+                context, request, honour_preferences=self._honour_preferences, floors=False
+            ).plan(names)
 
         packing = self._pack(batches)
         bins, remaining = _pods_of_bins(packing)
         rejected: list[tuple[Pod, PodGroup]] = []
         withdrawn: set[int] = set()
         order = assignment.placement_order
+        companions = Companions(_grouped(*each) for each in (bins.items() if order else ()))
+        order = companions.first_in(order)
         # A node that is left out takes its domain and its daemons along, which may affect others.
-        while order and (refused := self._withdraw(order, bins, packing.admission)):
+        while order and (refused := self._withdraw(order, bins, packing.admission, companions)):
             rejected += refused
             withdrawn.update(id(pod) for pod, _ in refused)
             order = [placement for placement in order if id(placement[0]) not in withdrawn]
@@ -166,6 +181,7 @@ class Solver:
         placement_order: Sequence[tuple[Pod, PodGroup, ExistingNode | None]],
         bins: dict[Bin, list[Pod]],
         admission: CapAdmission,
+        companions: Companions,
     ) -> list[tuple[Pod, PodGroup]]:
         """Removes and returns the pods that kube-scheduler would refuse, and shrinks their bins."""
         offering_of = {
@@ -181,6 +197,7 @@ class Solver:
         rejected = list(
             held_back(placement_order, offering_of, self._topology, compatibility.index, daemons)
         )
+        rejected += companions.left_alone({id(pod) for pod, _ in rejected})
         withdrawn = {id(pod) for pod, _ in rejected}
         for bin_, pods in list(bins.items()) if withdrawn else ():
             batches = (batch for batch, count in bin_.batches.items() for _ in range(count))
@@ -244,6 +261,11 @@ class Solver:
             lack = f"Static pool {pool} lacks {count} of its replicas"
             why = self._trials.holds_back(pool) and self._trials.message(static_workload(pool))
             yield f"{lack}, since {why}" if why else f"{lack}, which cannot be launched now"
+
+
+def _grouped(bin_: Bin, pods: Sequence[Pod]) -> list[tuple[Pod, PodGroup]]:
+    groups = (batch.group for batch, count in bin_.batches.items() for _ in range(count))
+    return list(zip(pods, groups, strict=True))
 
 
 def _pods_of_bins(packing: CappedPacking) -> tuple[dict[Bin, list[Pod]], dict[PodBatch, list[Pod]]]:

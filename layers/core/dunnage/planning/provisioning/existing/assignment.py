@@ -36,7 +36,8 @@ class ExistingNodeAssignment:
 
     Pods that move `by_choice` keep their preferences, even if that takes a new node. Others go
     wherever kube-scheduler would let them. The nodes named in `avoid` receive no pods.
-    `destinations` names, by uid, the node that is tried first for a pod.
+    `destinations` names, by uid, the node that is tried first for a pod. With `floors`, a hostname
+    spread is measured from the emptiest of these nodes, and not from 0.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class ExistingNodeAssignment:
         topology: Topology,
         *,
         by_choice: bool,
+        floors: bool = True,
         avoid: frozenset[str] = frozenset(),
         ignore_preferences: bool = False,
         destinations: Mapping[str, str] | None = None,
@@ -53,14 +55,15 @@ class ExistingNodeAssignment:
         # The pods that domain rules count, each with its node, or None for a new one.
         self.placement_order: list[tuple[Pod, PodGroup, ExistingNode | None]] = []
         self.unassigned: dict[PodGroup, deque[Pod]] = {}
+        self.rests_on_floors = False  # whether a node with no pods would bar some placement
         self._nodes = nodes
         self._is_open = [node.takes_pods and node.node_name not in avoid for node in nodes]
         self._has_reserved_nodes = any(node.reserved_for for node in nodes)
         self._occupancies = topology.occupancies
         self._by_choice = by_choice
+        self._floors = floors and not by_choice
         self._destinations = destinations
         self._prefers_nodes = by_choice and not ignore_preferences
-        self._in_any_order = topology.in_any_order
         self._free = np.array([node.free for node in nodes], dtype=float)
         self._attached: dict[int, set[object]] = {}
         self._admitting: dict[object, np.ndarray] = {}
@@ -75,7 +78,7 @@ class ExistingNodeAssignment:
         self._assign_as_moved(waiting)
         self._assign_as_bought(waiting)
         by_size = sorted(groups, key=lambda group: group.need, reverse=True)
-        order = partial(_scheduling_order, domains=domains, in_any_order=self._in_any_order)
+        order = partial(_scheduling_order, domains=domains)
         for _, tier in groupby(sorted(by_size, key=order), key=order):
             self._place_groups(list(tier), waiting, domains)
         # A pod may have an affinity for one that was placed after its own attempt.
@@ -235,13 +238,19 @@ class ExistingNodeAssignment:
             occupancy, soft = self._occupancies[number], self._by_choice
             if not occupancy.satisfies(group.constraints, soft=soft):
                 return 0
-            most = occupancy.space_for(group.constraints, most, soft=soft, floors=not soft)
+            most = occupancy.space_for(
+                group.constraints, most, soft=soft, floors=self._uses_floors(number)
+            )
         free = tuple(self._free[number].tolist())
         load = no_load = (0.0,) * len(free)
         if group.shared_axes:
             load = group.attaching(self._attached_to(number))
             most = most if times_within(load, no_load, free, 1) else 0
         return most and times_within(group.own_need, load, free, most)
+
+    def _uses_floors(self, number: int) -> bool:
+        """An awaited node always does, or the pods that it was bought for might not fit it."""
+        return self._floors or (not self._by_choice and self._nodes[number].arriving is not None)
 
     def _attached_to(self, number: int) -> set[object]:
         """Returns the volume claims of the node at this position, with the shared ones placed."""
@@ -258,7 +267,10 @@ class ExistingNodeAssignment:
         if group.shared_axes:
             self._free[number] -= group.attaching(self._attached_to(number))
             self._attached[number].update(group.shared_axes)
-        self._occupancies[number].add(constraints, count, soft=soft, floors=not soft)
+        occupancy = self._occupancies[number]
+        if self._floors and constraints.hostname_limits and not node.arriving:
+            self.rests_on_floors |= occupancy.space_for(constraints, count, soft=soft) < count
+        occupancy.add(constraints, count, soft=soft, floors=self._uses_floors(number))
         within = [
             topology_group
             for topology_group in constraints.domain_groups
@@ -282,7 +294,7 @@ def _fullest_first(node: ExistingNode) -> tuple[bool, Vector]:
     return all(pod.belongs_to_node for pod in node.pods), node.free
 
 
-def _scheduling_order(group: PodGroup, domains: Domains, in_any_order: bool) -> tuple[int, ...]:
+def _scheduling_order(group: PodGroup, domains: Domains) -> tuple[int, ...]:
     """Returns a sort key: by rank, then pods with domain rules before those that they count.
 
     Pods with the fewest domains to choose from go first among those. Backed-off pods come last, so
@@ -291,9 +303,7 @@ def _scheduling_order(group: PodGroup, domains: Domains, in_any_order: bool) -> 
     is_urgent, priority = group.rank
     constraints = group.constraints
     # The first pod with an affinity for its own kind may go anywhere only if it is bound first.
-    follows = in_any_order and any(
-        rule.topology_group.kind is Kind.AFFINITY for rule in constraints.domain_rules
-    )
+    follows = any(rule.topology_group.kind is Kind.AFFINITY for rule in constraints.domain_rules)
     return (
         group.treatment.is_backed_off,
         -is_urgent,

@@ -230,13 +230,20 @@ class CappedPacking:
                 for batch in companions
                 if self.remaining[batch]
                 and rule.topology_group in batch.group.constraints.hostname_groups
-                and self._without_companions(batch)
-                if batch is not follower and bin_.space_within(buyable, batch, 1)
+                if batch is not follower
+                and bin_.space_within(buyable & self._without_companions(batch), batch, 1)
             )
             if leader := next(leaders, None):
                 bin_.add(leader, 1)
+                bin_.offerings &= self._without_companions(leader)
             elif not rule.counts_itself or self._has_begun(rule.topology_group):
                 return None
+            elif (
+                follower.offerings
+                & buyable
+                & self._compatibility.daemons.counted_in(rule.topology_group)
+            ):
+                return None  # It goes with the daemon, which any other new node may bring first.
         if not bin_.space_within(buyable, follower, 1):
             return None
         bin_.add(follower, 1)

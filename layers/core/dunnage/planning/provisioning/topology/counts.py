@@ -40,7 +40,6 @@ class Topology:
 
         `daemons` are the pods that DaemonSets would put on new nodes.
         """
-        self.in_any_order = in_any_order
         self._selector_index = selector_index
         self._nodes = nodes
         self.honour_preferences = honour_preferences
