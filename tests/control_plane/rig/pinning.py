@@ -79,11 +79,19 @@ def refusals(
             plane.erase([*running, *daemons, *queue, *storage, *scheduler.made_volumes, *nodes])
         if not refused:
             break
-        queue.sort(key=lambda pod: Random(f"{attempt} {pod['metadata']['labels']}").random())
-        kinds = [pod["metadata"]["labels"] for pod in queue if key_of(pod) in refused]
-        first = [pod for pod in queue if pod["metadata"]["labels"] in kinds]
+        queue.sort(key=lambda pod: Random(f"{attempt} {_kind_of(pod)}").random())
+        kinds = {_kind_of(pod) for pod in queue if key_of(pod) in refused}
+        first = [pod for pod in queue if _kind_of(pod) in kinds]
     deleted = (key_of(pod) for pod in queue if _is_deleted(pod))
     return refused | dict.fromkeys(deleted, "it is being deleted")
+
+
+def _kind_of(pod: Json) -> str:
+    """Pods of one kind have the same labels, and the same rules about other pods."""
+    spec = pod["spec"]
+    return str(
+        (pod["metadata"]["labels"], spec.get("affinity"), spec.get("topologySpreadConstraints"))
+    )
 
 
 def _name(thing: Json) -> str:
