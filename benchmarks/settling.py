@@ -98,7 +98,7 @@ class _Burst:
             pool["spec"]["disruption"] = {"consolidateAfter": "Never"}
         settings = manifests.settings(placement="Guided" if is_guided else "Scheduler")
         self.stack.lambdas.configure([*pools, manifests.node_class(), settings])
-        self.stack.lambdas.gates.append(self._note_node_write)
+        self.stack.lambdas.gates += (self._note_node_write, _from_watch_cache)
         account.ec2.listeners.append(self._boot)
         self.rounds = 0
         self._random = Random(0)
@@ -171,6 +171,18 @@ class _Burst:
         self._plane.store(node, self._timestamp)
         self._plane.store(_daemon_on(machine.name), self._timestamp)
         self._has_joined = self._is_round_over = True
+
+
+def _from_watch_cache(call: Call, send: Callable[[], Any]) -> Any:
+    """Has one node's pods read from the API server's cache, as they are from Kubernetes 1.31.
+
+    The rig's etcd is too old for that, and would be scanned for each node. The cache is up to date,
+    since each step ends only when kube-scheduler has seen its own bindings there.
+    """
+    query = call.arguments.get("query") if call.service == KUBERNETES else None
+    if query and query.get("fieldSelector", "").startswith("spec.nodeName=ip-"):
+        query["resourceVersion"] = "0"
+    return send()
 
 
 def _daemon_on(node_name: str) -> Json:
