@@ -1,12 +1,13 @@
 """Reads the situation that `plan` and `savings` work on, from files, a cluster or a stack."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from dunnage.collector import collector_paused
 from dunnage.kube.transport import Json, Transport
+from dunnage.model.labels import NODE_CLASS
 from dunnage.model.situation import Situation
 from dunnage_cli.failures import BAD_INPUT, Failure
 from dunnage_cli.inputs.files import Found, read_objects
@@ -27,6 +28,21 @@ class Reading:
     situation: Situation
     notes: Sequence[str] = ()
     is_what_if: bool = False  # the configuration is not the one that its snapshot was taken with
+    has_settings: bool = True  # the input has Dunnage's Settings, or is a stack's
+
+    def once_adopted(self) -> "Reading":
+        """Returns the reading to forecast from.
+
+        A cluster with neither Settings nor nodes of Dunnage's would get guided placement.
+        """
+        config, nodes = self.situation.config, self.situation.cluster.nodes
+        if self.has_settings or not nodes or any(NODE_CLASS in node.labels for node in nodes):
+            return self
+        guided = replace(config, settings=replace(config.settings, is_guided=True))
+        note = "the input has no Settings, so the forecast assumes `placement: Guided`"
+        return replace(
+            self, situation=replace(self.situation, config=guided), notes=[*self.notes, note]
+        )
 
 
 def read_files(
@@ -52,7 +68,8 @@ def read_files(
     situation = offline_situation(inputs.config, inputs.cluster, inputs.catalog, now or taken_at)
     digests = {record.configuration_digest for record in records.values()}
     is_what_if = bool(digests) and digests != {configuration_digest(inputs.documents)}
-    return Reading(*with_records(situation, records), is_what_if)
+    has_settings = any(document["kind"] == "Settings" for document in inputs.documents)
+    return Reading(*with_records(situation, records), is_what_if, has_settings)
 
 
 def read_stack(target: Target) -> Situation:

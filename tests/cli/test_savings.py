@@ -116,6 +116,30 @@ def test_the_steady_cost_is_within_5_percent_of_what_the_functions_reach(world, 
     assert foretold["steady"]["hourlyCost"] == pytest.approx(reached, rel=0.05)
 
 
+def test_on_nodes_with_one_pod_each_the_functions_evict_as_often_as_foretold(world, dunnage):
+    """kube-scheduler would rather have each evicted pod on another of the idle nodes."""
+    large = {INSTANCE_TYPE: ["m5.4xlarge"]}
+    world.configure(
+        [node_pool(allowed=large, disruption={"consolidateAfter": "Never"}), node_class()]
+    )
+    world.cluster.apply(deployment("filler", 9, alone=True, cpu="10m"))
+    assert runs_all(world)
+    world.cluster.apply(deployment("web", 9))
+    world.run(5)
+    world.cluster.delete("Deployment", "default/filler")
+    world.run(1200)
+    paced = node_pool(disruption={"budgets": [{"nodes": "3"}]})
+    world.configure([paced, node_class(), settings(placement="Guided")])
+
+    foretold = dunnage("savings", "--live", "--region", "us-east-1", "-o", "json").json
+    run_until_quiet(world, 900)
+
+    assert (foretold["now"]["nodes"], len(world.ec2.machines)) == (9, 12)
+    assert len(world.cluster.evictions) == foretold["steady"]["evictions"] == 9
+    assert foretold["steady"]["hourlyCost"] == pytest.approx(cost(world), abs=1e-5)
+    assert not any(node["spec"].get("taints") for node in world.cluster.nodes)
+
+
 def pool(allowed=None, *, labels=None, **spec):
     made = node_pool(
         allowed={INSTANCE_TYPE: ["m5.large"], **(allowed or {})}, disruption=AT_ONCE, **spec

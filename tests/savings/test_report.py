@@ -36,6 +36,13 @@ def test_thirty_nodes_with_one_pod_each_come_down_to_under_two_dollars(saved):
     assert report["steps"][-1] == last
 
 
+@pytest.mark.parametrize(("given", "is_assumed"), [([], True), ([settings()], False)])
+def test_guided_placement_is_assumed_only_if_the_input_has_no_settings(saved, given, is_assumed):
+    report = saved([*with_pool(), *underused(30), *given])
+    assert any("assumes `placement: Guided`" in note for note in report["notes"]) == is_assumed
+    assert (report["steady"]["evictions"] <= 36) == is_assumed
+
+
 def test_a_pod_that_moves_twice_counts_as_two_evictions(saved, exact):
     paced, at_once = (
         saved([*pool(allowed={TYPE: ["c5.xlarge", "m5.4xlarge"]}, **spec), *underused(3)], *exact)

@@ -1,6 +1,7 @@
 """Runs `dunnage plan`, which shows what the reconciler would do."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dunnage.model.claims import Reason
 from dunnage.model.situation import Situation
@@ -12,7 +13,7 @@ from dunnage_cli.drift_forecast import drifted_claims, forecast
 from dunnage_cli.options import Format
 from dunnage_cli.plan_json import plan_json
 from dunnage_cli.plan_table import plan_lines
-from dunnage_cli.sources import refuse_unless
+from dunnage_cli.sources import Reading, refuse_unless
 from dunnage_cli.target import Target
 from dunnage_cli.terminal import show, show_json, working
 
@@ -44,23 +45,31 @@ def run(
     running = sources.read_cluster(sources.connect_as_kubectl(target)) if live else []
     reading = sources.read_files(paths, values, catalog, moment, running)
     notes = [*assumptions(reading.situation), *reading.notes]
-    show_plan(reading.situation, output, notes, is_what_if=reading.is_what_if)
+    ahead = replace(reading, notes=()).once_adopted()
+    show_plan(reading.situation, output, notes, is_what_if=reading.is_what_if, ahead=ahead)
 
 
 def show_plan(
-    situation: Situation, output: Format, notes: Sequence[str] = (), *, is_what_if: bool = False
+    situation: Situation,
+    output: Format,
+    notes: Sequence[str] = (),
+    *,
+    is_what_if: bool = False,
+    ahead: Reading | None = None,
 ) -> None:
     """Makes the plan for a situation and prints it.
 
     For a what-if, or if nodes have drifted or expired, it also says where the replacements end.
+    That forecast starts from `ahead`, if it is given.
     """
+    ahead = ahead or Reading(situation)
     with working("Planning"):
         planned = plan(situation)
         notes = [*notes, *slow_disk_notes(planned.launches, situation.config)]
         has_expired = any(removal.reason is Reason.EXPIRED for removal in planned.removals)
         is_due = has_expired or bool(drifted_claims(situation))
-        ending = forecast(situation) if is_what_if or is_due else None
-    notes += ending.notes if ending else ()
+        ending = forecast(ahead.situation) if is_what_if or is_due else None
+    notes += (*ending.notes, *ahead.notes) if ending else ()
     if output is Format.JSON:
         show_json({**plan_json(planned, situation, notes), "forecast": ending and ending.report})
     else:

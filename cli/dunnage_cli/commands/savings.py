@@ -77,7 +77,7 @@ def _read(
             from dunnage_cli.commands.importing import imported
 
             running += imported(transport)
-    reading = sources.read_files(paths, values, catalog, now, running)
+    reading = sources.read_files(paths, values, catalog, now, running).once_adopted()
     return Reading(reading.situation, [*lacking_in_files(reading.situation), *reading.notes])
 
 

@@ -59,14 +59,22 @@ def test_one_dear_node_is_split_into_cheaper_ones():
 
 
 @pytest.mark.parametrize(
-    ("at_a_time", "is_protected", "launches"),
-    [(3, False, ["c5.xlarge"]), (3, True, []), (1, False, [])],
+    ("is_guided", "at_a_time", "is_protected", "launches", "skips"),
+    [
+        (True, 3, False, ["c5.xlarge"], 1),
+        (True, 3, True, [], 0),
+        (True, 1, False, [], 2),
+        (False, 3, False, [], 0),
+    ],
 )
-def test_pods_skip_a_dear_node_that_they_would_leave_again(at_a_time, is_protected, launches):
+def test_guided_pods_skip_a_dear_node_that_they_would_leave_again(
+    is_guided, at_a_time, is_protected, launches, skips
+):
     paced = pool(budgets=(Budget(at_a_time, is_percentage=False),))
     nodes = [*map(oversized, "abc"), oversized("d", protected=is_protected)]
-    result = plan(running(*nodes, pools=[paced]))
+    result = plan(running(*nodes, pools=[paced], settings=Settings(is_guided=is_guided)))
     assert (len(result.removals), bought(result)) == (at_a_time, launches)
+    assert {len(removal.skips) for removal in result.removals} == {skips}
 
 
 def test_two_nodes_do_not_count_on_the_same_spare_room():

@@ -89,6 +89,7 @@ class Departure:
     notice: Notice | None = None  # the notice that the drain answers
     # The pods that are still to be evicted in waves, each with where it is to go.
     moves: tuple[Move, ...] = ()
+    skips: tuple[str, ...] = ()  # the names of the nodes that those pods are steered away from
 
     @property
     def idle_since(self) -> datetime:

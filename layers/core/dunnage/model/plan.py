@@ -96,6 +96,7 @@ class Removal:
     reason: Reason
     message: str
     hourly_cost: float = 0.0
+    skips: tuple[str, ...] = ()  # the nodes that its pods are to be steered away from
 
 
 class Obstacle(StrEnum):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
-from dunnage.model.claims import Claim, Move, Notice, Reason, State
+from dunnage.model.claims import Claim, Notice, Reason, State
 from dunnage.model.configuration import Settings
 from dunnage.model.nodes import Node
 from dunnage.model.pools import Pool
@@ -297,17 +297,15 @@ def is_urgent(claim: Claim) -> bool:
     return noticed is not None and noticed.is_urgent
 
 
-def moves_in_force(claim: Claim, settings: Settings, now: datetime) -> tuple[Move, ...]:
-    """Returns the moves that a drain still keeps to: none, once a notice has taken it over."""
+def is_steered(claim: Claim, settings: Settings, now: datetime) -> bool:
+    """Returns whether a drain still steers its pods: not once a notice has taken it over."""
     leaving = claim.leaving
-    if leaving is None or not leaving.moves or claim.state is not State.DRAINING:
-        return ()
+    if leaving is None or not (leaving.moves or leaving.skips) or claim.state is not State.DRAINING:
+        return False
     policy = policy_of(claim)
     is_consolidation = policy is not None and policy.reason is Reason.UNDERUTILIZED
     is_guided = settings.is_guided and not settings.shadow
-    return (
-        leaving.moves if is_consolidation and is_guided and now < leaving.since + WAVES_FOR else ()
-    )
+    return is_consolidation and is_guided and now < leaving.since + WAVES_FOR
 
 
 def can_be_cancelled(claim: Claim) -> bool:

@@ -148,7 +148,14 @@ def _draining(
     claim = state.ledger.claims[removal.claim]
     notice = policy_for(removal.reason, claim.notice).notice
     leaving = Departure(
-        removal.reason, removal.message, state.now, waits_for, successor, notice=notice, moves=moves
+        removal.reason,
+        removal.message,
+        state.now,
+        waits_for,
+        successor,
+        notice=notice,
+        moves=moves,
+        skips=removal.skips,
     )
     return replace(claim, state=State.DRAINING, leaving=leaving, spared_until=None)
 

@@ -1,6 +1,6 @@
 """Takes the drains of a guided consolidation through their waves together.
 
-All of its state is the moves in the draining claims' rows. Its taint is a soft one, so that even if
+All of its state is in the draining claims' rows. Its taint is a soft one, so that even if
 it were left behind it would keep no pod from running.
 """
 
@@ -17,7 +17,7 @@ from dunnage.kube.transport import KubeError
 from dunnage.model.claims import Claim, Move, Reason, State
 from dunnage.model.nodes import Node
 from dunnage.model.pods import EPOCH
-from dunnage.model.removal_policy import moves_in_force
+from dunnage.model.removal_policy import is_steered
 from dunnage.model.taints import AWAITING_PODS
 
 # In this time a controller recreates an evicted pod, and kube-scheduler binds it.
@@ -32,11 +32,13 @@ class Steering:
     def __init__(self, state: PassState) -> None:
         self._state = state
         drains = state.ledger.having(State.DRAINING)
-        self._moves = {
-            claim.id: moves
+        steered = {
+            claim.id: claim.leaving
             for claim in drains
-            if (moves := moves_in_force(claim, state.config.settings, state.now))
+            if claim.leaving and is_steered(claim, state.config.settings, state.now)
         }
+        self._moves = {claim_id: one.moves for claim_id, one in steered.items() if one.moves}
+        self._skipped = {name for leaving in steered.values() for name in leaving.skips}
         self._wave = min((move.wave for move in self._all_moves()), default=0)
         # A drain that evicted the last of its pods in the wave before has no moves left.
         departures = [
@@ -73,13 +75,13 @@ class Steering:
         return {move.pod for move in moves if self._is_settling or move.wave > self._wave}
 
     def update_taints(self, report: PassReport) -> None:
-        """Taints the destinations of later waves, and lifts the taint from every other node."""
+        """Taints the nodes to skip and the destinations of later waves, and no other node."""
         state = self._state
         if not self._awaited and state.now < self._progressed_at + _HURRY_FOR:
             report.again_in(WAVE_SETTLES.total_seconds())
         if self._is_settling:
             return
-        wanted = set() if self._awaited else self._later_destinations()
+        wanted = set() if self._awaited else self._to_avoid()
         changes = [
             self._set_taint(report, node, is_wanted=node.name in wanted)
             for node in (state.nodes or {}).values()
@@ -88,11 +90,15 @@ class Steering:
         if changes:
             run_tasks(state, changes)
 
-    def _later_destinations(self) -> set[str | None]:
+    def _to_avoid(self) -> set[str | None]:
         moves = list(self._all_moves())
         due = {move.destination for move in moves if move.wave == self._wave}
-        later = map(self._state.ledger.claims.get, {move.destination for move in moves} - due)
-        return {claim.node for claim in later if claim}
+        later = {move.destination for move in moves} - due
+        claims = self._state.ledger.claims
+        later_nodes, due_nodes = (
+            {claims[one].node for one in ids if one in claims} for ids in (later, due)
+        )
+        return (later_nodes | self._skipped) - due_nodes
 
     async def _set_taint(self, report: PassReport, node: Node, *, is_wanted: bool) -> None:
         actions = self._state.runtime.actions

@@ -11,7 +11,6 @@ from dunnage.model.pods import Pod, PodShape
 from dunnage.planning.removal import savings
 from dunnage.planning.removal.blockers import restart_blocker
 from dunnage.planning.removal.candidates import Candidate, eviction_weight, rotated
-from dunnage.planning.removal.dear_nodes import DearNodes
 from dunnage.planning.removal.preferences import keep_preferences
 from dunnage.planning.removal.replacement import replace_first
 from dunnage.planning.removal.state import Command, RemovalState
@@ -21,8 +20,7 @@ LARGEST_GROUP = 64
 GROUP_TRIALS = 12
 SINGLE_TRIALS = 12
 # Pods wait for a node that is within its consolidateAfter, unless this share of the saving can be
-# had without it. Or else one node that is never quiet would stop all consolidation. The same share
-# decides whether pods skip a node that they would soon have to leave again.
+# had without it. Or else one node that is never quiet would stop all consolidation.
 SHARE_WITHOUT_WAITING = 0.75
 _TOO_SOON = "the saving would not yet repay the move"
 _SWINGING = "most of its pods come and go with demand"
@@ -35,7 +33,6 @@ class ConsolidationSearch:
         self._state = state
         self._pod_costs: dict[Hashable, float] = {}
         self._shape_costs: dict[PodShape, float] = {}
-        self._dear = DearNodes(state, self._utilisation)
         self._trials_left = 0
         self._busy_until = {
             name: candidate.consolidatable_at
@@ -176,11 +173,11 @@ class ConsolidationSearch:
         plan = state.what_if(group, pods=expected, avoid=self._emptying)
         busy = [placement.node for placement in plan.placed if placement.node in self._busy_until]
         if not busy:
-            return self._without_second_move(group, expected, plan)
+            return self._command(group, expected, plan)
         after_waiting = self.checked(group, plan)
         avoided = self._emptying.union(self._busy_until)
         without_busy = state.what_if(group, pods=expected, avoid=avoided)
-        at_once = self._without_second_move(group, expected, without_busy)
+        at_once = self._command(group, expected, without_busy)
         if isinstance(after_waiting, str) or (
             isinstance(at_once, Command)
             and savings.saving(state, at_once)
@@ -189,24 +186,11 @@ class ConsolidationSearch:
             return at_once
         return f"its pods would move to {busy[0]}, whose consolidateAfter has not passed"
 
-    def _without_second_move(
+    def _command(
         self, group: Sequence[Candidate], expected: Sequence[Pod], plan: Plan
     ) -> Command | str:
-        """Returns the command for a what-if, unless its pods would soon be evicted again.
-
-        They then go elsewhere at once, if that keeps most of the saving. That is not tried for one
-        node: where budgets let only one go at a time, nodes merge only by gathering their pods.
-        """
-        state, command = self._state, self.checked(group, plan)
-        is_dear = (placement.node in self._dear for placement in plan.placed)
-        if isinstance(command, str) or len(group) == 1 or not any(is_dear):
-            return command
-        avoided = {*self._emptying, *self._busy_until}
-        avoided.update(name for name in state.candidates if name in self._dear)
-        direct = self.checked(group, state.what_if(group, pods=expected, avoid=avoided))
-        least = SHARE_WITHOUT_WAITING * savings.saving(state, command)
-        is_as_good = isinstance(direct, Command) and savings.saving(state, direct) >= least
-        return direct if is_as_good else command
+        """Returns the command for a what-if of the group, with room for the `expected` pods."""
+        return self.checked(group, plan)
 
     def checked(self, group: Sequence[Candidate], plan: Plan) -> Command | str:
         """Returns the command for a what-if, or why it is no consolidation worth making."""

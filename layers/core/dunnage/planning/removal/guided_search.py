@@ -9,11 +9,19 @@ from datetime import timedelta
 from functools import cached_property
 
 from dunnage.model.claims import Reason
+from dunnage.model.plan import Plan
+from dunnage.model.pods import Pod
 from dunnage.model.removal_policy import WAVES_FOR
 from dunnage.planning.removal import savings
 from dunnage.planning.removal.candidates import Candidate, eviction_weight, rotated
-from dunnage.planning.removal.consolidation import SINGLE_TRIALS, ConsolidationSearch
+from dunnage.planning.removal.consolidation import (
+    SHARE_WITHOUT_WAITING,
+    SINGLE_TRIALS,
+    ConsolidationSearch,
+)
+from dunnage.planning.removal.dear_nodes import dear_nodes
 from dunnage.planning.removal.state import Command, RemovalState
+from dunnage.planning.removal.waves import MOST_DESTINATIONS
 
 # An eviction is weighed as this share of the hourly cost of the cluster's average pod.
 EVICTION_PRICE = 0.1
@@ -64,6 +72,37 @@ class GuidedSearch(ConsolidationSearch):
             for claim in situation.claims
             if (leaving := claim.leaving)
         )
+
+    @cached_property
+    def _dear(self) -> frozenset[str]:
+        """The nodes that pods would soon leave again, or none if they are too many to taint."""
+        dear = dear_nodes(self._state, self._utilisation)
+        return dear if len(dear) <= MOST_DESTINATIONS else frozenset()
+
+    def _command(
+        self, group: Sequence[Candidate], expected: Sequence[Pod], plan: Plan
+    ) -> Command | str:
+        """Returns the command for a what-if, unless its pods would soon be evicted again.
+
+        They then go elsewhere at once, if that keeps most of the saving. That is not tried for one
+        node: where budgets let only one go at a time, nodes merge only by gathering their pods.
+        """
+        state, command = self._state, self.checked(group, plan)
+        is_dear = (placement.node in self._dear for placement in plan.placed)
+        if isinstance(command, str) or len(group) == 1 or not any(is_dear):
+            return command
+        avoided = self._dear.union(self._emptying, self._busy_until)
+        direct = self.checked(group, state.what_if(group, pods=expected, avoid=avoided))
+        least = SHARE_WITHOUT_WAITING * savings.saving(state, command)
+        is_as_good = isinstance(direct, Command) and savings.saving(state, direct) >= least
+        return direct if is_as_good else command
+
+    def _accept(self, command: Command) -> None:
+        """Adds the command, whose pods are to skip the dear nodes that it does not plan them on."""
+        planned = {placement.node for placement in command.plan.placed}
+        skips = self._dear - planned - {candidate.name for candidate in command.leaving}
+        message = self._message(command)
+        self._state.accept(command, Reason.UNDERUTILIZED, message, tuple(sorted(skips)))
 
     def _rank(self, candidate: Candidate) -> float:
         """Returns the node's waste for each eviction, negated so that the most goes first."""

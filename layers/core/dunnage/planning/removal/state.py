@@ -241,13 +241,15 @@ class RemovalState:
         plans = [accepted.plan for accepted in (*self._commands, command)]
         return buffer_blocker(self.situation, self.provisioned, removed, plans)
 
-    def accept(self, command: Command, reason: Reason, message: str) -> None:
+    def accept(
+        self, command: Command, reason: Reason, message: str, skips: tuple[str, ...] = ()
+    ) -> None:
         """Adds a command to the plan, and spends the budgets and the slots that it needs."""
         names = _names(command.leaving)
         for candidate in command.leaving:
             claim = candidate.claim
             self.removals[candidate.name] = Removal(
-                candidate.name, claim.id, reason, message, claim.hourly_cost
+                candidate.name, claim.id, reason, message, claim.hourly_cost, skips
             )
             self.budgets.spend(candidate)
         # kube-scheduler may send any of the pods to any of the new nodes, so all wait for all.
