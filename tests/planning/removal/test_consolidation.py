@@ -5,16 +5,18 @@ from datetime import timedelta
 
 import pytest
 
+from dunnage.model.backoff import workload_of
 from dunnage.model.claims import Reason, State
 from dunnage.model.configuration import Settings
 from dunnage.model.labels import HOSTNAME, INSTANCE_TYPE, ON_DEMAND, SPOT
 from dunnage.model.pods import FOREVER
 from dunnage.model.pools import Budget, Consolidation
 from dunnage.model.supply import ANY, Shortage, Stock
+from dunnage.model.swings import Level
 from dunnage.planning.planner import plan
 from dunnage.planning.provisioning import Provisioner
 from dunnage.planning.removal.planner import plan_removals, why_kept
-from tests.builders import NOW, affinity, pod
+from tests.builders import NOW, affinity, claim, node, pod
 from tests.planning.removal.clusters import (
     ago,
     bought,
@@ -75,6 +77,17 @@ def test_guided_pods_skip_a_dear_node_that_they_would_leave_again(
     result = plan(running(*nodes, pools=[paced], settings=Settings(is_guided=is_guided)))
     assert (len(result.removals), bought(result)) == (at_a_time, launches)
     assert {len(removal.skips) for removal in result.removals} == {skips}
+
+
+def test_pods_that_are_expected_back_may_count_on_a_node_that_has_not_joined():
+    big, spare = oversized(), node_with("spare", pods=1, cpu="2", protected=True)
+    starting = claim(node("starting", "m5.2xlarge"), State.LAUNCHED, node=None, launched_at=NOW)
+    situation = running(big, spare)
+    levels = tuple(Level(pods, ago(minutes=age)) for pods, age in ((4, 9), (1, 7), (4, 5), (1, 1)))
+    swinging = replace(
+        situation, claims=(*situation.claims, starting), demand={workload_of(spare[2][0]): levels}
+    )
+    assert removed(plan(swinging)) == {"big": Reason.UNDERUTILIZED}
 
 
 def test_two_nodes_do_not_count_on_the_same_spare_room():

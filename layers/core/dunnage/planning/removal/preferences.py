@@ -25,7 +25,8 @@ def keep_preferences(situation: Situation, command: Command) -> Command | str:
     loss = partial(_loss, origins=origins, heeds_affinity=heeds_affinity)
     nodes = {node.name: node for node in situation.cluster.nodes}
     for placement in command.plan.placed:
-        if why := loss([placement.pod], nodes[placement.node]):
+        # Only a stand-in for a pod that is expected back is ever planned onto an awaited node.
+        if placement.node in nodes and (why := loss([placement.pod], nodes[placement.node])):
             return why
     launches = []
     for launch in command.plan.launches:
