@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from dunnage.kube.admission import Admission
 from dunnage.kube.label_queries import queries_for
@@ -56,11 +57,9 @@ class PartialReading:
         namespaces = dict(parse_kind("Namespace", raw_namespaces, namespace_from, problems))
         names = {node.name for node in nodes}
         opened = sorted(names & {*open_nodes, *leaving_nodes})
-        raw_pods = [*unbound, *self._pods_on(opened)]
-        self._read_volumes(raw_pods)
+        raw_pods = self._once_volumes_are_read(chain(unbound, self._pods_on(opened)))
         # A pod that was bound between two lists is in both, and the later list is right.
         pods = {pod.key: pod for pod in parse_all(raw_pods, self._parser.parse)}
-        del raw_pods
         leaving = frozenset(leaving_nodes)
         needing_a_place = [
             pod
@@ -81,6 +80,20 @@ class PartialReading:
             rivals=source.rivals(node_pools, problems),
             closed_nodes=frozenset(names.difference(opened)),
         )
+
+    def _once_volumes_are_read(self, raw_pods: Iterable[Json]) -> Iterator[Json]:
+        """Yields the pods without volume claims as they come, and the others after their volumes.
+
+        Only those are held as JSON, of which the pods of a whole zone would take too much memory.
+        """
+        with_claims = []
+        for raw in raw_pods:
+            if claimed_volumes(raw):
+                with_claims.append(raw)
+            else:
+                yield raw
+        self._read_volumes(with_claims)
+        yield from with_claims
 
     def _pods_on(self, node_names: Iterable[str]) -> Iterator[Json]:
         selectors = (f"spec.nodeName={name},{UNFINISHED}" for name in node_names)
