@@ -38,7 +38,7 @@ _BOOT_SECONDS = 40
 _TRIES_WHILE_JOINING = 1000
 _LEAST_LAPS, _MOST_LAPS = 2, 8
 _TICK_SECONDS = 60
-_GIVE_UP_SECONDS = 3 * 3600
+_GIVE_UP_SECONDS = 3600
 _UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
 # The API server's admission plugins give these to every pod.
 _DEFAULT_TOLERATIONS = [
@@ -61,7 +61,7 @@ class Settled:
 def settle(
     plane: SteppedPlane, planner: Planner, pods: Sequence[Json], pool_size: str, *, is_guided: bool
 ) -> Settled:
-    """Runs the handlers with this planner until every pod is bound, or for 3 virtual hours."""
+    """Runs the handlers with this planner until every pod is bound, or for a virtual hour."""
     plans: list[Plan] = []
 
     def provisioner(situation: Situation) -> SimpleNamespace:

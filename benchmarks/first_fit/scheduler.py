@@ -20,7 +20,7 @@ from dunnage.model.plan import Launch, Obstacle, Placement, Plan, Unplaced
 from dunnage.model.pods import Pod
 from dunnage.model.pools import node_labels
 from dunnage.model.requirements import Requirements
-from dunnage.model.resources import CPU, MEMORY, STORAGE
+from dunnage.model.resources import CPU, MEMORY, STORAGE, Resources
 from dunnage.model.situation import Situation
 from dunnage.model.taints import untolerated
 from dunnage.planning.allocatable import make_option
@@ -139,6 +139,8 @@ def _existing_nodes(situation: Situation) -> Iterator[ExistingNode]:
     for node in sorted(cluster.nodes, key=lambda node: node.name):
         if node.name not in unsettled:
             room = node.allocatable - requests_of(cluster.pods_on(node.name))
+            if node.name in cluster.closed_nodes:  # a quick pass takes the scheduler's word on it
+                room = Resources()
             yield ExistingNode(node.name, node.labels, node.taints, room)
     for claim in situation.claims:
         if claim.state in ARRIVING:
