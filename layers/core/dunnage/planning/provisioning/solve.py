@@ -24,7 +24,7 @@ from dunnage.planning.provisioning.offerings.compatibility import Compatibility
 from dunnage.planning.provisioning.packing.bins import Bin
 from dunnage.planning.provisioning.packing.lower_bound import lower_bound
 from dunnage.planning.provisioning.pod_groups import PodBatch, PodGroup, PodsByShape, groups_of
-from dunnage.planning.provisioning.topology.companions import Companions
+from dunnage.planning.provisioning.topology.companions import Companions, PlacedPod
 from dunnage.planning.provisioning.topology.counts import Topology
 from dunnage.planning.provisioning.topology.domains import Domains
 from dunnage.planning.provisioning.topology.recheck import held_back
@@ -178,7 +178,7 @@ class Solver:
 
     def _withdraw(
         self,
-        placement_order: Sequence[tuple[Pod, PodGroup, ExistingNode | None]],
+        placement_order: Sequence[PlacedPod],
         bins: dict[Bin, list[Pod]],
         admission: CapAdmission,
         companions: Companions,
@@ -200,10 +200,9 @@ class Solver:
         rejected += companions.left_alone({id(pod) for pod, _ in rejected})
         withdrawn = {id(pod) for pod, _ in rejected}
         for bin_, pods in list(bins.items()) if withdrawn else ():
-            batches = (batch for batch, count in bin_.batches.items() for _ in range(count))
             kept = [
                 (batch, pod)
-                for batch, pod in zip(batches, pods, strict=True)
+                for batch, pod in zip(_batch_of_each(bin_), pods, strict=True)
                 if id(pod) not in withdrawn
             ]
             if len(kept) == len(pods):
@@ -263,16 +262,17 @@ class Solver:
             yield f"{lack}, since {why}" if why else f"{lack}, which cannot be launched now"
 
 
+def _batch_of_each(bin_: Bin) -> Iterator[PodBatch]:
+    """Yields the batch of each of a bin's pods, in the order that `_pods_of_bins` gives them."""
+    return (batch for batch, count in bin_.batches.items() for _ in range(count))
+
+
 def _grouped(bin_: Bin, pods: Sequence[Pod]) -> list[tuple[Pod, PodGroup]]:
-    groups = (batch.group for batch, count in bin_.batches.items() for _ in range(count))
-    return list(zip(pods, groups, strict=True))
+    return [(pod, batch.group) for pod, batch in zip(pods, _batch_of_each(bin_), strict=True)]
 
 
 def _pods_of_bins(packing: CappedPacking) -> tuple[dict[Bin, list[Pod]], dict[PodBatch, list[Pod]]]:
     """Returns the pods of each bin, and those left over, which are each batch's youngest."""
     queues = {batch: iter(batch.pods) for batch in packing.remaining}
-    bins = {
-        bin_: [next(queues[batch]) for batch, count in bin_.batches.items() for _ in range(count)]
-        for bin_ in packing.bins
-    }
+    bins = {bin_: [next(queues[batch]) for batch in _batch_of_each(bin_)] for bin_ in packing.bins}
     return bins, {batch: list(queues[batch]) for batch, count in packing.remaining.items() if count}
