@@ -279,9 +279,7 @@ def _outage(stack: Stack, service: Service) -> Mend:
 
 def _stopped(stack: Stack, function: str) -> Mend:
     """Ends a function's running invocations, and lets no other start."""
-    for invocation in stack.world.lambdas.invocations:
-        if (invocation.function, invocation.outcome) == (function, "running"):
-            invocation.task.kill()
+    stack.world.lambdas.kill_running(function)
     return _among(stack.world.lambdas.throttled, function)
 
 

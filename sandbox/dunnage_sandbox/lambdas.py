@@ -95,6 +95,12 @@ class Lambdas:
         for delay in () if function in self.throttled else self.delays(function, event):
             self._clock.after(delay, lambda: self.invoke(function, event))
 
+    def kill_running(self, function: str | None = None) -> None:
+        """Ends the running invocations of one function, or of all."""
+        for invocation in self.invocations:
+            if invocation.outcome == "running" and function in (None, invocation.function):
+                invocation.task.kill()
+
     def invoke(self, function: str, event: Json | None = None) -> Invocation:
         """Starts a function, by default as its schedule does. It runs when the clock does."""
         digest = sha256(str(len(self.invocations)).encode()).digest()

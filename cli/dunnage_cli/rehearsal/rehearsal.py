@@ -61,9 +61,7 @@ class Rehearsal:
 
     def close(self) -> None:
         """Ends the invocations that are running, each of which would keep the world in memory."""
-        for invocation in self.world.lambdas.invocations:
-            if invocation.outcome == "running":
-                invocation.task.kill()
+        self.world.lambdas.kill_running()
 
     def config(self) -> Config:
         """Returns the configuration in force."""
